@@ -1,0 +1,12 @@
+//! Tallow trains neural networks. `docs/architecture.md` is the map of this crate.
+
+pub mod diag;
+pub mod dtype;
+pub mod minibatch;
+pub mod seed;
+
+pub mod engine;
+pub mod learn;
+pub mod network;
+
+pub mod data;
