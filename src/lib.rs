@@ -10,3 +10,6 @@ pub mod learn;
 pub mod network;
 
 pub mod data;
+
+#[cfg(feature = "gui")]
+pub mod gui;
