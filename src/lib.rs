@@ -4,6 +4,7 @@ pub mod diag;
 pub mod dtype;
 pub mod minibatch;
 pub mod seed;
+pub mod settings;
 
 pub mod engine;
 pub mod learn;
@@ -13,3 +14,5 @@ pub mod data;
 
 #[cfg(feature = "gui")]
 pub mod gui;
+
+pub mod experiment;
