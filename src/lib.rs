@@ -12,7 +12,9 @@ pub mod network;
 
 pub mod data;
 
+pub mod experiment;
+pub mod run;
+pub mod train;
+
 #[cfg(feature = "gui")]
 pub mod gui;
-
-pub mod experiment;

@@ -1,1 +1,152 @@
-//! The experiment file.
+//! The experiment file, and the one way in which the command line and the window turn it into a run.
+//!
+//! Parsing reads no other file, and [`check`] no data. Both report all independent mistakes together.
+//! `docs/experiments.md` describes the keys.
+
+mod check;
+mod expect;
+mod job;
+mod learner;
+mod network;
+mod overrides;
+mod prepare;
+mod readers {
+    pub fn parse(table: super::Table, _folder: &super::Path) -> super::Readers {
+        super::Readers(table.rest().iter().map(|value| (value.key().into(), Default::default())).collect())
+    }
+}
+mod resume;
+mod schedule;
+mod score;
+mod target;
+pub mod templates;
+mod training;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use check::{Check, Checked, InputSizes, check};
+pub use expect::Expectation;
+pub use job::{Job, Request, start};
+pub use overrides::Override;
+pub use prepare::Audience;
+pub use target::Target;
+
+use crate::data::{FileSpec, Readers};
+use crate::diag::{Diagnostic, Error, Result, Source};
+use crate::dtype::DType;
+use crate::network::Definition;
+use crate::run::{EXPERIMENT_FILE, files};
+use crate::settings::{Document, Located, Table};
+use crate::train::{Learning, Training};
+
+const DTYPES: [(&str, DType); 4] =
+    [("f32", DType::F32), ("f64", DType::F64), ("bf16", DType::Bf16), ("f16", DType::F16)];
+const DEFAULT_SEED: u64 = 1;
+
+/// The settings of an experiment file.
+#[derive(Clone, Debug)]
+pub struct Experiment {
+    pub source: Arc<Source>,
+    /// What the paths in the file start from. Those below have it joined already.
+    pub folder: PathBuf,
+    pub description: String,
+    pub seed: u64,
+    pub dtype: DType,
+    pub base: Option<Located<PathBuf>>,
+    pub definition: Definition,
+    pub readers: Readers,
+    /// `None` in an experiment that is only for evaluating or predicting.
+    pub learning: Option<Learning>,
+    pub training: Training,
+    pub init: Option<Located<PathBuf>>,
+    pub expectations: Vec<Expectation>,
+    /// The criteria of `training` with their places.
+    criteria: Vec<Located<String>>,
+}
+
+/// An experiment in which each faulty setting has its default.
+struct Draft {
+    experiment: Experiment,
+    mistakes: Vec<Diagnostic>,
+    /// Whether `[network]`, `[blocks]` and `base` were read without a mistake.
+    network_is_whole: bool,
+}
+
+impl Experiment {
+    /// Reads the settings, but does not look into the network's expressions.
+    pub fn parse(source: &Arc<Source>, folder: &Path) -> Result<Self> {
+        let draft = Draft::parse(source, folder)?;
+        Error::unless_empty(draft.mistakes).map(|()| draft.experiment)
+    }
+
+    /// The data files that the readers name.
+    pub fn files(&self) -> impl Iterator<Item = &FileSpec> {
+        let readers = self.readers.0.values();
+        readers.flat_map(|reader| reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file)))
+    }
+}
+
+impl Draft {
+    fn parse(source: &Arc<Source>, folder: &Path) -> Result<Self> {
+        let document = Document::parse(source)?;
+        let mut root = document.root();
+        let base = root.get("base").map(|path| within(folder, path));
+        let definition = network::parse(&mut root, base.is_some());
+        let network_is_whole = !document.has_mistakes() && (base.is_some() || !definition.entries.is_empty());
+
+        let readers = root.table("readers").map(|table| readers::parse(table, folder)).unwrap_or_default();
+        let training::Parsed { training, criteria, init } = training::parse(&mut root, &readers);
+        let scope = score::Scope { criteria: &training.criteria, readers: &readers };
+        let experiment = Experiment {
+            source: source.clone(),
+            folder: folder.into(),
+            description: root.get("description").unwrap_or_default(),
+            seed: root.get("seed").unwrap_or(DEFAULT_SEED),
+            dtype: root.choice("dtype", &DTYPES).unwrap_or_default(),
+            learning: root.table("learner").and_then(|table| learner::parse(table, scope, training.epochs.is_some())),
+            expectations: root.table("expect").map(|table| expect::parse(table, scope)).unwrap_or_default(),
+            init: init.map(|path| within(folder, path)),
+            base,
+            definition,
+            readers,
+            training,
+            criteria,
+        };
+        pass_over_other_tables(&mut root);
+        root.finish();
+        let mistakes = document.finish().err().map(|error| error.diagnostics).unwrap_or_default();
+        Ok(Self { experiment, mistakes, network_is_whole })
+    }
+}
+
+fn pass_over_other_tables(root: &mut Table) {
+    root.value("sweep");
+    if let Some(table) = root.value("distributed") {
+        table.report(Error::input("this version of Tallow trains with one worker only").hint("remove `[distributed]`"));
+    }
+}
+
+fn within(folder: &Path, path: Located<PathBuf>) -> Located<PathBuf> {
+    Located { value: folder.join(path.value), ..path }
+}
+
+/// The file and the folder of the experiment at `path`, which may be either.
+pub fn locate(path: &Path) -> Result<(PathBuf, PathBuf)> {
+    let file = if path.is_file() { path.into() } else { path.join(EXPERIMENT_FILE) };
+    if !file.is_file() {
+        let error =
+            Error::input(format!("`{}` is not an experiment: there is no `{}`", path.display(), file.display()));
+        return Err(error.hint("`tallow new FOLDER` makes one"));
+    }
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).into();
+    Ok((file, folder))
+}
+
+/// The text of an experiment file, with `overrides` applied.
+pub fn read_source(file: &Path, overrides: &[Override]) -> Result<Arc<Source>> {
+    let text = String::from_utf8(files::read(file)?).map_err(|_| {
+        Error::input("the file is not UTF-8 text").in_file(file).hint("save it again with the encoding UTF-8")
+    })?;
+    overrides::apply(Source::new(file, text), overrides)
+}

@@ -37,6 +37,27 @@ impl FromValue for f64 {
     }
 }
 
+macro_rules! limited_numbers {
+    ($($name:ident($range:expr): $what:literal,)*) => {$(
+        #[doc = concat!("Only ", $what, ".")]
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct $name(pub f64);
+
+        impl FromValue for $name {
+            fn from_value(value: &Value) -> Result<Self> {
+                let number = f64::from_value(value).ok().filter(|number| $range.contains(number));
+                number.map(Self).ok_or_else(|| value.expected($what))
+            }
+        }
+    )*};
+}
+
+limited_numbers! {
+    Positive(f64::MIN_POSITIVE..): "a number above 0",
+    NonNegative(0.0..): "a number, 0 or more",
+    Fraction(0.0..1.0): "a number from 0 to below 1",
+}
+
 /// An integer, or a float such as `1e6` that stands for one exactly.
 fn whole(value: &Value) -> Option<i64> {
     let raw = value.raw()?;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use toml_edit::{ArrayOfTables, Item, TableLike};
 
-pub use self::convert::{FromValue, Located, OneOrMore};
+pub use self::convert::{Fraction, FromValue, Located, NonNegative, OneOrMore, Positive};
 use crate::diag::{Diagnostic, Error, Place, Result, Source, Span, nearest, quoted};
 
 /// A parsed file, and the mistakes found in it so far.
@@ -43,6 +43,10 @@ impl Document {
         result.map_err(|error| self.report(error)).ok()
     }
 
+    pub fn has_mistakes(&self) -> bool {
+        !self.mistakes.borrow().is_empty()
+    }
+
     /// Fails with all recorded mistakes, in the order of the file.
     pub fn finish(self) -> Result<()> {
         let mut mistakes = self.mistakes.into_inner();
@@ -50,6 +54,7 @@ impl Document {
             Some(Place::Span(span)) => span.bytes.start,
             _ => usize::MAX,
         });
+        mistakes.dedup();
         Error::unless_empty(mistakes)
     }
 
@@ -94,6 +99,10 @@ impl<'a> Table<'a> {
         result.map_err(|error| self.report(error)).ok()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
     /// Looks at a key without making it a known one.
     pub fn peek(&self, key: &str) -> Option<Value<'a>> {
         let (key, item) = self.table.get_key_value(key)?;
@@ -108,7 +117,9 @@ impl<'a> Table<'a> {
     }
 
     pub fn value(&mut self, key: &'static str) -> Option<Value<'a>> {
-        self.known.push(key);
+        if !self.known.contains(&key) {
+            self.known.push(key);
+        }
         self.peek(key)
     }
 

@@ -1,0 +1,194 @@
+//! Starts or resumes a run on a thread of its own.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
+
+use super::{Audience, Checked, Experiment, Override, read_source, resume};
+use crate::data::Loader;
+use crate::diag::{Error, Result};
+use crate::engine::{Engine, Options};
+use crate::network::Network;
+use crate::run::{Checkpoint, EXPERIMENT_FILE, RunWriter, Setup};
+use crate::train::{Command, Control, Ending, Event, Model, Outcome, Phase, ProgressWriter, Snapshot, Trainer};
+
+/// Compiling a deeply nested network needs more than a thread's usual stack.
+const STACK_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// A new run of the experiment in this folder or file. Without `out`, it goes under the experiment's `runs`.
+    Train { experiment: PathBuf, out: Option<PathBuf>, overrides: Vec<Override> },
+    /// Goes on from the run's last good checkpoint, or from its start if it has none.
+    Resume { run: PathBuf, overrides: Vec<Override> },
+}
+
+/// A run in progress. Dropping this leaves it running.
+pub struct Job {
+    folder: PathBuf,
+    control: Control,
+    thread: JoinHandle<Result<Outcome>>,
+}
+
+impl Job {
+    /// The run's folder. A new run that fails before its first step, as on bad data, takes it away again.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn send(&self, command: Command) {
+        self.control.send(command);
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.thread.is_finished()
+    }
+
+    /// Waits for the end, and returns what [`Event::Ended`] has said.
+    pub fn join(self) -> Result<Outcome> {
+        self.thread.join().unwrap_or_else(|_| Err(crashed()))
+    }
+}
+
+/// Checks the experiment and takes the run's folder, then loads data and trains in the background.
+pub fn start(request: Request, options: Options, audience: Audience) -> Result<Job> {
+    let engine = Engine::new(options)?;
+    let (work, folder) = match request {
+        Request::Train { experiment, out, overrides } => {
+            let checked = Checked::load(&experiment, &overrides)?;
+            let Experiment { source, folder, .. } = &checked.experiment;
+            checked.experiment.check_trainable()?;
+            let writer = RunWriter::create(folder, out.as_deref(), &source.text, written(&overrides))?;
+            (Work::Train(Box::new(checked)), writer)
+        }
+        Request::Resume { run, overrides } => (Work::Resume(overrides), RunWriter::reopen(&run)?),
+    };
+    let (path, control) = (folder.run().folder.clone(), audience.control.clone());
+    let worker = Worker { engine, folder, audience };
+    let thread = std::thread::Builder::new().name("trainer".into()).stack_size(STACK_BYTES).spawn(|| worker.run(work));
+    let thread = thread.map_err(|error| Error::run(format!("cannot start a thread: {error}")))?;
+    Ok(Job { folder: path, control, thread })
+}
+
+enum Work {
+    Train(Box<Checked>),
+    Resume(Vec<Override>),
+}
+
+/// All that the first step needs.
+struct Ready {
+    experiment: Experiment,
+    trainer: Trainer,
+    from: Option<Snapshot>,
+}
+
+struct Worker {
+    engine: Engine,
+    folder: RunWriter,
+    audience: Audience,
+}
+
+impl Worker {
+    fn run(self, work: Work) -> Result<Outcome> {
+        let audience = self.audience.clone();
+        let result = self.carry_out(work);
+        audience.tell(Event::Ended(result.clone()));
+        result
+    }
+
+    fn carry_out(mut self, work: Work) -> Result<Outcome> {
+        let is_new = matches!(work, Work::Train(_));
+        let ready = match work {
+            Work::Resume(overrides) if overrides.is_empty() && self.folder.is_complete() => {
+                self.audience.tell(Event::Note("The run has finished, so there is nothing left to do.".into()));
+                return Ok(self.recorded_outcome(self.folder.run().record.ending.unwrap_or(Ending::Epochs)));
+            }
+            Work::Resume(overrides) => guarded(|| self.prepare_resume(&overrides)),
+            Work::Train(checked) => guarded(|| self.prepare_start(*checked)),
+        };
+        let result = match ready {
+            Ok(ready) => guarded(|| self.train(ready)),
+            Err(_) if self.audience.control.is_stopping() && is_new => Ok(self.recorded_outcome(Ending::Stopped)),
+            Err(_) if self.audience.control.is_stopping() => return Ok(self.recorded_outcome(Ending::Stopped)),
+            Err(error) if !is_new => return Err(error),
+            Err(error) => Err(error),
+        };
+        if is_new && result.is_err() && !self.folder.has_trained() {
+            self.folder.discard();
+            return result;
+        }
+        let closed = self.folder.close(&result);
+        result.and_then(|outcome| closed.map(|()| outcome))
+    }
+
+    fn recorded_outcome(&self, ending: Ending) -> Outcome {
+        let record = &self.folder.run().record;
+        let step = record.progress.map_or(0, |progress| progress.step);
+        Outcome { ending, step, scores: record.scores.last.clone(), unmet: Vec::new() }
+    }
+
+    fn prepare_start(&mut self, mut checked: Checked) -> Result<Ready> {
+        let mut loader = checked.loader(self.audience.watch());
+        let network = checked.initial_network(&self.engine, &mut loader, &self.audience)?;
+        self.prepare(checked.experiment, network, loader)
+    }
+
+    fn prepare_resume(&mut self, overrides: &[Override]) -> Result<Ready> {
+        let run = self.folder.run();
+        let (source, folder) = (read_source(&run.folder.join(EXPERIMENT_FILE), overrides)?, run.experiment_folder());
+        let (checkpoint, warnings) = self.folder.load_checkpoint()?;
+        self.audience.warn(warnings);
+        let ready = match &checkpoint {
+            Some(checkpoint) => self.prepare_from(Experiment::parse(&source, &folder)?, checkpoint)?,
+            None => self.prepare_start(Checked::of(&source, &folder)?)?,
+        };
+        self.folder.rewind(checkpoint.as_ref(), written(overrides))?;
+        Ok(Ready { from: checkpoint.map(|checkpoint| checkpoint.snapshot), ..ready })
+    }
+
+    /// The checkpoint has the whole network and its preprocessing, so `base` and `training.init` need not exist any more.
+    fn prepare_from(&mut self, experiment: Experiment, checkpoint: &Checkpoint) -> Result<Ready> {
+        resume::check_settings(&experiment, &checkpoint.setup)?;
+        let Model { network, preprocessing, .. } = Model::from_bytes(&checkpoint.snapshot.model)?;
+        let Experiment { readers, dtype, seed, .. } = &experiment;
+        let network = Network::new(network.definition().clone(), *dtype, *seed)?;
+        let loader = Loader::new(readers.clone(), preprocessing, *dtype, *seed, self.audience.watch());
+        let ready = self.prepare(experiment, network, loader)?;
+        resume::check_data(self.folder.setup(), &checkpoint.setup).map(|()| ready)
+    }
+
+    fn prepare(&mut self, experiment: Experiment, network: Network, loader: Loader) -> Result<Ready> {
+        let trainer = experiment.trainer(self.engine.clone(), network, loader, &self.audience)?;
+        let files = |phase: Phase| Some((phase.name().into(), trainer.data.of(phase)?.fingerprints().to_vec()));
+        let setup = Setup {
+            experiment: experiment.source.text.clone(),
+            data: Phase::ALL.into_iter().filter_map(files).collect(),
+        };
+        self.folder.set_up(setup, self.engine.describe(), experiment.training.maximize.clone());
+        Ok(Ready { experiment, trainer, from: None })
+    }
+
+    fn train(&mut self, Ready { experiment, trainer, from }: Ready) -> Result<Outcome> {
+        let control = self.audience.control.clone();
+        let mut writers: Vec<&mut dyn ProgressWriter> = vec![&mut self.folder, &mut self.audience];
+        let mut outcome = trainer.run(from, &control, &mut writers)?;
+        if outcome.ending != Ending::Stopped {
+            outcome.unmet = experiment.expectations.iter().filter_map(|one| one.violation(&outcome.scores)).collect();
+        }
+        Ok(outcome)
+    }
+}
+
+fn written(overrides: &[Override]) -> Vec<String> {
+    overrides.iter().map(Override::to_string).collect()
+}
+
+/// Turns a panic into a failed run, so that the window lives on and the folder says what happened.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(crashed()))
+}
+
+fn crashed() -> Error {
+    Error::run("the run crashed on a bug in Tallow")
+        .hint("the details are on standard error; its checkpoints are intact")
+}

@@ -1,0 +1,161 @@
+//! From a checked experiment to a network with its starting values, and to a trainer with its data.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{Checked, Experiment};
+use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
+use crate::diag::{Diagnostic, Error, Result, quoted};
+use crate::engine::Engine;
+use crate::network::{Loaded, Network};
+use crate::run::files;
+use crate::settings::Located;
+use crate::train::{Control, Data, Event, Phase, ProgressWriter, Snapshot, Trainer, compute_statistics, reader_inputs};
+
+/// The most names that a message lists.
+const LISTED_NAMES: usize = 8;
+
+/// The user's side of a job: a writer that several threads share, and the commands.
+#[derive(Clone)]
+pub struct Audience {
+    writer: Arc<Mutex<dyn ProgressWriter>>,
+    pub control: Control,
+}
+
+impl Audience {
+    pub fn new(writer: impl ProgressWriter + 'static, control: Control) -> Self {
+        Self { writer: Arc::new(Mutex::new(writer)), control }
+    }
+
+    /// For a message that is not worth failing over.
+    pub fn tell(&self, event: Event) {
+        let _ = self.writer().write(&event);
+    }
+
+    pub fn warn(&self, warnings: impl IntoIterator<Item = Diagnostic>) {
+        warnings.into_iter().for_each(|warning| self.tell(Event::Warning(warning)));
+    }
+
+    pub fn watch(&self) -> Watch {
+        let audience = self.clone();
+        let progress = move |Progress { task, done_bytes, total_bytes }| {
+            audience.tell(Event::Loading { task, done_bytes, total_bytes });
+        };
+        Watch { cancel: self.control.stop_flag(), progress: Arc::new(progress) }
+    }
+
+    /// Opens a reader and passes on its warnings.
+    pub fn open(&self, loader: &mut Loader, reader: &str, inputs: &[Input]) -> Result<Dataset> {
+        loader.open(reader, inputs).inspect(|dataset| self.warn(dataset.warnings().iter().cloned()))
+    }
+
+    fn writer(&self) -> MutexGuard<'_, dyn ProgressWriter + 'static> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ProgressWriter for Audience {
+    fn write(&mut self, event: &Event) -> Result<()> {
+        self.writer().write(event)
+    }
+
+    fn save_checkpoint(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.writer().save_checkpoint(snapshot)
+    }
+
+    fn save_best(&mut self, model: &[u8]) -> Result<()> {
+        self.writer().save_best(model)
+    }
+}
+
+impl Checked {
+    /// The network as it is before the first step: with the values of `base` and `training.init`, and its statistics.
+    pub(super) fn initial_network(
+        &mut self,
+        engine: &Engine,
+        loader: &mut Loader,
+        audience: &Audience,
+    ) -> Result<Network> {
+        let network = self.sized_network(loader)?;
+        if let Some(base) = &self.base {
+            load_values(&network, &base.path, &base.bytes, audience)?;
+        }
+        if let Some(init) = &self.experiment.init {
+            let bytes = files::read(&init.value).map_err(|error| error.at(init.span.clone()))?;
+            load_values(&network, init, &bytes, audience)?;
+        }
+        let size = *self.experiment.training.minibatch.at(1);
+        compute_statistics(engine, &network, size, &audience.control, |inputs| {
+            loader.open(Phase::Train.name(), inputs)
+        })?;
+        Ok(network)
+    }
+}
+
+fn load_values(network: &Network, file: &Located<PathBuf>, bytes: &[u8], audience: &Audience) -> Result<()> {
+    let name = format!("`{}`", file.value.display());
+    let loaded = network.load_values(bytes).map_err(|error| error.within(&name).at(file.span.clone()))?;
+    if loaded.loaded.is_empty() && !loaded.unused.is_empty() {
+        let error = Error::input(format!("no tensor in {name} has the name of a parameter")).at(file.span.clone());
+        return Err(error.hint(format!(
+            "it has {}; the network has {}",
+            listed(&loaded.unused),
+            listed(&loaded.missing)
+        )));
+    }
+    audience.tell(Event::Note(describe_loading(&file.value, &loaded)));
+    Ok(())
+}
+
+fn describe_loading(file: &Path, Loaded { loaded, missing, unused }: &Loaded) -> String {
+    let parts = [("Not in it, and so initialized", missing), ("In it, but not in the network", unused)];
+    let parts = parts.iter().filter(|(_, names)| !names.is_empty());
+    let rest: String = parts.map(|(what, names)| format!(" {what}: {}.", listed(names))).collect();
+    format!("Loaded from `{}`: {}.{rest}", file.display(), listed(loaded))
+}
+
+fn listed(names: &[String]) -> String {
+    match names.len() {
+        0 => "nothing".into(),
+        1..=LISTED_NAMES => quoted(names),
+        count => format!("{} and {} more", quoted(&names[..LISTED_NAMES]), count - LISTED_NAMES),
+    }
+}
+
+impl Experiment {
+    /// Opens the data of every phase, so that a fault in any of it shows before the first step.
+    pub(super) fn trainer(
+        &self,
+        engine: Engine,
+        network: Network,
+        mut loader: Loader,
+        audience: &Audience,
+    ) -> Result<Trainer> {
+        let learning = self.check_trainable()?.clone();
+        let inputs = reader_inputs(&network.inputs_of(&self.training.criteria)?);
+        let train = audience.open(&mut loader, Phase::Train.name(), &inputs)?;
+        let mut open = |phase: Phase| {
+            self.readers.has(phase.name()).then(|| audience.open(&mut loader, phase.name(), &inputs)).transpose()
+        };
+        let (validation, test) = (open(Phase::Validation)?, open(Phase::Test)?);
+        if inputs.iter().any(|input| input.sequence.is_some()) {
+            audience.tell(Event::Note(self.describe_minibatch(&train)));
+        }
+        let data = Data { train, validation, test, preprocessing: loader.preprocessing().clone() };
+        Ok(Trainer { engine, network, learning, training: self.training.clone(), data })
+    }
+
+    /// Says how samples and sequences relate, since a size that is meant as the one and read as the other is far off.
+    pub fn describe_minibatch(&self, data: &Dataset) -> String {
+        let length = data.samples() as f64 / data.sequences() as f64;
+        match *self.training.minibatch.at(1) {
+            Size::Samples(samples) => format!(
+                "A minibatch of {samples} samples is about {:.0} sequences, which have {length:.1} samples on average.",
+                (samples as f64 / length).max(1.0)
+            ),
+            Size::Sequences(sequences) => {
+                format!("A minibatch of {sequences} sequences is about {:.0} samples.", sequences as f64 * length)
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Refuses to go on from a checkpoint with settings or data that would make it another run, and names the difference.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+
+use super::Experiment;
+use crate::data::Fingerprint;
+use crate::diag::{Error, Result, Source};
+use crate::network::{Definition, Entry};
+use crate::run::Setup;
+use crate::train::Learning;
+
+const START_ANEW: &str = "start a new run with `tallow train`; `training.init` can give it this run's weights";
+
+pub(super) fn check_settings(now: &Experiment, before: &Setup) -> Result<()> {
+    let before = Experiment::parse(&Source::new(&now.source.path, &before.experiment), &now.folder)?;
+    let base = |experiment: &Experiment| experiment.base.as_ref().map(|base| base.value.clone());
+    let rules = |learning: &Option<Learning>| {
+        let methods = learning.iter().flat_map(|learning| {
+            learning.exceptions.iter().map(|exception| exception.method.as_ref()).chain([Some(&learning.method)])
+        });
+        methods.map(|method| method.map(|method| discriminant(&method.settings.rule))).collect::<Vec<_>>()
+    };
+    let differences = [
+        ("`seed`", now.seed != before.seed),
+        ("`dtype`", now.dtype != before.dtype),
+        ("`base`", base(now) != base(&before)),
+        ("`training.loss` or `training.metrics`", now.training.criteria != before.training.criteria),
+        ("`learner.kind`, or the learner's groups", rules(&now.learning) != rules(&before.learning)),
+    ];
+    let settings = differences.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.to_owned());
+    let (new, old) = (keys(&now.definition), keys(&before.definition));
+    let changed = new.keys().filter(|key| new.get(*key) != old.get(*key));
+    let nodes = changed.chain(old.keys().filter(|key| !new.contains_key(*key))).map(|key| format!("`{key}`"));
+    refuse(settings.chain(nodes).map(|what| format!("{what} has changed since the checkpoint")), START_ANEW)
+}
+
+pub(super) fn check_data(now: &Setup, before: &Setup) -> Result<()> {
+    let content = |file: &Fingerprint| (file.bytes, file.hash.clone());
+    let readers = now.data.iter().filter_map(|(reader, files)| Some((reader, files, before.data.get(reader)?)));
+    let changed = readers.filter(|(_, new, old)| new.iter().map(content).ne(old.iter().map(content)));
+    let messages = changed.map(|(reader, new, old)| {
+        let file = new.iter().find(|file| old.iter().all(|known| content(known) != content(file)));
+        let file = file.map(|file| format!(": `{}` is different", file.path.display())).unwrap_or_default();
+        format!("the data of the reader `{reader}` has changed since the checkpoint{file}")
+    });
+    refuse(messages, &format!("put the old data back, or {START_ANEW}"))
+}
+
+/// Every key of the network and its blocks, with its value.
+fn keys(definition: &Definition) -> BTreeMap<String, String> {
+    let key = |table: &str, entry: &Entry| (format!("{table}.{}", entry.name), format!("{:?}", entry.term));
+    let mut keys: BTreeMap<_, _> = definition.entries.iter().map(|entry| key("network", entry)).collect();
+    for block in &definition.blocks {
+        let table = format!("blocks.{}", block.name);
+        keys.extend(block.entries.iter().map(|entry| key(&table, entry)));
+        keys.insert(format!("{table}.args"), block.args.join(","));
+    }
+    keys
+}
+
+fn refuse(messages: impl Iterator<Item = String>, hint: &str) -> Result<()> {
+    Error::unless_empty(messages.flat_map(|message| Error::input(message).hint(hint).diagnostics).collect())
+}

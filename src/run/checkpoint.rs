@@ -1,0 +1,175 @@
+//! A checkpoint file: everything needed to go on exactly, under one checksum.
+//!
+//! The layout is [`MAGIC`], a format version (u32), parts that each follow their length (u64), and the XXH3 hash (u64)
+//! of all bytes before it; numbers are little-endian. Every version keeps the magic, version and hash where they are.
+//! The parts of version 1: a JSON [`Header`], the model file, the best model file or nothing, and the learner's state as
+//! safetensors.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use candle_core::Device;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::files::{self, cannot_write};
+use super::{CHECKPOINTS_FOLDER, Mark};
+use crate::data::Fingerprint;
+use crate::diag::{Diagnostic, Error, Result};
+use crate::train::{Snapshot, State};
+
+const MAGIC: &[u8; 12] = b"TALLOW-CKPT\n";
+const FORMAT_VERSION: u32 = 1;
+const EXTENSION: &str = "checkpoint";
+/// The newest, and others to fall back on.
+const KEPT: usize = 3;
+
+/// What a run was set up with, to tell on a resume whether it is still the same run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    /// The text of the experiment file.
+    pub experiment: String,
+    /// The files of each reader.
+    pub data: BTreeMap<String, Vec<Fingerprint>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    pub setup: Setup,
+    pub state: State,
+    pub marks: Vec<Mark>,
+    /// The length of `metrics.jsonl`.
+    pub metrics_bytes: u64,
+}
+
+pub struct Checkpoint {
+    pub setup: Setup,
+    pub snapshot: Snapshot,
+    pub(super) marks: Vec<Mark>,
+    pub(super) metrics_bytes: u64,
+}
+
+/// The checkpoint files of a run with their steps, oldest first.
+fn list(run: &Path) -> Vec<(u64, PathBuf)> {
+    let step = |path: &Path| {
+        let stem = path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?;
+        stem.strip_prefix("step-")?.parse().ok()
+    };
+    let paths = files::entries(&run.join(CHECKPOINTS_FOLDER)).into_iter();
+    let mut found: Vec<_> = paths.filter_map(|path| Some((step(&path)?, path))).collect();
+    found.sort();
+    found
+}
+
+pub(super) fn save(run: &Path, header: &Header, snapshot: &Snapshot) -> Result<()> {
+    let path = run.join(CHECKPOINTS_FOLDER).join(format!("step-{:09}.{EXTENSION}", header.state.step));
+    let header = serde_json::to_vec(header).map_err(cannot_write(&path))?;
+    let learner = safetensors::serialize(&snapshot.learner, None).map_err(cannot_write(&path))?;
+    files::replace_with(&path, |file| {
+        let mut hash = Xxh3::new();
+        let mut put = |bytes: &[u8]| {
+            hash.update(bytes);
+            file.write_all(bytes)
+        };
+        put(MAGIC)?;
+        put(&FORMAT_VERSION.to_le_bytes())?;
+        for part in [&header, &snapshot.model, snapshot.best.as_deref().unwrap_or_default(), &learner] {
+            put(&(part.len() as u64).to_le_bytes())?;
+            put(part)?;
+        }
+        file.write_all(&hash.digest().to_le_bytes())
+    })?;
+    list(run).iter().rev().skip(KEPT).try_for_each(|(_, old)| files::remove(old))
+}
+
+/// Removes the checkpoints after `step`, or all of them. They are damaged, and would crowd out new ones.
+pub(super) fn remove_after(run: &Path, step: Option<u64>) -> Result<()> {
+    list(run).iter().filter(|(later, _)| Some(*later) > step).try_for_each(|(_, path)| files::remove(path))
+}
+
+/// The newest checkpoint that is whole, and a warning for each newer one that is not.
+pub(super) fn load_newest(run: &Path) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
+    let mut warnings = Vec::new();
+    for (_, path) in list(run).iter().rev() {
+        let bytes = files::read(path)?;
+        let Some((version, parts)) = verify(&bytes) else {
+            let message = format!("the checkpoint `{}` is damaged: its checksum is wrong", path.display());
+            let fallback = "the run goes on from the checkpoint before it, or from its start if there is none";
+            warnings.extend(Error::input(message).hint(fallback).diagnostics);
+            continue;
+        };
+        files::check_version(path, version, FORMAT_VERSION)?;
+        return Ok((Some(decode(parts).map_err(files::cannot_read(path))?), warnings));
+    }
+    Ok((None, warnings))
+}
+
+/// The version and the parts, if the checksum holds.
+fn verify(bytes: &[u8]) -> Option<(u32, &[u8])> {
+    let (body, hash) = bytes.split_last_chunk()?;
+    let (version, parts) = body.strip_prefix(MAGIC)?.split_first_chunk()?;
+    (xxh3_64(body) == u64::from_le_bytes(*hash)).then_some((u32::from_le_bytes(*version), parts))
+}
+
+fn decode(mut parts: &[u8]) -> Result<Checkpoint, Box<dyn std::error::Error>> {
+    let mut next = || {
+        let length = u64::from_le_bytes(parts.split_off(..8)?.try_into().ok()?);
+        parts.split_off(..usize::try_from(length).ok()?)
+    };
+    let [Some(header), Some(model), Some(best), Some(learner)] = [next(), next(), next(), next()] else {
+        return Err("a part is missing".into());
+    };
+    let Header { setup, state, marks, metrics_bytes } = serde_json::from_slice(header)?;
+    let learner = candle_core::safetensors::load_buffer(learner, &Device::Cpu)?.into_iter().collect();
+    let snapshot = Snapshot { state, model: model.into(), best: (!best.is_empty()).then(|| best.into()), learner };
+    Ok(Checkpoint { setup, snapshot, marks, metrics_bytes })
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::Tensor;
+
+    use super::*;
+
+    fn run_with_checkpoints(steps: std::ops::Range<u64>) -> tempfile::TempDir {
+        let run = tempfile::tempdir().unwrap();
+        std::fs::create_dir(run.path().join(CHECKPOINTS_FOLDER)).unwrap();
+        for step in steps {
+            let mut state = State::default();
+            state.step = step;
+            let learner = [("m".into(), Tensor::new(&[1.5f32], &Device::Cpu).unwrap())].into();
+            let snapshot = Snapshot { state: state.clone(), model: vec![1, 2], best: None, learner };
+            let header = Header { setup: Setup::default(), state, marks: Vec::new(), metrics_bytes: 7 };
+            save(run.path(), &header, &snapshot).unwrap();
+        }
+        run
+    }
+
+    #[test]
+    fn any_flipped_bit_or_cut_falls_back_on_the_checkpoint_before() {
+        let run = run_with_checkpoints(1..6);
+        let files = list(run.path());
+        assert_eq!(files.iter().map(|file| file.0).collect::<Vec<_>>(), [3, 4, 5]);
+        let whole = std::fs::read(&files[2].1).unwrap();
+        for at in (0..whole.len()).step_by(7) {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1 << (at % 8);
+            for damaged in [&flipped, &whole[..at]] {
+                std::fs::write(&files[2].1, damaged).unwrap();
+                let (checkpoint, warnings) = load_newest(run.path()).unwrap();
+                assert_eq!((checkpoint.unwrap().snapshot.state.step, warnings.len()), (4, 1));
+            }
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_by_name() {
+        let run = run_with_checkpoints(1..2);
+        let body = [&MAGIC[..], &2u32.to_le_bytes()].concat();
+        std::fs::write(&list(run.path())[0].1, [&body[..], &xxh3_64(&body).to_le_bytes()].concat()).unwrap();
+        let error = load_newest(run.path()).err().unwrap().to_string();
+        assert!(error.contains("format version 2"), "{error}");
+    }
+}

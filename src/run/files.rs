@@ -1,0 +1,82 @@
+//! Reading and writing whole files, with errors that name them.
+
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::diag::{Error, Result};
+
+/// What the name of a file starts with while it is being written.
+const PARTIAL_PREFIX: &str = ".partial-";
+
+/// Replaces the file, so that after a crash at any moment it is either the old one or the new one.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |file| file.write_all(bytes))
+}
+
+pub(super) fn replace_with(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>) -> Result<()> {
+    let replace = || {
+        // Following a link keeps it one, and writes where the user expects.
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let mut builder = tempfile::Builder::new();
+        // `File::create_new` gives the usual permissions, where a temporary file would be private.
+        let mut partial = builder
+            .prefix(PARTIAL_PREFIX)
+            .make_in(path.parent().unwrap_or(&path), |name| fs::File::create_new(name))?;
+        if let Ok(old) = fs::metadata(&path) {
+            partial.as_file().set_permissions(old.permissions())?;
+        }
+        write(partial.as_file_mut())?;
+        partial.as_file().sync_data()?;
+        partial.persist(&path).map(drop).map_err(io::Error::from)
+    };
+    replace().map_err(cannot_write(path))
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(cannot_read(path))
+}
+
+pub fn cannot_read<E: Display>(path: &Path) -> impl Fn(E) -> Error {
+    move |error| Error::input(format!("cannot read `{}`: {error}", path.display()))
+}
+
+pub fn cannot_write<E: Display>(path: &Path) -> impl Fn(E) -> Error {
+    move |error| Error::run(format!("cannot write `{}`: {error}", path.display()))
+}
+
+/// Whether something stands at `path`, other than an empty folder.
+pub fn is_taken(path: &Path) -> bool {
+    fs::read_dir(path).map_or_else(|_| path.exists(), |mut entries| entries.next().is_some())
+}
+
+pub(super) fn check_version(path: &Path, found: u32, known: u32) -> Result<()> {
+    if found <= known {
+        return Ok(());
+    }
+    let message = format!("`{}` has format version {found}, but this Tallow knows only up to {known}", path.display());
+    Err(Error::input(message).hint("a newer Tallow wrote it, and will open it"))
+}
+
+/// What stands in a folder, by name. Nothing, if it cannot be read.
+pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Removes a file that need not exist.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot_write(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Removes what a killed process left half-written.
+pub(super) fn remove_partials(folder: &Path) -> Result<()> {
+    let is_partial =
+        |path: &&PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_PREFIX));
+    entries(folder).iter().filter(is_partial).try_for_each(|path| remove(path))
+}

@@ -1,0 +1,39 @@
+//! The lock that a process holds while it works on a run. The system frees it however the process ends.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use super::files::cannot_write;
+use crate::diag::{Error, Result};
+
+pub(super) const LOCK_FILE: &str = ".lock";
+
+/// Onlookers take the lock for an instant, so one refusal does not yet mean that the run is alive.
+const ATTEMPTS: usize = 20;
+const PAUSE: Duration = Duration::from_millis(10);
+
+pub(super) struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    pub fn acquire(run: &Path) -> Result<Self> {
+        let path = run.join(LOCK_FILE);
+        let file = File::options().append(true).create(true).open(&path).map_err(cannot_write(&path))?;
+        for _ in 0..ATTEMPTS {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self { _file: file }),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
+                Err(TryLockError::Error(error)) => return Err(cannot_write(&path)(error)),
+            }
+        }
+        let error = Error::input(format!("`{}` is in use: another process is running it", run.display()));
+        Err(error.hint("stop that one first, or wait until it ends"))
+    }
+
+    pub fn is_held(run: &Path) -> bool {
+        let attempt = File::open(run.join(LOCK_FILE)).map(|file| file.try_lock_shared());
+        matches!(attempt, Ok(Err(TryLockError::WouldBlock)))
+    }
+}

@@ -1,0 +1,135 @@
+//! `run.json`: what a run is and how far it has come, in a file small enough to read for thousands of runs.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::files::{self, cannot_read, cannot_write};
+use super::{EXPERIMENT_FILE, RECORD_FILE};
+use crate::data::Fingerprint;
+use crate::diag::Result;
+use crate::train::{Ending, Progress, Scores};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Running,
+    Finished,
+    Stopped,
+    Failed,
+    /// Never stored: the file says `running`, but the process is gone.
+    #[serde(skip)]
+    Interrupted,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Finished => "finished",
+            Self::Stopped => "stopped",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub format_version: u32,
+    pub status: Status,
+    pub ending: Option<Ending>,
+    /// Why the run failed.
+    pub error: Option<String>,
+    /// The expectations that do not hold.
+    pub unmet: Vec<String>,
+    pub experiment: Origin,
+    /// The `KEY=VALUE` changes with which the run was started.
+    pub overrides: Vec<String>,
+    pub tallow_version: String,
+    pub device: String,
+    pub started: Timestamp,
+    pub updated: Timestamp,
+    /// The files of each reader.
+    pub data: BTreeMap<String, Vec<Fingerprint>>,
+    /// At most a few seconds old.
+    pub progress: Option<Progress>,
+    #[serde(flatten)]
+    pub scores: Scores,
+    /// What happened to the run, in order.
+    pub marks: Vec<Mark>,
+    /// Keys that this version does not know, kept as they are.
+    #[serde(flatten)]
+    pub others: serde_json::Map<String, serde_json::Value>,
+}
+
+/// Something that took effect after `step` steps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Mark {
+    Resumed {
+        step: u64,
+        time: Timestamp,
+        overrides: Vec<String>,
+        /// The text of the experiment up to here, if the overrides changed it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        earlier_experiment: Option<String>,
+    },
+    RateSet {
+        step: u64,
+        rate: f64,
+    },
+}
+
+impl Record {
+    pub(super) fn read(run: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format_version: u32,
+        }
+        let path = run.join(RECORD_FILE);
+        let bytes = files::read(&path)?;
+        let version: Version = serde_json::from_slice(&bytes).map_err(cannot_read(&path))?;
+        files::check_version(&path, version.format_version, FORMAT_VERSION)?;
+        serde_json::from_slice(&bytes).map_err(cannot_read(&path))
+    }
+
+    pub(super) fn write(&mut self, run: &Path) -> Result<()> {
+        self.format_version = FORMAT_VERSION;
+        self.tallow_version = env!("CARGO_PKG_VERSION").into();
+        self.updated = Timestamp::now();
+        let path = run.join(RECORD_FILE);
+        let json = serde_json::to_string_pretty(self).map_err(cannot_write(&path))?;
+        files::write_atomically(&path, (json + "\n").as_bytes())
+    }
+}
+
+/// The folder of a run's experiment, kept in two ways so that either or both may move.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    relative: String,
+    absolute: String,
+}
+
+impl Origin {
+    pub(super) fn new(experiment: &Path, run: &Path) -> Result<Self> {
+        let experiment = experiment.canonicalize().map_err(cannot_read(experiment))?;
+        let run = run.canonicalize().map_err(cannot_read(run))?;
+        let shared = experiment.components().zip(run.components()).take_while(|(a, b)| a == b).count();
+        let up = run.components().skip(shared).map(|_| Component::ParentDir);
+        let parts: Vec<_> =
+            up.chain(experiment.components().skip(shared)).map(|part| part.as_os_str().to_string_lossy()).collect();
+        Ok(Self { relative: parts.join("/"), absolute: experiment.to_string_lossy().into() })
+    }
+
+    pub(super) fn resolve(&self, run: &Path) -> PathBuf {
+        let nearby = run.join(&self.relative).canonicalize().ok();
+        nearby.filter(|folder| folder.join(EXPERIMENT_FILE).is_file()).unwrap_or_else(|| self.absolute.as_str().into())
+    }
+}

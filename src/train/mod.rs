@@ -1,0 +1,68 @@
+//! The training loop: commands in, events out.
+//!
+//! The trainer knows nothing of its audience, of experiment files or of run folders. What it computes depends on
+//! counters alone, never on the clock or on when it was checkpointed, so a resumed run equals an unbroken one.
+
+mod control;
+mod event;
+mod learning;
+mod model;
+mod pace;
+mod passes;
+mod schedule;
+mod scores;
+mod session;
+mod state;
+mod tally;
+mod training;
+
+pub use control::{Command, Control};
+pub use event::{Ending, Event, Outcome, Phase, Progress, ProgressWriter, Report, Scope, Worst};
+pub use learning::{Exception, Learning, Method, Selection};
+pub use model::{Model, Usage};
+pub use passes::{Evaluated, compute_statistics, evaluate, reader_inputs, sequence_axis};
+pub use schedule::{Decay, Moment, Patience, PerEpoch, Schedule};
+pub use scores::{Best, Metrics, Number, Score, Scores};
+pub use state::{Snapshot, State};
+pub use training::{DEFAULT_MINIBATCH, Training};
+
+use crate::data::{Dataset, Preprocessing};
+use crate::diag::Result;
+use crate::engine::Engine;
+use crate::network::Network;
+
+/// The data of each phase, opened for the inputs of the criteria.
+#[derive(Clone)]
+pub struct Data {
+    pub train: Dataset,
+    pub validation: Option<Dataset>,
+    pub test: Option<Dataset>,
+    /// Goes into the saved models.
+    pub preprocessing: Preprocessing,
+}
+
+impl Data {
+    pub fn of(&self, phase: Phase) -> Option<&Dataset> {
+        match phase {
+            Phase::Train => Some(&self.train),
+            Phase::Validation => self.validation.as_ref(),
+            Phase::Test => self.test.as_ref(),
+        }
+    }
+}
+
+/// All that a run consists of. `examples/train.rs` builds one without an experiment file.
+pub struct Trainer {
+    pub engine: Engine,
+    pub network: Network,
+    pub learning: Learning,
+    pub training: Training,
+    pub data: Data,
+}
+
+impl Trainer {
+    /// Trains the network in place, from the start or from a snapshot, and returns when the run ends or is stopped.
+    pub fn run(&self, from: Option<Snapshot>, control: &Control, writer: &mut dyn ProgressWriter) -> Result<Outcome> {
+        session::Session::new(self, from, control, writer)?.run()
+    }
+}

@@ -1,0 +1,79 @@
+//! A model file: a network, with what else is needed to use it alone.
+
+use std::collections::{BTreeMap, HashSet};
+
+use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
+
+use super::DEFAULT_MINIBATCH;
+use crate::data::{Preprocessing, Size};
+use crate::diag::{Error, Result};
+use crate::network::{Network, Variable};
+
+const USAGE_KEY: &str = "training";
+const PREPROCESSING_KEY: &str = "preprocessing";
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Size", rename_all = "lowercase")]
+enum StoredSize {
+    Samples(usize),
+    Sequences(usize),
+}
+
+/// How a model was trained, as far as evaluating it needs to know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// The loss, and then the metrics.
+    pub criteria: Vec<String>,
+    #[serde(with = "StoredSize")]
+    pub minibatch: Size,
+    pub step: u64,
+}
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self { criteria: Vec::new(), minibatch: DEFAULT_MINIBATCH, step: 0 }
+    }
+}
+
+#[derive(Clone)]
+pub struct Model {
+    pub network: Network,
+    pub preprocessing: Preprocessing,
+    pub usage: Usage,
+}
+
+impl Model {
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let usage = serde_json::to_string(&self.usage).map_err(|error| Error::run(error.to_string()))?;
+        let extra = [(USAGE_KEY.into(), usage), (PREPROCESSING_KEY.into(), self.preprocessing.to_json())];
+        self.network.to_bytes(&BTreeMap::from(extra))
+    }
+
+    /// The caller attaches the file's name to errors.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let (network, extra) = Network::from_bytes(bytes)?;
+        let preprocessing = extra.get(PREPROCESSING_KEY).map(|json| Preprocessing::from_json(json)).transpose()?;
+        let usage = extra.get(USAGE_KEY).map(|json| serde_json::from_str(json)).transpose();
+        let usage = usage.map_err(|error| Error::input(format!("the model's metadata is damaged: {error}")))?;
+        Ok(Self { network, preprocessing: preprocessing.unwrap_or_default(), usage: usage.unwrap_or_default() })
+    }
+}
+
+/// The first of `parameters` that is not finite in the model file `bytes`.
+pub(super) fn first_non_finite(bytes: &[u8], parameters: &[Variable]) -> Result<Option<String>> {
+    let file = SafeTensors::deserialize(bytes).map_err(|error| Error::run(error.to_string()))?;
+    // Folding, unlike `all`, has no early exit and so is vectorized.
+    let broken = file.iter().filter(|(_, tensor)| match tensor.dtype() {
+        Dtype::F32 => {
+            tensor.data().as_chunks().0.iter().fold(false, |any, &x| any | !f32::from_le_bytes(x).is_finite())
+        }
+        Dtype::F64 => {
+            tensor.data().as_chunks().0.iter().fold(false, |any, &x| any | !f64::from_le_bytes(x).is_finite())
+        }
+        _ => false,
+    });
+    let broken: HashSet<&str> = broken.map(|(name, _)| name).collect();
+    Ok(parameters.iter().map(Variable::name).find(|name| broken.contains(name)).map(String::from))
+}

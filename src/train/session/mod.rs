@@ -1,0 +1,202 @@
+//! One process's share of a run, from its start or a snapshot to its end or a stop.
+//!
+//! The last checkpoint comes before the closing reports. A run that is given more epochs or time therefore goes on as
+//! if it had never ended.
+
+mod measure;
+mod step;
+
+use std::sync::Arc;
+
+use super::model::first_non_finite;
+use super::pace::Pace;
+use super::{
+    Control, Ending, Event, Model, Outcome, PerEpoch, Phase, ProgressWriter, Snapshot, State, Trainer, Usage,
+    compute_statistics, reader_inputs,
+};
+use crate::data::{MinibatchSource, Pass, Size};
+use crate::diag::{Error, Result};
+use crate::engine::{Evaluator, Stepper};
+use crate::minibatch::Minibatch;
+
+pub(super) struct Session<'a> {
+    trainer: &'a Trainer,
+    control: &'a Control,
+    writer: &'a mut dyn ProgressWriter,
+    state: State,
+    best: Option<Arc<[u8]>>,
+    stepper: Stepper,
+    source: MinibatchSource,
+    /// Made for the first validation or test.
+    evaluator: Option<Evaluator>,
+    minibatch: Minibatch,
+    group_rates: Vec<PerEpoch<f64>>,
+    /// The rate of each group in the current step.
+    rates: Vec<f64>,
+    /// The step of each minibatch whose totals the stepper still holds.
+    unfetched_steps: Vec<u64>,
+    checkpoint_due: bool,
+    pace: Pace,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        trainer: &'a Trainer,
+        from: Option<Snapshot>,
+        control: &'a Control,
+        writer: &'a mut dyn ProgressWriter,
+    ) -> Result<Self> {
+        let Trainer { engine, network, learning, training, data } = trainer;
+        if let Some(snapshot) = &from {
+            network.load_values(&snapshot.model)?;
+        }
+        compute_statistics(engine, network, *training.minibatch.at(1), control, |_| Ok(data.train.clone()))?;
+        let (learner, group_rates) = learning.divide(network, training.accumulate.get() > 1)?;
+        let mut stepper = Stepper::new(engine, network, &training.criteria, &learner)?;
+        let mut source = data.train.source(&reader_inputs(stepper.inputs()), Pass::Training)?;
+
+        let (mut state, mut best) = (State::default(), None);
+        if let Some(snapshot) = from {
+            stepper.restore(&snapshot.learner)?;
+            (state, best) = (snapshot.state, snapshot.best);
+            state.position.iter().try_for_each(|position| source.restore(position))?;
+        }
+        state.scores.maximize.clone_from(&training.maximize);
+        let chosen_by = training.keep_best.as_ref().map(ToString::to_string);
+        state.kept.take_if(|(score, _)| Some(&*score) != chosen_by.as_ref());
+        Ok(Self {
+            pace: Pace::new(&state, step::fraction_done(trainer, &state)),
+            best: best.filter(|_| state.kept.is_some()),
+            rates: vec![0.0; group_rates.len()],
+            trainer,
+            control,
+            writer,
+            state,
+            stepper,
+            source,
+            evaluator: None,
+            minibatch: Minibatch::default(),
+            group_rates,
+            unfetched_steps: Vec::new(),
+            checkpoint_due: false,
+        })
+    }
+
+    pub fn run(mut self) -> Result<Outcome> {
+        let engine = &self.trainer.engine;
+        self.writer.write(&Event::Started { step: self.state.step })?;
+        if let Some(best) = &self.best {
+            self.writer.save_best(best)?;
+        }
+        let mut ending = loop {
+            self.obey()?;
+            if self.control.is_stopping() {
+                break Ending::Stopped;
+            }
+            if let Some(ending) = engine.install(|| self.work())? {
+                break ending;
+            }
+        };
+        self.checkpoint()?;
+        if ending != Ending::Stopped && !engine.install(|| self.close())? {
+            ending = Ending::Stopped;
+        }
+        self.tell_progress(Phase::Train)?;
+        Ok(Outcome { ending, step: self.state.step, scores: self.state.scores.last, unmet: Vec::new() })
+    }
+
+    /// Works until the run is over or a command comes.
+    fn work(&mut self) -> Result<Option<Ending>> {
+        while !self.control.is_pending() {
+            let due = self.state.due;
+            if let Some(ending) = self.ending() {
+                return Ok(Some(ending));
+            } else if due.summary {
+                self.report_epoch()?;
+            } else if due.validation {
+                self.validate()?;
+            } else if due.test {
+                self.test()?;
+            } else if self.checkpoint_due {
+                self.checkpoint()?;
+            } else {
+                self.step()?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        let (training, state) = (&self.trainer.training, &self.state);
+        let epochs_done = state.epoch - u64::from(state.epoch_samples.is_some());
+        if training.epochs.is_some_and(|epochs| epochs_done >= epochs.get()) {
+            Some(Ending::Epochs)
+        } else if training.max_seconds.is_some_and(|limit| state.seconds >= limit) {
+            Some(Ending::TimeLimit)
+        } else {
+            let patience = training.early_stopping.as_ref()?;
+            state.early_stopping.has_run_out(patience).then_some(Ending::NoImprovement)
+        }
+    }
+
+    /// Carries out the commands so far. A pause waits here, outside the engine's pool.
+    fn obey(&mut self) -> Result<()> {
+        let (control, mut paused) = (self.control, false);
+        loop {
+            let wishes = self.pace.pause(|| control.take(paused));
+            if let Some(rate) = wishes.rate {
+                self.set_rate(rate)?;
+            }
+            if control.is_stopping() {
+                return Ok(());
+            }
+            if wishes.paused != paused {
+                paused = wishes.paused;
+                self.tell_progress(Phase::Train)?;
+                self.writer.write(if paused { &Event::Paused } else { &Event::Continued })?;
+            }
+            if !paused {
+                return Ok(());
+            }
+        }
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        self.fetch_totals()?;
+        let model = self.model_bytes()?;
+        self.state.position = Some(self.source.position());
+        self.state.seconds = self.pace.seconds();
+        let snapshot =
+            Snapshot { state: self.state.clone(), model, best: self.best.clone(), learner: self.stepper.state()? };
+        self.writer.save_checkpoint(&snapshot)?;
+        self.checkpoint_due = false;
+        self.pace.note_checkpoint();
+        self.writer.write(&Event::Checkpoint { step: self.state.step })
+    }
+
+    /// The model as it is now. Fails rather than return weights that are not finite.
+    fn model_bytes(&self) -> Result<Vec<u8>> {
+        let Trainer { network, training, data, .. } = self.trainer;
+        let usage = Usage { criteria: training.criteria.clone(), minibatch: self.size(), step: self.state.step };
+        let bytes = Model { network: network.clone(), preprocessing: data.preprocessing.clone(), usage }.to_bytes()?;
+        match first_non_finite(&bytes, &network.parameters())? {
+            Some(name) => Err(diverged(format!("`{name}` is not finite after step {}", self.state.step))),
+            None => Ok(bytes),
+        }
+    }
+
+    fn size(&self) -> Size {
+        *self.trainer.training.minibatch.at(self.state.epoch)
+    }
+
+    fn tell_progress(&mut self, phase: Phase) -> Result<()> {
+        let fraction = step::fraction_done(self.trainer, &self.state);
+        let progress = self.pace.progress(phase, &self.state, &self.trainer.training, fraction);
+        self.writer.write(&Event::Progress(progress))
+    }
+}
+
+fn diverged(symptom: String) -> Error {
+    Error::run(format!("training diverged: {symptom}"))
+        .hint("try a lower `learner.learning_rate`, a `learner.clip`, or inputs scaled with `normalize`")
+}

@@ -1,0 +1,66 @@
+//! What a run must remember to go on exactly. Checkpoints store it, so the serialized names are a stored format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use candle_core::Tensor;
+use serde::{Deserialize, Serialize};
+
+use super::Scores;
+use super::schedule::Waiting;
+use super::tally::Tally;
+use crate::data::Position;
+
+/// A run between two steps.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub state: State,
+    /// A model file.
+    pub model: Vec<u8>,
+    /// The model file that `keep_best` has chosen so far.
+    pub best: Option<Arc<[u8]>>,
+    pub learner: BTreeMap<String, Tensor>,
+}
+
+/// The trainer's counters and partial sums.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub step: u64,
+    pub samples: u64,
+    pub seconds: f64,
+    /// The epoch of the last step, from 1.
+    pub epoch: u64,
+    pub scores: Scores,
+    /// The samples read in the current epoch, or `None` between epochs.
+    pub(super) epoch_samples: Option<u64>,
+    pub(super) position: Option<Position>,
+    pub(super) tally: Tally,
+    pub(super) due: Due,
+    pub(super) rate: Rate,
+    pub(super) early_stopping: Waiting,
+    /// The score by which the best model was chosen, and its value.
+    pub(super) kept: Option<(String, f64)>,
+    pub(super) validated_step: u64,
+}
+
+/// Work that the last step has made due. Each piece can be stopped and done again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Due {
+    pub summary: bool,
+    pub validation: bool,
+    pub test: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Rate {
+    /// The main group's rate in the last step.
+    pub last: f64,
+    /// The factor that a command has put on all rates.
+    pub scale: Option<f64>,
+    pub warmup_fraction: f64,
+    pub plateaus: u32,
+    pub plateau: Waiting,
+}

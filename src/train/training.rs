@@ -1,0 +1,55 @@
+//! What a run minimizes, how long it goes on, and when it measures and saves. A step is one update of the parameters.
+
+use std::num::NonZeroU64;
+
+use super::{Patience, PerEpoch, Score};
+use crate::data::Size;
+
+pub const DEFAULT_MINIBATCH: Size = Size::Samples(64);
+const DEFAULT_REPORT_STEPS: NonZeroU64 = NonZeroU64::new(10).unwrap();
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Training {
+    /// Names of nodes: the loss, and then the metrics.
+    pub criteria: Vec<String>,
+    /// The criteria for which higher is better.
+    pub maximize: Vec<String>,
+    pub minibatch: PerEpoch<Size>,
+    /// The minibatches whose gradients make up one step.
+    pub accumulate: NonZeroU64,
+    /// `None` goes on until something else ends the run.
+    pub epochs: Option<NonZeroU64>,
+    /// By default, one sweep over the training data.
+    pub epoch_samples: Option<NonZeroU64>,
+    pub max_seconds: Option<f64>,
+    pub early_stopping: Option<Patience>,
+    pub keep_best: Option<Score>,
+    pub report_steps: NonZeroU64,
+    /// By default, validation follows each epoch.
+    pub validation_steps: Option<NonZeroU64>,
+    /// By default, the only test is at the end.
+    pub test_epochs: Option<NonZeroU64>,
+    /// By default, about once a minute.
+    pub checkpoint_steps: Option<NonZeroU64>,
+}
+
+impl Training {
+    /// One epoch, with every default.
+    pub fn new(criteria: Vec<String>) -> Self {
+        Self {
+            criteria,
+            maximize: Vec::new(),
+            minibatch: DEFAULT_MINIBATCH.into(),
+            accumulate: NonZeroU64::MIN,
+            epochs: Some(NonZeroU64::MIN),
+            epoch_samples: None,
+            max_seconds: None,
+            early_stopping: None,
+            keep_best: None,
+            report_steps: DEFAULT_REPORT_STEPS,
+            validation_steps: None,
+            test_epochs: None,
+            checkpoint_steps: None,
+        }
+    }
+}
