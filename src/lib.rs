@@ -16,5 +16,6 @@ pub mod experiment;
 pub mod run;
 pub mod train;
 
+pub mod cli;
 #[cfg(feature = "gui")]
 pub mod gui;

@@ -51,20 +51,20 @@ impl Control {
         self.0.stop.load(Ordering::Relaxed)
     }
 
-    /// The flag that [`Command::Stop`] sets, for a [`crate::data::Watch`].
+    /// The flag that [`Command::Stop`] sets. Setting it directly, as a signal handler can, stops a run that is not paused.
     pub fn stop_flag(&self) -> Arc<AtomicBool> {
         self.0.stop.clone()
     }
 
     pub(super) fn is_pending(&self) -> bool {
-        self.0.pending.load(Ordering::Relaxed)
+        self.0.pending.load(Ordering::Relaxed) || self.is_stopping()
     }
 
     /// With `wait`, sleeps until there is a new command.
     pub(super) fn take(&self, wait: bool) -> Wishes {
         let wishes = self.0.changed.wait_while(self.wishes(), |_| wait && !self.is_pending());
         let mut wishes = wishes.unwrap_or_else(PoisonError::into_inner);
-        self.0.pending.store(self.is_stopping(), Ordering::Relaxed);
+        self.0.pending.store(false, Ordering::Relaxed);
         Wishes { rate: wishes.rate.take(), ..*wishes }
     }
 

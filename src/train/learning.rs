@@ -38,7 +38,9 @@ impl Selection {
         let idle = self.patterns.iter().filter(|pattern| !parameters.iter().any(|one| matches(&pattern.value, one)));
         idle.map(|Located { value, span }| {
             let error = Error::input(format!("`{value}` matches no parameter")).at(span.clone());
-            error.suggest(value, parameters.iter().map(Variable::name)).hint("`tallow check` lists the parameters")
+            error
+                .suggest(value, parameters.iter().map(Variable::name))
+                .hint("`tallow check --parameters` lists the parameters")
         })
     }
 }

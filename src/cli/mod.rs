@@ -1,0 +1,127 @@
+//! The command line. Results go to standard output, and progress and messages to standard error.
+
+mod check;
+mod eval;
+mod new;
+mod output;
+mod predict;
+mod terminal;
+mod train;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+
+use crate::diag::{Error, Fault, Result, Severity, nearest};
+use crate::engine::{Device, Options};
+
+/// A workbench for training neural networks. Without a command, it opens its window.
+#[derive(Parser)]
+#[command(name = "tallow", version, override_usage = "tallow [FOLDER]...\n       tallow <COMMAND>")]
+struct Arguments {
+    /// Experiments or runs to open in the window
+    #[arg(value_name = "FOLDER")]
+    folders: Vec<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    compute: Compute,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make an experiment folder
+    New(new::Args),
+    /// Validate an experiment, and print each node's shape, parameters and cost
+    Check(check::Args),
+    /// Train an experiment
+    Train(train::TrainArgs),
+    /// Go on with a run from its last good checkpoint
+    Resume(train::ResumeArgs),
+    /// Measure a model's loss and metrics
+    Eval(eval::Args),
+    /// Print a model's outputs for each sample or sequence
+    Predict(predict::Args),
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Computing")]
+struct Compute {
+    /// Where to compute: cpu, cuda or cuda:N
+    #[arg(long, global = true, default_value = "cpu")]
+    device: Device,
+    /// How many threads compute [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Which kernels compute
+    #[arg(long, global = true, value_enum, default_value_t = Kernels::Tuned)]
+    engine: Kernels,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kernels {
+    /// Tallow's own, the fastest
+    Tuned,
+    /// Only candle's own operations
+    Portable,
+}
+
+/// The exit statuses.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    RunFailed = 1,
+    BadInput = 2,
+    Unmet = 3,
+    Interrupted = 130,
+}
+
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
+    let exit = dispatch(Arguments::parse()).unwrap_or_else(|error| {
+        output::diagnose(Severity::Error, &error.diagnostics);
+        match error.fault {
+            Fault::Input => Exit::BadInput,
+            Fault::Run => Exit::RunFailed,
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> {
+    let threads = compute.threads.map(NonZeroUsize::get);
+    let options = Options { device: compute.device, threads, portable: compute.engine == Kernels::Portable };
+    if let Some(folder) = folders.iter().find(|folder| command.is_some() || !folder.exists()) {
+        return Err(stray_argument(&folder.to_string_lossy()));
+    }
+    match command {
+        Some(Command::Train(args)) => return train::train(args, options),
+        Some(Command::Resume(args)) => return train::resume(args, options),
+        Some(Command::New(args)) => new::run(args)?,
+        Some(Command::Check(args)) => check::run(args)?,
+        Some(Command::Eval(args)) => eval::run(args, options)?,
+        Some(Command::Predict(args)) => predict::run(args, options)?,
+        None => open_window(folders, options)?,
+    }
+    Ok(Exit::Done)
+}
+
+fn stray_argument(word: &str) -> Error {
+    let error = Error::input(format!("`{word}` is neither a command nor a folder to open"));
+    match nearest(word, Arguments::command().get_subcommands().map(clap::Command::get_name)) {
+        Some(command) => error.hint(format!("did you mean `tallow {command}`?")),
+        None => error.hint("`tallow --help` lists the commands"),
+    }
+}
+
+#[cfg(feature = "gui")]
+fn open_window(folders: Vec<PathBuf>, _options: Options) -> Result<()> {
+    crate::gui::open(folders)
+}
+
+#[cfg(not(feature = "gui"))]
+fn open_window(_: Vec<PathBuf>, _: Options) -> Result<()> {
+    Err(Error::input("this build of Tallow has no window").hint("`tallow --help` lists the commands that need none"))
+}

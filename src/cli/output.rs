@@ -1,0 +1,53 @@
+//! Writing to the standard streams, which may be closed pipes.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use crate::diag::{Diagnostic, Error, Result, Severity};
+
+/// Writes a line to standard error. A message that nobody reads must not end a run.
+pub(super) fn say(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+pub(super) fn diagnose(severity: Severity, diagnostics: &[Diagnostic]) {
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    for (index, diagnostic) in diagnostics.iter().enumerate() {
+        say(format_args!("{}{}", if index > 0 { "\n" } else { "" }, diagnostic.render(severity, colour)));
+    }
+}
+
+/// Writes to standard output. Returns false if its reader has had enough, as `head` does.
+pub(super) fn print(text: impl AsRef<[u8]>) -> Result<bool> {
+    match io::stdout().write_all(text.as_ref()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Error::run(format!("cannot write the result: {error}"))),
+    }
+}
+
+pub(super) fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let json = serde_json::to_string(value).map_err(|error| Error::run(error.to_string()))?;
+    print(json + "\n").map(drop)
+}
+
+/// Prints rows in columns, of which the first `left` are aligned left and the rest right.
+pub(super) fn print_table<const N: usize>(rows: &[[String; N]], left: usize) -> Result<()> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).enumerate();
+        let cells = cells
+            .map(|(at, (cell, width))| if at < left { format!("{cell:width$}") } else { format!("{cell:>width$}") });
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    print(rows.iter().map(line).collect::<String>()).map(drop)
+}
+
+/// A path as a word of a suggested shell command.
+pub(super) fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

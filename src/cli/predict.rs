@@ -1,0 +1,146 @@
+//! `tallow predict`: a line for each sample or sequence, in the order of the file.
+
+use std::io::{self, Write};
+use std::ops::{ControlFlow, Range};
+
+use super::eval;
+use super::output::print;
+use crate::diag::{Error, Result};
+use crate::engine::{Evaluator, Fetched, Options};
+use crate::minibatch::Values;
+use crate::train::{Number, evaluate};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    source: eval::Args,
+    /// A node to print [default: the model's outputs]
+    #[arg(long = "node", value_name = "NAME")]
+    nodes: Vec<String>,
+}
+
+pub(super) fn run(Args { source, nodes }: Args, options: Options) -> Result<()> {
+    let mut opened = source.open(options)?;
+    let (network, usage) = (opened.target.network.clone(), opened.target.usage.clone());
+    let nodes = if nodes.is_empty() { network.outputs(&usage.criteria) } else { without_repeats(nodes) };
+    if nodes.is_empty() {
+        return Err(Error::input("the network has no outputs of its own").hint("name a node with `--node NAME`"));
+    }
+    if source.json && nodes.iter().any(|node| node == "id") {
+        return Err(Error::input("a node called `id` would hide each line's own `id`").hint("give it another name"));
+    }
+    let mut evaluator = Evaluator::new(&opened.engine, &network, &[], &nodes)?;
+    let dataset = source.dataset(&mut opened, &evaluator)?;
+    let engine = opened.engine.clone();
+    drop(opened);
+
+    let mut lines = Lines { text: Vec::new(), json: source.json };
+    engine.install(|| {
+        evaluate(&mut evaluator, &[], &dataset, usage.minibatch, |minibatch, evaluation| {
+            lines.fill(&minibatch.ids, &nodes, &evaluation.outputs).map_err(|error| Error::run(error.to_string()))?;
+            Ok(if print(&lines.text)? { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })
+    })?;
+    Ok(())
+}
+
+fn without_repeats(mut nodes: Vec<String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    nodes.retain(|node| seen.insert(node.clone()));
+    nodes
+}
+
+/// The text for one minibatch.
+struct Lines {
+    text: Vec<u8>,
+    json: bool,
+}
+
+impl Lines {
+    fn fill(&mut self, ids: &[u64], nodes: &[String], outputs: &[Fetched]) -> io::Result<()> {
+        self.text.clear();
+        let mut starts = vec![0; outputs.len()];
+        for (row, id) in ids.iter().enumerate() {
+            write!(self.text, "{}{id}", if self.json { "{\"id\":" } else { "" })?;
+            for ((node, output), start) in nodes.iter().zip(outputs).zip(&mut starts) {
+                if self.json {
+                    self.text.push(b',');
+                    serde_json::to_writer(&mut self.text, node)?;
+                    self.text.push(b':');
+                } else {
+                    write!(self.text, "  {node} = ")?;
+                }
+                let steps = output.sequence.then(|| output.stream.lengths[row] as usize);
+                let end = *start + steps.unwrap_or(1) * output.shape.iter().product::<usize>();
+                self.array(&output.stream.values, *start..end, steps, &output.shape)?;
+                if output.per_sample {
+                    *start = end;
+                }
+            }
+            self.text.extend_from_slice(if self.json { b"}\n" } else { b"\n" });
+        }
+        Ok(())
+    }
+
+    /// Writes `values[range]` as nested lists: `length` items, if given, each of the given shape.
+    fn array(
+        &mut self,
+        values: &Values,
+        range: Range<usize>,
+        length: Option<usize>,
+        shape: &[usize],
+    ) -> io::Result<()> {
+        let (length, shape) = match (length, shape) {
+            (Some(length), _) => (length, shape),
+            (None, [length, rest @ ..]) => (*length, rest),
+            (None, []) => return self.number(values, range.start),
+        };
+        let size = range.len() / length.max(1);
+        self.text.push(b'[');
+        for item in 0..length {
+            if item > 0 {
+                self.text.extend_from_slice(if self.json { b"," } else { b", " });
+            }
+            self.array(values, range.start + item * size..range.start + (item + 1) * size, None, shape)?;
+        }
+        self.text.push(b']');
+        Ok(())
+    }
+
+    fn number(&mut self, values: &Values, index: usize) -> io::Result<()> {
+        match values {
+            _ if !self.json => write!(self.text, "{}", Number(values.get(index))),
+            Values::F32(values) if values[index].is_finite() => {
+                Ok(serde_json::to_writer(&mut self.text, &values[index])?)
+            }
+            _ => Ok(serde_json::to_writer(&mut self.text, &Number(values.get(index)))?),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::minibatch::Stream;
+
+    fn fetched(shape: &[usize], values: &[f32], lengths: &[u32], per_sample: bool) -> Fetched {
+        let stream = Stream { values: Values::F32(values.into()), pattern: None, lengths: lengths.into() };
+        Fetched { shape: shape.into(), per_sample, sequence: !lengths.is_empty(), stream }
+    }
+
+    #[test]
+    fn json_nests_by_shape_and_sequence() {
+        let cases = [
+            (fetched(&[], &[0.1, f32::NAN], &[], true), ["0.1", "\"NaN\""]),
+            (fetched(&[2, 1], &[1.0, 2.0, 3.0, f32::NEG_INFINITY], &[], true), ["[[1.0],[2.0]]", "[[3.0],[\"-inf\"]]"]),
+            (fetched(&[1], &[1.0, 2.0], &[0, 2], true), ["[]", "[[1.0],[2.0]]"]),
+            (fetched(&[2], &[1.0, 2.0], &[], false), ["[1.0,2.0]", "[1.0,2.0]"]),
+        ];
+        for (output, [first, second]) in cases {
+            let mut lines = Lines { text: Vec::new(), json: true };
+            lines.fill(&[4, 7], &["y".into()], &[output]).unwrap();
+            let expected = format!("{{\"id\":4,\"y\":{first}}}\n{{\"id\":7,\"y\":{second}}}\n");
+            assert_eq!(String::from_utf8(lines.text).unwrap(), expected);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `tallow train` and `tallow resume`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use super::output::{diagnose, print_json, print_table, say, shell_word};
+use super::{Exit, terminal};
+use crate::diag::{Error, Result, Severity};
+use crate::engine::Options;
+use crate::experiment::{self, Override, Request};
+use crate::train::{Control, Ending, Number, Outcome};
+
+/// How long a stop may take before a second Ctrl-C ends the process outright. Some tools send a signal twice at once.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(super) struct TrainArgs {
+    /// An experiment's folder or file
+    experiment: PathBuf,
+    /// The run's folder, which must be new or empty [default: one in the experiment's `runs`]
+    #[arg(long, value_name = "RUN")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ResumeArgs {
+    /// A run's folder
+    run: PathBuf,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// Change a setting, by its dotted key and a TOML value
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    overrides: Vec<Override>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn train(TrainArgs { experiment, out, common }: TrainArgs, options: Options) -> Result<Exit> {
+    run(Request::Train { experiment, out, overrides: common.overrides }, options, common.json)
+}
+
+pub(super) fn resume(ResumeArgs { run: folder, common }: ResumeArgs, options: Options) -> Result<Exit> {
+    run(Request::Resume { run: folder, overrides: common.overrides }, options, common.json)
+}
+
+fn run(request: Request, options: Options, json: bool) -> Result<Exit> {
+    let audience = terminal::audience();
+    stop_on_signals(&audience.control)?;
+    let job = experiment::start(request, options, audience)?;
+    let folder = job.folder().to_owned();
+    let outcome = job.join()?;
+    say(describe(&outcome, &folder));
+    if json {
+        let Outcome { ending, step, scores, .. } = &outcome;
+        print_json(&json!({ "run": folder.to_string_lossy(), "ending": ending, "step": step, "metrics": scores }))?;
+    } else if outcome.ending != Ending::Stopped {
+        let rows: Vec<_> =
+            outcome.scores.iter().map(|(name, value)| [name.into(), Number(value).to_string()]).collect();
+        print_table(&rows, 2)?;
+    }
+    diagnose(Severity::Error, &outcome.unmet);
+    Ok(match outcome.ending {
+        Ending::Stopped => Exit::Interrupted,
+        _ if outcome.unmet.is_empty() => Exit::Done,
+        _ => Exit::Unmet,
+    })
+}
+
+fn describe(Outcome { ending, step, .. }: &Outcome, folder: &Path) -> String {
+    let why = match ending {
+        Ending::Stopped => return format!("Stopped after step {step}. To go on: tallow resume {}", shell_word(folder)),
+        Ending::Epochs => "Finished",
+        Ending::TimeLimit => "Reached the time limit",
+        Ending::NoImprovement => "Stopped early, for lack of improvement,",
+    };
+    format!("{why} after step {step}. The run is in `{}`.", folder.display())
+}
+
+/// SIGHUP is left alone, so that `nohup` works.
+fn stop_on_signals(control: &Control) -> Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        flag::register(signal, control.stop_flag())
+            .map_err(|error| Error::run(format!("cannot catch Ctrl-C: {error}")))?;
+    }
+    let control = control.clone();
+    std::thread::spawn(move || {
+        while !control.is_stopping() {
+            std::thread::sleep(PATIENCE / 4);
+        }
+        std::thread::sleep(PATIENCE);
+        if flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, control.stop_flag()).is_ok() {
+            say("Stopping. Ctrl-C again quits at once, and loses the steps since the last checkpoint.");
+        }
+    });
+    Ok(())
+}
