@@ -117,8 +117,8 @@ fn stray_argument(word: &str) -> Error {
 }
 
 #[cfg(feature = "gui")]
-fn open_window(folders: Vec<PathBuf>, _options: Options) -> Result<()> {
-    crate::gui::open(folders)
+fn open_window(folders: Vec<PathBuf>, options: Options) -> Result<()> {
+    crate::gui::open(folders, options)
 }
 
 #[cfg(not(feature = "gui"))]

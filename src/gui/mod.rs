@@ -1,10 +1,54 @@
 //! The desktop window.
+//!
+//! Each frame, `views` draw the `model` and queue an `action` for whatever the user asks. The actions are applied
+//! after drawing. Anything that may take time is `work` for another thread, which answers with an action of its own
+//! and wakes the window; otherwise no frame is drawn. `command` is the one table behind menus, keys and buttons, and
+//! `look` holds the design tokens.
+
+mod action;
+mod command;
+mod look;
+mod model;
+mod views;
+mod window;
+mod work;
 
 use std::path::PathBuf;
 
-use crate::diag::{Error, Result};
+use eframe::egui::ViewportBuilder;
 
-/// Shows the window with `folders` open, until the user closes it.
-pub fn open(_folders: Vec<PathBuf>) -> Result<()> {
-    Err(Error::input("the window could not be opened").hint("train without one: `tallow train EXPERIMENT`"))
+pub use self::window::{Setup, Window};
+use crate::diag::{Error, Result};
+use crate::engine::Options;
+
+const NAME: &str = "Tallow";
+
+/// Shows the window with `folders` open, until the user closes it. Its runs use the `engine`.
+pub fn open(folders: Vec<PathBuf>, engine: Options) -> Result<()> {
+    let folders =
+        folders.iter().map(|folder| work::survey::root_for(folder).and(Ok(folder.clone()))).collect::<Result<_>>()?;
+    let home = dirs::home_dir().unwrap_or_default().join(NAME);
+    let viewport = ViewportBuilder::default()
+        .with_app_id("tallow")
+        .with_icon(look::icon())
+        .with_inner_size([1400.0, 860.0])
+        .with_min_inner_size([640.0, 420.0]);
+    let options = eframe::NativeOptions { viewport, dithering: false, ..Default::default() };
+    let create: eframe::AppCreator = Box::new(|creation| {
+        let window = Window::new(creation, Setup { folders, engine, home });
+        #[cfg(unix)]
+        window.close_on_signals()?;
+        Ok(Box::new(window))
+    });
+    eframe::run_native(NAME, options, create).map_err(cannot_open)
+}
+
+fn cannot_open(error: eframe::Error) -> Error {
+    let cause = match error {
+        eframe::Error::WinitEventLoop(_) => "there is no display".into(),
+        other => other.to_string(),
+    };
+    let hint = "everything also runs headless: `tallow new NAME` makes an experiment, `tallow train NAME` trains it, \
+                and `tallow --help` lists the rest";
+    Error::input(format!("cannot open the window: {cause}")).hint(hint)
 }

@@ -1,0 +1,67 @@
+//! Every change that the window can make to itself. Each family is carried out in a file of its own.
+
+mod files;
+mod news;
+mod runs;
+mod view;
+
+pub use self::files::FileAction;
+pub use self::news::News;
+pub use self::runs::RunAction;
+pub use self::view::ViewAction;
+use super::Window;
+use super::model::preferences::ChartOptions;
+use crate::diag::Place;
+
+pub enum Action {
+    File(FileAction),
+    Run(RunAction),
+    View(ViewAction),
+    Editor(EditorAction),
+    Charts(ChartOptions),
+    News(News),
+    /// Closes the window, after asking about unsaved edits.
+    Quit,
+    /// Closes it without asking, once the run in progress has its checkpoint.
+    CloseWindow,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum EditorAction {
+    Undo,
+    Redo,
+    NextProblem,
+    Reveal(Place),
+}
+
+macro_rules! families {
+    ($($variant:ident($family:ty)),+) => {
+        $(impl From<$family> for Action {
+            fn from(action: $family) -> Self {
+                Self::$variant(action)
+            }
+        })+
+    };
+}
+families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
+
+impl Window {
+    pub(super) fn apply(&mut self, action: Action) {
+        match action {
+            Action::File(action) => self.apply_file(action),
+            Action::Run(action) => self.apply_run(action),
+            Action::View(action) => self.apply_view(action),
+            Action::News(news) => self.hear(news),
+            Action::Charts(options) => self.state.preferences.charts = options,
+            Action::Editor(action) => {
+                self.state.preferences.shows_editor = true;
+                self.views.edit(action);
+            }
+            Action::Quit => self.close_or_ask(None),
+            Action::CloseWindow => {
+                (self.state.is_closing, self.state.dialog) = (true, None);
+                self.apply_run(RunAction::Stop);
+            }
+        }
+    }
+}

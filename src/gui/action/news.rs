@@ -1,0 +1,139 @@
+//! What other threads have found, and how it changes the model.
+
+use std::path::{Path, PathBuf};
+
+use super::RunAction;
+use crate::diag::{Diagnostic, Error, Result};
+use crate::gui::Window;
+use crate::gui::look::format;
+use crate::gui::model::Experiment;
+use crate::gui::model::curves::Curves;
+use crate::gui::model::document::Document;
+use crate::gui::model::labels::Settings;
+use crate::network::Summary;
+use crate::run::{EXPERIMENT_FILE, Record};
+
+pub enum News {
+    /// The end of each request to open or create. What was found has been told already.
+    Opened {
+        asked: PathBuf,
+        root: Result<PathBuf>,
+        train: bool,
+    },
+    /// What an experiment's file holds.
+    Text {
+        folder: PathBuf,
+        content: String,
+    },
+    Saved {
+        folder: PathBuf,
+        content: String,
+    },
+    CopyKept(PathBuf),
+    Checked {
+        folder: PathBuf,
+        nodes: Option<Vec<Summary>>,
+        problems: Vec<Diagnostic>,
+    },
+    Run {
+        experiment: PathBuf,
+        folder: PathBuf,
+        record: Box<Result<Record>>,
+        settings: Settings,
+    },
+    /// With `is_whole`, these replace the run's curves; otherwise they continue them.
+    Curves {
+        run: PathBuf,
+        curves: Box<Curves>,
+        is_whole: bool,
+    },
+    ExperimentGone(PathBuf),
+    RunGone(PathBuf),
+    Failed(Error),
+}
+
+impl Window {
+    pub(super) fn hear(&mut self, news: News) {
+        match news {
+            News::Opened { asked, root, train } => self.opened(&asked, root, train),
+            News::Text { folder, content } => self.text_read(folder, content),
+            News::Saved { folder, content } => self.change_document(&folder, |document| document.file_written(content)),
+            News::CopyKept(path) => {
+                let message = format!("The other version is kept as `{}`", format::name(&path));
+                self.notify(None, Diagnostic { message, place: None, hint: None });
+            }
+            News::Checked { folder, nodes, problems } => {
+                if let Some(experiment) = self.state.experiments.get_mut(&folder) {
+                    experiment.checked(nodes, problems);
+                }
+            }
+            News::Run { experiment, folder, record, settings } => {
+                self.listed(experiment).update_run(folder, *record, settings)
+            }
+            News::Curves { run, curves, is_whole } => match self.state.run_mut(&run).map(|run| &mut run.curves) {
+                Some(Some(known)) if !is_whole => known.append(*curves),
+                Some(known) => *known = Some(*curves),
+                None => {}
+            },
+            News::RunGone(run) => {
+                self.state.experiments.values_mut().for_each(|experiment| experiment.remove_run(&run));
+                self.drop_empty_experiments();
+            }
+            News::ExperimentGone(folder) => {
+                // Unsaved edits stay, and saving them makes the file anew.
+                let experiment = self.state.experiments.get_mut(&folder).filter(|experiment| !experiment.is_unsaved());
+                experiment.into_iter().for_each(|experiment| experiment.document = None);
+                self.drop_empty_experiments();
+            }
+            News::Failed(error) => self.report(error),
+        }
+    }
+
+    fn listed(&mut self, folder: PathBuf) -> &mut Experiment {
+        self.state.experiments.entry(folder.clone()).or_insert_with(|| Experiment::new(folder))
+    }
+
+    fn opened(&mut self, asked: &Path, root: Result<PathBuf>, train: bool) {
+        self.state.opening -= 1;
+        let root = match root {
+            Ok(root) => root,
+            Err(error) => {
+                self.state.preferences.recent.retain(|folder| folder != asked);
+                return self.report(error);
+            }
+        };
+        self.state.preferences.remember(&root);
+        if !self.state.roots.contains(&root) {
+            self.state.roots.push(root.clone());
+        }
+        self.state.selected = self.state.experiments.keys().find(|folder| folder.starts_with(&root)).cloned();
+        self.state.selected_run = self.state.owner_of(asked).map(|_| asked.into());
+        if self.state.selected.is_none() {
+            let message = format!("`{}` has no `{EXPERIMENT_FILE}` and no runs yet", format::path(&root));
+            let hint = "any that appear in it will be listed; or start from a bundled experiment".into();
+            self.notify(None, Diagnostic { message, place: None, hint: Some(hint) });
+        }
+        if train {
+            self.apply_run(RunAction::Start(root));
+        }
+    }
+
+    fn text_read(&mut self, folder: PathBuf, content: String) {
+        if self.listed(folder.clone()).document.is_some() {
+            return self.change_document(&folder, |document| document.file_read(content));
+        }
+        let draft = self.state.preferences.drafts.remove(&folder);
+        let mut document = draft.unwrap_or_else(|| Document::new(content.clone()));
+        document.file_read(content);
+        self.checker.check(&folder, document.text());
+        self.listed(folder).document = Some(document);
+    }
+
+    fn drop_empty_experiments(&mut self) {
+        let state = &mut self.state;
+        state.experiments.retain(|_, experiment| experiment.document.is_some() || !experiment.runs.is_empty());
+        if state.selected.is_some() && state.experiment().is_none() {
+            state.selected = state.experiments.keys().next().cloned();
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Starting and steering this window's run, and choosing which runs are charted.
+
+use std::path::PathBuf;
+
+use super::EditorAction;
+use crate::diag::{Diagnostic, Error, Result, Severity};
+use crate::engine::Device;
+use crate::experiment::Request;
+use crate::gui::Window;
+use crate::gui::model::{Job, Stage, Wish};
+use crate::gui::work::disk;
+use crate::gui::work::training::Training;
+use crate::train::{Command, Event, Outcome};
+
+pub enum RunAction {
+    /// Saves the experiment and starts it.
+    Train(PathBuf),
+    /// Starts the experiment as it is on disk.
+    Start(PathBuf),
+    Resume(PathBuf),
+    Pause,
+    Continue,
+    Stop,
+    UseDevice(Device),
+    /// Puts a run on the charts, or takes it off.
+    Chart(PathBuf, bool),
+    /// The job has made its run folder.
+    Began(PathBuf),
+    Event(Event),
+}
+
+impl Window {
+    pub(super) fn apply_run(&mut self, action: RunAction) {
+        match action {
+            RunAction::Train(folder) => self.save_then(folder.clone(), Some(RunAction::Start(folder).into())),
+            RunAction::Start(folder) => self.start(folder, None),
+            RunAction::Resume(run) => {
+                if let Some(experiment) = self.state.owner_of(&run) {
+                    self.start(experiment.folder.clone(), Some(run));
+                }
+            }
+            RunAction::Pause => self.steer(Wish::Pause, Command::Pause),
+            RunAction::Continue => self.steer(Wish::Run, Command::Continue),
+            RunAction::Stop => self.steer(Wish::Stop, Command::Stop),
+            RunAction::UseDevice(device) => self.state.engine.device = device,
+            RunAction::Chart(folder, is_shown) => {
+                let by_default = self.state.owner_of(&folder).is_some_and(|owner| self.state.is_selected(owner));
+                if let Some(run) = self.state.run_mut(&folder) {
+                    run.shown = (is_shown != by_default).then_some(is_shown);
+                }
+            }
+            RunAction::Began(run) => {
+                self.state.selected_run.take_if(|selected| *selected != run);
+                self.disk.ask(disk::Request::Refresh(run.clone()));
+                self.state.job.iter_mut().for_each(|job| job.run = Some(run.clone()));
+            }
+            RunAction::Event(event) => self.follow_job(event),
+        }
+    }
+
+    fn start(&mut self, experiment: PathBuf, run: Option<PathBuf>) {
+        if self.state.job.is_some() || self.state.is_closing {
+            return;
+        }
+        let overrides = Vec::new();
+        let (command_line, request) = match run.clone() {
+            Some(run) => (self.state.command("resume", &run), Request::Resume { run, overrides }),
+            None => (
+                self.state.command("train", &experiment),
+                Request::Train { experiment: experiment.clone(), out: None, overrides },
+            ),
+        };
+        self.state.experiments.entry(experiment.clone()).and_modify(|known| known.training_problems.clear());
+        let stage = Stage::Loading { label: "Starting".into(), fraction: None };
+        self.state.job = Some(Job { experiment, is_new: run.is_none(), run, command_line, stage, wish: Wish::Run });
+        self.training = Some(Training::spawn(request, self.state.engine, self.outbox.clone()));
+        self.views.show_curves();
+    }
+
+    fn steer(&mut self, wish: Wish, command: Command) {
+        if let (Some(job), Some(training)) = (&mut self.state.job, &self.training) {
+            job.wish = wish;
+            training.send(command);
+        }
+    }
+
+    fn follow_job(&mut self, event: Event) {
+        let Some(job) = &mut self.state.job else { return };
+        match event {
+            Event::Loading { task, done_bytes, total_bytes } => {
+                let fraction = total_bytes.map(|total| done_bytes as f32 / total.max(1) as f32);
+                job.stage = Stage::Loading { label: task, fraction };
+            }
+            Event::Progress(progress) => job.stage = Stage::Training(progress),
+            Event::Warning(diagnostic) => self.notify(Some(Severity::Warning), diagnostic),
+            Event::Ended(result) => self.end_job(result),
+            _ => {}
+        }
+    }
+
+    fn end_job(&mut self, result: Result<Outcome>) {
+        self.training = None;
+        let Some(job) = self.state.job.take() else { return };
+        if let Some(run) = &job.run {
+            self.disk.ask(disk::Request::Refresh(run.clone()));
+        }
+        let Err(error) = result else { return };
+        // A checkpoint may be missing, which the user must see before the window goes.
+        let was_closing = std::mem::take(&mut self.state.is_closing);
+        match job.stage {
+            Stage::Loading { .. } if job.is_new => self.blame_experiment(&job, error),
+            // The run's summary shows it.
+            Stage::Training(_)
+                if !was_closing && self.state.run().is_some_and(|run| Some(&run.folder) == job.run.as_ref()) => {}
+            _ => self.report(error),
+        }
+    }
+
+    fn blame_experiment(&mut self, job: &Job, error: Error) {
+        let Some(experiment) = self.state.experiments.get_mut(&job.experiment) else { return self.report(error) };
+        let place = error.diagnostics.iter().find_map(|Diagnostic { place, .. }| place.clone());
+        experiment.training_problems = error.diagnostics;
+        self.state.selected = Some(job.experiment.clone());
+        self.apply(place.map_or(EditorAction::NextProblem, EditorAction::Reveal).into());
+    }
+
+    /// Asks for the curves of runs that have just come onto the charts, and smooths those that are there.
+    pub(in crate::gui) fn prepare_curves(&mut self) {
+        let (selected, smoothing) = (&self.state.selected, self.state.preferences.charts.smoothing);
+        for experiment in self.state.experiments.values_mut() {
+            let is_selected = selected.as_ref() == Some(&experiment.folder);
+            for run in experiment.runs.iter_mut().rev().filter(|run| run.shown.unwrap_or(is_selected)) {
+                if run.curves.is_none() && !std::mem::replace(&mut run.is_loading, true) {
+                    self.disk.ask(disk::Request::Follow(run.folder.clone()));
+                }
+                run.prepare_curves(smoothing);
+            }
+        }
+    }
+}

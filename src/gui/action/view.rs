@@ -1,0 +1,52 @@
+//! Changes to what is in view, which touch no file.
+
+use std::path::PathBuf;
+
+use eframe::egui::ThemePreference;
+
+use crate::diag::{Diagnostic, Error, Severity};
+use crate::gui::Window;
+use crate::gui::model::{Dialog, Notice};
+
+/// Older notices make way, so that they cannot fill the window.
+const MOST_NOTICES: usize = 3;
+
+pub enum ViewAction {
+    Select { experiment: PathBuf, run: Option<PathBuf> },
+    ShowTemplates,
+    ToggleList,
+    ToggleEditor,
+    FitCurves,
+    Theme(ThemePreference),
+    Copy(String),
+    Ask(Option<Dialog>),
+    Dismiss(Notice),
+}
+
+impl Window {
+    pub(super) fn apply_view(&mut self, action: ViewAction) {
+        let state = &mut self.state;
+        match action {
+            ViewAction::Select { experiment, run } => (state.selected, state.selected_run) = (Some(experiment), run),
+            ViewAction::ShowTemplates => state.selected = None,
+            ViewAction::ToggleList => state.preferences.shows_list ^= true,
+            ViewAction::ToggleEditor => state.preferences.shows_editor ^= true,
+            ViewAction::FitCurves => self.views.fit_curves(),
+            ViewAction::Theme(theme) => self.ctx.set_theme(theme),
+            ViewAction::Copy(text) => self.ctx.copy_text(text),
+            ViewAction::Ask(dialog) => state.dialog = dialog,
+            ViewAction::Dismiss(notice) => state.notices.retain(|shown| *shown != notice),
+        }
+    }
+
+    pub(super) fn notify(&mut self, severity: Option<Severity>, diagnostic: Diagnostic) {
+        let (notices, notice) = (&mut self.state.notices, Notice { severity, diagnostic });
+        notices.retain(|shown| *shown != notice);
+        notices.push(notice);
+        notices.drain(..notices.len().saturating_sub(MOST_NOTICES));
+    }
+
+    pub(super) fn report(&mut self, error: Error) {
+        error.diagnostics.into_iter().for_each(|diagnostic| self.notify(Some(Severity::Error), diagnostic));
+    }
+}

@@ -1,0 +1,196 @@
+//! The table of commands. Menus, shortcuts, buttons and tooltips all read it, so they cannot disagree.
+
+use eframe::egui::{Context, Key, KeyboardShortcut, Modifiers};
+use egui_material_icons::{MaterialIcon, icons};
+
+use super::action::{Action, EditorAction, FileAction, RunAction, ViewAction};
+use super::model::{Dialog, State};
+
+pub struct Command {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub icon: MaterialIcon,
+    pub shortcut: Option<KeyboardShortcut>,
+    /// What the command would do now, or why it cannot.
+    pub action: fn(&State) -> Result<Action, &'static str>,
+    /// For a switch: whether it is on.
+    pub is_on: Option<fn(&State) -> bool>,
+}
+
+/// An entry of a menu.
+pub enum Entry {
+    Command(&'static Command),
+    Separator,
+    RecentFolders,
+    Devices,
+    Themes,
+    Zoom,
+}
+
+use Entry::{Command as Do, Separator};
+
+pub const MENUS: [(&str, &[Entry]); 4] = [
+    (
+        "File",
+        &[
+            Do(&NEW),
+            Do(&OPEN),
+            Do(&OPEN_PATH),
+            Entry::RecentFolders,
+            Separator,
+            Do(&SAVE),
+            Do(&REVERT),
+            Separator,
+            Do(&CLOSE),
+            Do(&QUIT),
+        ],
+    ),
+    ("Edit", &[Do(&UNDO), Do(&REDO), Separator, Do(&NEXT_PROBLEM)]),
+    (
+        "Run",
+        &[Do(&TRAIN), Do(&PAUSE), Do(&CONTINUE), Do(&STOP), Do(&RESUME), Separator, Entry::Devices, Do(&COPY_COMMAND)],
+    ),
+    (
+        "View",
+        &[
+            Do(&SHOW_LIST),
+            Do(&SHOW_EDITOR),
+            Separator,
+            Do(&LOG_SCALE),
+            Do(&SHOW_WORST),
+            Do(&FIT_CURVES),
+            Separator,
+            Entry::Themes,
+            Entry::Zoom,
+        ],
+    ),
+];
+
+const SHIFT_COMMAND: Modifiers = Modifiers::COMMAND.plus(Modifiers::SHIFT);
+
+pub const NEW: Command = Command::new("New experiment", icons::ICON_ADD, |_| Ok(ViewAction::ShowTemplates.into()))
+    .help("Start from a bundled experiment")
+    .key(Modifiers::COMMAND, Key::N);
+pub const OPEN: Command = Command::new("Open folder…", icons::ICON_FOLDER_OPEN, |_| Ok(FileAction::Browse.into()))
+    .help("Open a folder of experiments or runs")
+    .key(Modifiers::COMMAND, Key::O);
+pub const OPEN_PATH: Command =
+    Command::new("Open by path…", icons::ICON_KEYBOARD, |_| Ok(ViewAction::Ask(Some(Dialog::Path)).into()))
+        .help("Type or paste a folder's path")
+        .key(SHIFT_COMMAND, Key::O);
+pub const SAVE: Command =
+    Command::new("Save", icons::ICON_SAVE, |state| Ok(FileAction::Save(state.savable()?.folder.clone()).into()))
+        .help("Write experiment.toml")
+        .key(Modifiers::COMMAND, Key::S);
+pub const REVERT: Command =
+    Command::new("Revert", icons::ICON_HISTORY, |state| Ok(FileAction::Revert(state.savable()?.folder.clone()).into()))
+        .help("Go back to the file's text; Undo brings your edits back");
+pub const CLOSE: Command =
+    Command::new("Close folder", icons::ICON_CLOSE, |state| Ok(FileAction::Close(state.closable_root()?).into()))
+        .help("Take the folder off the list; its files stay")
+        .key(Modifiers::COMMAND, Key::W);
+pub const QUIT: Command = Command::new("Quit", icons::ICON_LOGOUT, |_| Ok(Action::Quit))
+    .help("Checkpoint the run in progress and close the window")
+    .key(Modifiers::COMMAND, Key::Q);
+
+pub const UNDO: Command = Command::new("Undo", icons::ICON_UNDO, |state| in_editor(state, EditorAction::Undo))
+    .help("Take back the last edit")
+    .key(Modifiers::COMMAND, Key::Z);
+pub const REDO: Command = Command::new("Redo", icons::ICON_REDO, |state| in_editor(state, EditorAction::Redo))
+    .help("Make the edit again")
+    .key(SHIFT_COMMAND, Key::Z);
+pub const NEXT_PROBLEM: Command = Command::new("Next problem", icons::ICON_ERROR, |state| {
+    let has_problems = !state.edited()?.0.problems().is_empty();
+    if has_problems { Ok(EditorAction::NextProblem.into()) } else { Err("The experiment has no problems") }
+})
+.help("Go to the next mistake in the text")
+.key(Modifiers::NONE, Key::F8);
+
+pub const TRAIN: Command = Command::new("Train", icons::ICON_PLAY_ARROW, |state| {
+    Ok(RunAction::Train(state.trainable()?.folder.clone()).into())
+})
+.help("Save the experiment and start a new run")
+.key(Modifiers::COMMAND, Key::Enter);
+pub const PAUSE: Command = Command::new("Pause", icons::ICON_PAUSE, |state| {
+    if state.steerable_job()?.is_paused() { Err("The run is paused") } else { Ok(RunAction::Pause.into()) }
+})
+.help("Hold the run in memory and free the processor")
+.key(Modifiers::NONE, Key::F6);
+pub const CONTINUE: Command = Command::new("Continue", icons::ICON_PLAY_ARROW, |state| {
+    if state.steerable_job()?.is_paused() { Ok(RunAction::Continue.into()) } else { Err("The run is not paused") }
+})
+.help("Let the paused run go on")
+.key(Modifiers::NONE, Key::F6);
+pub const STOP: Command =
+    Command::new("Stop", icons::ICON_STOP, |state| state.steerable_job().map(|_| RunAction::Stop.into()))
+        .help("Checkpoint the run and end it; it can be resumed")
+        .key(Modifiers::COMMAND, Key::Period);
+pub const RESUME: Command =
+    Command::new("Resume", icons::ICON_RESUME, |state| Ok(RunAction::Resume(state.resumable()?.folder.clone()).into()))
+        .help("Go on from the selected run's last checkpoint")
+        .key(Modifiers::COMMAND, Key::R);
+pub const COPY_COMMAND: Command = Command::new("Copy command line", icons::ICON_TERMINAL, |state| {
+    Ok(ViewAction::Copy(state.command_line().ok_or("No experiment is selected")?).into())
+})
+.help("Copy the command that does the same without a window");
+
+pub const SHOW_LIST: Command =
+    Command::new("Experiment list", icons::ICON_DOCK_TO_RIGHT, |_| Ok(ViewAction::ToggleList.into()))
+        .help("Show or hide the experiments and runs")
+        .key(Modifiers::COMMAND, Key::B)
+        .switch(|state| state.preferences.shows_list);
+pub const SHOW_EDITOR: Command = Command::new("Editor", icons::ICON_CODE, |_| Ok(ViewAction::ToggleEditor.into()))
+    .help("Show or hide the experiment's text")
+    .key(Modifiers::COMMAND, Key::E)
+    .switch(|state| state.preferences.shows_editor);
+pub const LOG_SCALE: Command = Command::new("Log scale", icons::ICON_SHOW_CHART, |state| {
+    Ok(state.preferences.charts.with(|charts| charts.is_log ^= true).into())
+})
+.help("Give each factor of ten the same height")
+.key(Modifiers::COMMAND, Key::L)
+.switch(|state| state.preferences.charts.is_log);
+pub const SHOW_WORST: Command = Command::new("Worst minibatch", icons::ICON_AREA_CHART, |state| {
+    Ok(state.preferences.charts.with(|charts| charts.shows_worst ^= true).into())
+})
+.help("Shade up to the worst single minibatch behind each point of the training loss")
+.switch(|state| state.preferences.charts.shows_worst);
+pub const FIT_CURVES: Command =
+    Command::new("Fit curves", icons::ICON_FIT_SCREEN, |_| Ok(ViewAction::FitCurves.into()))
+        .help("Zoom out to the whole curves, as a double click on a chart does");
+
+fn in_editor(state: &State, action: EditorAction) -> Result<Action, &'static str> {
+    state.edited().map(|_| action.into())
+}
+
+impl Command {
+    const fn new(name: &'static str, icon: MaterialIcon, action: fn(&State) -> Result<Action, &'static str>) -> Self {
+        Self { name, help: "", icon, shortcut: None, action, is_on: None }
+    }
+
+    const fn help(self, help: &'static str) -> Self {
+        Self { help, ..self }
+    }
+
+    const fn key(self, modifiers: Modifiers, key: Key) -> Self {
+        Self { shortcut: Some(KeyboardShortcut::new(modifiers, key)), ..self }
+    }
+
+    const fn switch(self, is_on: fn(&State) -> bool) -> Self {
+        Self { is_on: Some(is_on), ..self }
+    }
+}
+
+/// Takes the shortcuts out of this frame's input, before any widget sees them.
+pub fn pressed(ctx: &Context, state: &State) -> Vec<Action> {
+    let entries = MENUS.iter().flat_map(|(_, entries)| *entries);
+    let mut available: Vec<_> = entries
+        .filter_map(|entry| match entry {
+            Do(command) => Some((command.shortcut?, (command.action)(state).ok()?)),
+            _ => None,
+        })
+        .collect();
+    // A shortcut also matches with Shift held, so those that name Shift go first.
+    available.sort_by_key(|(shortcut, _)| !shortcut.modifiers.shift);
+    available.retain(|(shortcut, _)| ctx.input_mut(|input| input.consume_shortcut(shortcut)));
+    available.into_iter().map(|(_, action)| action).collect()
+}

@@ -1,0 +1,97 @@
+//! Figures and paths as the window words them.
+
+use std::path::{Path, PathBuf};
+
+/// The shortest text for a round number, without the noise of binary fractions.
+pub fn round(value: f64) -> String {
+    let value: f64 = format!("{value:.9e}").parse().unwrap_or(value);
+    if value == 0.0 || (1e-4..1e7).contains(&value.abs()) { (value + 0.0).to_string() } else { format!("{value:e}") }
+}
+
+/// `value` divided down to below 1000, with the prefix that makes up for it.
+pub fn scaled(value: f64) -> (f64, &'static str) {
+    let units = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")];
+    let (unit, prefix) = units.into_iter().find(|&(unit, _)| value.abs() >= unit * 0.9995).unwrap_or((1.0, ""));
+    (value / unit, prefix)
+}
+
+/// Such as `650`, `4.16 k` or `314 k`.
+pub fn count(value: f64) -> String {
+    match scaled(value) {
+        (value, "") => format!("{value:.0}"),
+        (value @ ..9.995, prefix) => format!("{value:.2}{prefix}"),
+        (value @ ..99.95, prefix) => format!("{value:.1}{prefix}"),
+        (value, prefix) => format!("{value:.0}{prefix}"),
+    }
+}
+
+/// Such as `182,000`.
+pub fn exact(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+pub fn percent(fraction: f64) -> String {
+    format!("{:.0} %", (100.0 * fraction).floor())
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        _ if seconds < 9.95 => format!("{seconds:.1} s"),
+        whole @ ..60 => format!("{whole} s"),
+        whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        whole => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+    }
+}
+
+/// `path`, with `~` for the home folder.
+pub fn path(path: &Path) -> String {
+    match below_home(path) {
+        Some(rest) => Path::new("~").join(rest).display().to_string(),
+        None => path.display().to_string(),
+    }
+}
+
+/// The reverse of [`path`].
+pub fn typed_path(text: &str) -> PathBuf {
+    let path = Path::new(text.trim());
+    path.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
+}
+
+/// `path` as one word of a shell command.
+pub fn shell_path(path: &Path) -> String {
+    let quote = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    below_home(path).map_or_else(|| quote(path), |rest| format!("~/{}", quote(rest)))
+}
+
+/// The last part of `path`.
+pub fn name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+fn below_home(path: &Path) -> Option<&Path> {
+    path.strip_prefix(dirs::home_dir().filter(|_| cfg!(unix))?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(word: fn(f64) -> String, cases: &[(f64, &str)]) {
+        for &(value, expected) in cases {
+            assert_eq!(word(value), expected);
+        }
+    }
+
+    #[test]
+    fn figures_read_well() {
+        check(round, &[(0.1 + 0.2, "0.3"), (-0.0, "0"), (2e-6, "2e-6"), (1500.0, "1500")]);
+        check(count, &[(650.0, "650"), (4160.0, "4.16 k"), (314_000.0, "314 k"), (999_900.0, "1.00 M")]);
+        check(duration, &[(4.14, "4.1 s"), (59.7, "1 min 0 s"), (3725.0, "1 h 2 min")]);
+    }
+
+    #[test]
+    fn a_path_stays_one_word_of_a_command() {
+        let path = "/data/it's $(mine); ok";
+        assert_eq!(shlex::split(&shell_path(Path::new(path))).unwrap(), [path]);
+    }
+}

@@ -1,0 +1,203 @@
+//! What the window knows, as plain data. Views only read it, and actions change it.
+//!
+//! Nothing here touches the disk or draws. Experiments and runs are known by their canonical folders.
+
+pub mod column;
+pub mod curves;
+pub mod document;
+mod experiment;
+pub mod labels;
+pub mod preferences;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use self::document::Document;
+pub use self::experiment::{Experiment, Run};
+use self::preferences::Preferences;
+use super::look::format;
+use crate::diag::{Diagnostic, Severity};
+use crate::engine::{Device, Options};
+use crate::run::Status;
+use crate::train::Progress;
+
+#[derive(Default)]
+pub struct State {
+    /// The folders that the user opened.
+    pub roots: Vec<PathBuf>,
+    /// How many more are still being searched.
+    pub opening: usize,
+    pub experiments: BTreeMap<PathBuf, Experiment>,
+    /// With none, the window offers the bundled experiments.
+    pub selected: Option<PathBuf>,
+    pub selected_run: Option<PathBuf>,
+    pub job: Option<Job>,
+    pub engine: Options,
+    /// Those that the menu offers.
+    pub devices: Vec<Device>,
+    /// Where new experiments are made.
+    pub home: PathBuf,
+    pub notices: Vec<Notice>,
+    pub dialog: Option<Dialog>,
+    /// The window closes as soon as no job is left.
+    pub is_closing: bool,
+    pub preferences: Preferences,
+}
+
+/// The run that this window is working on. Its curves and status come from its folder, like any other run's.
+pub struct Job {
+    pub experiment: PathBuf,
+    /// `None` until a new run has a folder.
+    pub run: Option<PathBuf>,
+    /// Whether the run is started rather than resumed.
+    pub is_new: bool,
+    pub command_line: String,
+    pub stage: Stage,
+    pub wish: Wish,
+}
+
+pub enum Stage {
+    Loading { label: String, fraction: Option<f32> },
+    Training(Progress),
+}
+
+/// What the user last asked of a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wish {
+    Run,
+    Pause,
+    Stop,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// `None` for plain news.
+    pub severity: Option<Severity>,
+    pub diagnostic: Diagnostic,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Dialog {
+    /// Asks for a folder to open.
+    Path,
+    /// Asks what to do with unsaved edits before closing a root, or with `None` the window.
+    Unsaved(Option<PathBuf>),
+}
+
+/// Either the thing, or why the user cannot have it now.
+type Available<T> = Result<T, &'static str>;
+
+impl Job {
+    pub fn is_paused(&self) -> bool {
+        self.wish == Wish::Pause
+    }
+}
+
+impl State {
+    pub fn experiment(&self) -> Option<&Experiment> {
+        self.experiments.get(self.selected.as_ref()?)
+    }
+
+    /// The run picked in the list, or else the selected experiment's newest.
+    pub fn run(&self) -> Option<&Run> {
+        let runs = &self.experiment()?.runs;
+        runs.iter().find(|run| Some(&run.folder) == self.selected_run.as_ref()).or(runs.last())
+    }
+
+    pub fn run_mut(&mut self, folder: &Path) -> Option<&mut Run> {
+        self.experiments.values_mut().flat_map(|experiment| &mut experiment.runs).find(|run| run.folder == folder)
+    }
+
+    pub fn owner_of(&self, run: &Path) -> Option<&Experiment> {
+        self.experiments.values().find(|experiment| experiment.runs.iter().any(|own| own.folder == run))
+    }
+
+    pub fn is_selected(&self, experiment: &Experiment) -> bool {
+        self.selected.as_ref() == Some(&experiment.folder)
+    }
+
+    pub fn is_charted(&self, experiment: &Experiment, run: &Run) -> bool {
+        run.shown.unwrap_or(self.is_selected(experiment))
+    }
+
+    pub fn charted(&self) -> impl Iterator<Item = (&Experiment, &Run)> {
+        let all =
+            self.experiments.values().flat_map(|experiment| experiment.runs.iter().map(move |run| (experiment, run)));
+        all.filter(|(experiment, run)| self.is_charted(experiment, run))
+    }
+
+    pub fn job_of(&self, run: &Run) -> Option<&Job> {
+        self.job.as_ref().filter(|job| job.run.as_ref() == Some(&run.folder))
+    }
+
+    /// The experiments that would leave the list if `root` were closed, or with `None` the window.
+    pub fn closed_with<'a>(&'a self, root: Option<&'a Path>) -> impl Iterator<Item = &'a Experiment> {
+        let stays = move |folder: &Path| {
+            root.is_some_and(|root| self.roots.iter().any(|other| other != root && folder.starts_with(other)))
+        };
+        self.experiments.values().filter(move |experiment| !stays(&experiment.folder))
+    }
+
+    pub fn edited(&self) -> Available<(&Experiment, &Document)> {
+        let experiment = self.experiment().ok_or("No experiment is selected")?;
+        Ok((experiment, experiment.document.as_ref().ok_or("This folder has runs, but no experiment.toml")?))
+    }
+
+    pub fn savable(&self) -> Available<&Experiment> {
+        let (experiment, document) = self.edited()?;
+        if document.is_unsaved() { self.undisputed().and(Ok(experiment)) } else { Err("There are no unsaved edits") }
+    }
+
+    pub fn trainable(&self) -> Available<&Experiment> {
+        self.idle().and(self.undisputed()).and(self.edited()).map(|(experiment, _)| experiment)
+    }
+
+    pub fn resumable(&self) -> Available<&Run> {
+        let can_resume =
+            |run: &&Run| matches!(run.status(), Some(Status::Stopped | Status::Interrupted | Status::Failed));
+        self.idle().and(self.run().filter(can_resume).ok_or("Select a run that stopped before its end"))
+    }
+
+    pub fn steerable_job(&self) -> Available<&Job> {
+        let job = self.job.as_ref().ok_or("This window is not training")?;
+        if job.wish == Wish::Stop { Err("The run is stopping") } else { Ok(job) }
+    }
+
+    pub fn closable_root(&self) -> Available<PathBuf> {
+        let selected = self.selected.as_ref().ok_or("No experiment is selected")?;
+        self.roots.iter().rfind(|root| selected.starts_with(root)).cloned().ok_or("No folder is open")
+    }
+
+    /// The command that does what the window is doing, or would do next.
+    pub fn command_line(&self) -> Option<String> {
+        let running = self.job.as_ref().map(|job| job.command_line.clone());
+        let resume = || {
+            self.resumable().ok().filter(|_| self.selected_run.is_some()).map(|run| self.command("resume", &run.folder))
+        };
+        running
+            .or_else(resume)
+            .or_else(|| self.edited().ok().map(|(experiment, _)| self.command("train", &experiment.folder)))
+    }
+
+    pub fn command(&self, verb: &str, folder: &Path) -> String {
+        let Options { device, threads, portable } = self.engine;
+        let options = [
+            (device != Device::Cpu).then(|| format!(" --device {device}")),
+            threads.map(|threads| format!(" --threads {threads}")),
+            portable.then(|| " --engine portable".into()),
+        ];
+        format!("tallow {verb} {}{}", format::shell_path(folder), String::from_iter(options.into_iter().flatten()))
+    }
+
+    fn idle(&self) -> Available<()> {
+        if self.job.is_some() { Err("This window is already training") } else { Ok(()) }
+    }
+
+    fn undisputed(&self) -> Available<()> {
+        if self.edited()?.1.conflict().is_some() {
+            Err("First choose between your edits and the changed file")
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What the window remembers from one launch to the next.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::curves::Axis;
+use super::document::Document;
+
+const MOST_RECENT_FOLDERS: usize = 8;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preferences {
+    /// Newest first.
+    pub recent: Vec<PathBuf>,
+    /// Unsaved edits by experiment folder, which outlive a crash.
+    pub drafts: BTreeMap<PathBuf, Document>,
+    pub shows_list: bool,
+    pub shows_editor: bool,
+    pub charts: ChartOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ChartOptions {
+    pub axis: Axis,
+    pub is_log: bool,
+    /// From 0, for none, to just under 1.
+    pub smoothing: f32,
+    pub shows_worst: bool,
+    /// In the order of `Phase::ALL`.
+    pub shows_phase: [bool; 3],
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        let charts = ChartOptions::default();
+        Self { recent: Vec::new(), drafts: BTreeMap::new(), shows_list: true, shows_editor: true, charts }
+    }
+}
+
+impl Default for ChartOptions {
+    fn default() -> Self {
+        Self { axis: Axis::Step, is_log: false, smoothing: 0.6, shows_worst: true, shows_phase: [true; 3] }
+    }
+}
+
+impl Preferences {
+    pub fn remember(&mut self, folder: &Path) {
+        self.recent.retain(|known| known != folder);
+        self.recent.insert(0, folder.into());
+        self.recent.truncate(MOST_RECENT_FOLDERS);
+    }
+}
+
+impl ChartOptions {
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+}

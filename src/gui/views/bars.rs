@@ -1,0 +1,166 @@
+//! The bars along the top and bottom of the window.
+
+use eframe::egui::containers::menu::{MenuBar, MenuButton, SubMenuButton};
+use eframe::egui::{Align, Button, Label, Layout, Sense, ThemePreference, Ui, gui_zoom, vec2};
+use egui_material_icons::{MaterialIcon, icons};
+
+use super::Scene;
+use crate::gui::action::{Action, FileAction, RunAction, ViewAction};
+use crate::gui::command::{self, Entry};
+use crate::gui::look::format;
+use crate::gui::look::tokens::{colours, size, space};
+use crate::gui::look::widgets::{self, Weight};
+use crate::gui::model::{Job, Stage, Wish};
+use crate::train::{Phase, Progress};
+
+const MENU_WIDTH: f32 = 230.0;
+/// With less room, the status bar shows only the icon of the command line.
+const NARROWEST_COMMAND: f32 = 120.0;
+
+pub fn menus(ui: &mut Ui, scene: &mut Scene) {
+    ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+        ui.spacing_mut().item_spacing.x = 6.0;
+        run_controls(ui, scene);
+        ui.allocate_ui(vec2(ui.available_width(), size::CONTROL), |ui| {
+            MenuBar::new().ui(ui, |ui| {
+                ui.spacing_mut().button_padding.x = space::NORMAL;
+                ui.spacing_mut().item_spacing.x = 0.0;
+                for (name, entries) in command::MENUS {
+                    ui.menu_button(name, |ui| {
+                        dress_menu(ui);
+                        entries.iter().for_each(|entry| menu_entry(ui, scene, entry));
+                    });
+                }
+            });
+        });
+    });
+}
+
+/// From the right.
+fn run_controls(ui: &mut Ui, scene: &mut Scene) {
+    if let Some(job) = &scene.state.job {
+        scene.button(ui, Weight::Normal, &command::STOP);
+        match job.is_paused() {
+            true => scene.button(ui, Weight::Primary, &command::CONTINUE),
+            false => scene.button(ui, Weight::Normal, &command::PAUSE),
+        }
+    } else if scene.state.experiment().is_some() {
+        scene.button(ui, Weight::Primary, &command::TRAIN);
+    }
+    let device = widgets::dropdown(ui, Some(icons::ICON_MEMORY), &scene.state.engine.device.to_string());
+    let (response, _) = MenuButton::from_button(device).ui(ui, |ui| devices(ui, scene));
+    response.accessible_name("Device").on_hover_text("Where the next run trains");
+}
+
+fn dress_menu(ui: &mut Ui) {
+    ui.set_min_width(MENU_WIDTH);
+    ui.spacing_mut().item_spacing.y = 0.0;
+    ui.spacing_mut().button_padding.x = 6.0;
+}
+
+fn menu_entry(ui: &mut Ui, scene: &mut Scene, entry: &Entry) {
+    match entry {
+        Entry::Command(command) => scene.menu_item(ui, command),
+        Entry::Separator => drop(ui.separator()),
+        Entry::Devices => submenu(ui, icons::ICON_MEMORY, "Device", |ui| devices(ui, scene)),
+        Entry::Zoom => submenu(ui, icons::ICON_ZOOM_IN, "Text size", gui_zoom::zoom_menu_buttons),
+        Entry::RecentFolders => submenu(ui, icons::ICON_SCHEDULE, "Recent folders", |ui| {
+            let recent = &scene.state.preferences.recent;
+            recent
+                .iter()
+                .for_each(|folder| choice(ui, scene, false, &format::path(folder), FileAction::Open(folder.clone())));
+            if recent.is_empty() {
+                ui.label(widgets::weak(ui, "None yet"));
+            }
+        }),
+        Entry::Themes => submenu(ui, icons::ICON_CONTRAST, "Theme", |ui| {
+            let chosen = ui.options(|options| options.theme_preference);
+            use ThemePreference::*;
+            for (theme, name) in [(System, "As the system"), (Light, "Light"), (Dark, "Dark")] {
+                choice(ui, scene, theme == chosen, name, ViewAction::Theme(theme));
+            }
+        }),
+    }
+}
+
+fn submenu(ui: &mut Ui, picture: MaterialIcon, name: &str, contents: impl FnOnce(&mut Ui)) {
+    let button = Button::new((widgets::menu_icon(ui, Some(picture)), name))
+        .right_text(widgets::menu_icon(ui, Some(icons::ICON_CHEVRON_RIGHT)));
+    let (response, _) = SubMenuButton::from_button(button).ui(ui, |ui| {
+        dress_menu(ui);
+        contents(ui);
+    });
+    response.accessible_name(name);
+}
+
+fn choice(ui: &mut Ui, scene: &mut Scene, is_chosen: bool, name: &str, action: impl Into<Action>) {
+    if widgets::menu_choice(ui, is_chosen, name).clicked() {
+        scene.queue(action);
+    }
+}
+
+fn devices(ui: &mut Ui, scene: &mut Scene) {
+    for &device in &scene.state.devices {
+        choice(ui, scene, device == scene.state.engine.device, &device.to_string(), RunAction::UseDevice(device));
+    }
+}
+
+pub fn status(ui: &mut Ui, scene: &mut Scene) {
+    let state = scene.state;
+    ui.horizontal_centered(|ui| {
+        ui.spacing_mut().item_spacing.x = space::WIDE;
+        ui.add_space(space::TIGHT);
+        match (&state.job, state.run().and_then(|run| run.live_progress())) {
+            (Some(job), _) => job_status(ui, job),
+            (None, Some(progress)) => training(ui, "Training elsewhere", progress, true),
+            (None, None) => drop(ui.label(widgets::weak(ui, if state.opening > 0 { "Opening…" } else { "Ready" }))),
+        }
+        if let Some(line) = state.command_line() {
+            ui.with_layout(Layout::right_to_left(Align::Center), |ui| command_line(ui, scene, line));
+        }
+    });
+}
+
+fn job_status(ui: &mut Ui, job: &Job) {
+    let doing = match job.wish {
+        Wish::Run => "Training",
+        Wish::Pause => "Paused",
+        Wish::Stop => "Stopping…",
+    };
+    match &job.stage {
+        Stage::Training(progress) => training(ui, doing, progress, job.wish == Wish::Run),
+        Stage::Loading { label, fraction } => {
+            ui.label(if job.wish == Wish::Stop { doing } else { label });
+            if let Some(fraction) = *fraction {
+                widgets::progress_bar(ui, fraction, colours(ui).accent);
+                ui.label(widgets::figures(format::percent(fraction.into()), colours(ui).text_weak));
+            }
+        }
+    }
+}
+
+fn training(ui: &mut Ui, doing: &str, progress: &Progress, is_moving: bool) {
+    let colours = colours(ui);
+    ui.label(doing);
+    if let Some(fraction) = progress.fraction {
+        widgets::progress_bar(ui, fraction as f32, if is_moving { colours.accent } else { colours.text_faint });
+    }
+    let epochs = progress.epochs.map(|epochs| format!(" of {epochs}")).unwrap_or_default();
+    let parts = [
+        Some(format!("epoch {}{epochs}", progress.epoch)),
+        is_moving.then(|| format!("{} samples/s", format::count(progress.samples_per_second))),
+        progress.seconds_left.map(|seconds| format!("{} left", format::duration(seconds))),
+        (progress.phase != Phase::Train && is_moving).then(|| progress.phase.name().into()),
+    ];
+    parts.into_iter().flatten().for_each(|part| drop(ui.label(widgets::figures(part, colours.text_weak))));
+}
+
+fn command_line(ui: &mut Ui, scene: &mut Scene, line: String) {
+    ui.spacing_mut().item_spacing.x = space::TIGHT;
+    scene.icon_button(ui, &command::COPY_COMMAND);
+    if ui.available_width() >= NARROWEST_COMMAND {
+        let text = Label::new(widgets::figures(line, colours(ui).text_weak));
+        let label = text.truncate().show_tooltip_when_elided(false).sense(Sense::CLICK);
+        scene.control(ui, &command::COPY_COMMAND, |ui| ui.add(label));
+    }
+}

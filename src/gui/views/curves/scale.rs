@@ -1,0 +1,112 @@
+//! Where values lie on a chart's axes, and which of them get a grid line and a label.
+
+use egui_plot::{GridInput, GridMark};
+
+use crate::gui::look::format;
+use crate::gui::model::curves::Axis;
+
+/// How values become heights. The plot itself is always linear, over logarithms if need be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scale {
+    Linear,
+    Log,
+}
+
+impl Scale {
+    /// Not finite for a value that has no place on the scale.
+    pub fn height(self, value: f32) -> f64 {
+        match self {
+            Self::Linear => value.into(),
+            Self::Log => f64::from(value).log10(),
+        }
+    }
+
+    pub fn label(self, height: f64) -> String {
+        format::round(if self == Self::Log { 10f64.powf(height) } else { height })
+    }
+
+    pub fn marks(self, grid: &GridInput) -> Vec<GridMark> {
+        let heights = match self {
+            Self::Linear => multiples(grid.bounds, round_step(grid.base_step_size)),
+            Self::Log => log_heights(grid.bounds, grid.base_step_size),
+        };
+        evenly_lit(heights, grid)
+    }
+}
+
+pub fn x_marks(axis: Axis, grid: &GridInput) -> Vec<GridMark> {
+    // These labels are about twice as wide as the others are tall.
+    let least = 2.0 * grid.base_step_size;
+    let step = match axis {
+        Axis::Step | Axis::Samples => round_step(least.max(1.0)),
+        Axis::Epoch => round_step(least),
+        Axis::Time => round_step(least / time_unit(grid.bounds.1).0) * time_unit(grid.bounds.1).0,
+    };
+    evenly_lit(multiples((grid.bounds.0.max(0.0), grid.bounds.1), step), grid)
+}
+
+/// `end` is the greatest position in view.
+pub fn x_label(axis: Axis, position: f64, end: f64) -> String {
+    let (value, unit) = match axis {
+        Axis::Time => (position / time_unit(end).0, time_unit(end).1),
+        _ => format::scaled(position),
+    };
+    format::round(value) + unit
+}
+
+fn time_unit(seconds: f64) -> (f64, &'static str) {
+    [(3600.0, " h"), (60.0, " min")].into_iter().find(|(unit, _)| seconds > 3.0 * unit).unwrap_or((1.0, " s"))
+}
+
+/// The plot fades marks that it takes to be close together; these are spaced already.
+fn evenly_lit(values: Vec<f64>, grid: &GridInput) -> Vec<GridMark> {
+    values.into_iter().map(|value| GridMark { value, step_size: 100.0 * grid.base_step_size }).collect()
+}
+
+/// The first of 1, 2, 5, 10, … (times a power of ten) that is at least `least`.
+fn round_step(least: f64) -> f64 {
+    let decade = 10f64.powf(least.log10().floor());
+    decade * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= least).unwrap_or(10.0)
+}
+
+fn multiples((low, high): (f64, f64), step: f64) -> Vec<f64> {
+    // The limit matters only when zooming has used up the precision.
+    ((low / step).ceil() as i64..=(high / step).floor() as i64).take(100).map(|index| index as f64 * step).collect()
+}
+
+/// Round values at least `least` decades apart, as logarithms.
+fn log_heights((low, high): (f64, f64), least: f64) -> Vec<f64> {
+    if high - low < 0.5 {
+        let values = (10f64.powf(low), 10f64.powf(high));
+        let step = round_step(values.1 * (1.0 - 10f64.powf(-least)));
+        return multiples(values, step).into_iter().map(f64::log10).collect();
+    }
+    let factors: &[f64] = match least {
+        ..0.14 => &[1.0, 2.0, 3.0, 5.0, 7.0],
+        ..0.3 => &[1.0, 2.0, 5.0],
+        ..0.47 => &[1.0, 3.0],
+        _ => &[1.0],
+    };
+    let decades = multiples((low.floor(), high), least.ceil());
+    let heights = decades.into_iter().flat_map(|decade| factors.iter().map(move |factor| decade + factor.log10()));
+    heights.filter(|height| (low..=high).contains(height)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn grid_lines_fall_on_round_values() {
+        for (scale, low, high, expected) in [
+            (Scale::Linear, -0.01, 0.65, "0 0.2 0.4 0.6"),
+            (Scale::Log, 0.09, 2.3, "0.1 0.2 0.5 1 2"),
+            (Scale::Log, 9e-7, 20.0, "1e-6 0.0001 0.01 1"),
+            (Scale::Log, 0.29, 0.41, "0.3 0.35 0.4"),
+        ] {
+            let bounds = (scale.height(low), scale.height(high));
+            let marks = scale.marks(&GridInput { bounds, base_step_size: (bounds.1 - bounds.0) / 6.0 });
+            assert_eq!(marks.iter().map(|mark| scale.label(mark.value)).collect::<Vec<_>>().join(" "), expected);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What floats above the panes: questions, notices, and the target for a dropped folder.
+
+use std::path::{Path, PathBuf};
+
+use eframe::egui::{
+    Align, Align2, Area, Context, Id, Key, LayerId, Layout, Modal, Order, Stroke, StrokeKind, TextEdit, Ui, vec2,
+};
+use egui_material_icons::icons;
+
+use super::Scene;
+use super::scene::explain;
+use crate::diag::{Severity, quoted};
+use crate::gui::action::{FileAction, ViewAction};
+use crate::gui::look::format;
+use crate::gui::look::tokens::{colours, font, size, space};
+use crate::gui::look::widgets::{self, Weight};
+use crate::gui::model::{Dialog, Notice};
+
+const WIDTH: f32 = 400.0;
+
+#[derive(Default)]
+pub struct Dialogs {
+    typed_path: String,
+}
+
+impl Dialogs {
+    pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene) {
+        notices(ui, scene);
+        drop_target(ui);
+        match &scene.state.dialog {
+            Some(Dialog::Path) => modal(ui, scene, "Open a folder", |ui, scene| self.ask_path(ui, scene)),
+            Some(Dialog::Unsaved(root)) => {
+                modal(ui, scene, "Save your edits?", |ui, scene| ask_to_save(ui, scene, root))
+            }
+            None if scene.state.is_closing && scene.state.job.is_some() => {
+                modal(ui, scene, "Saving a checkpoint…", |ui, _| {
+                    ui.label("The window closes in a moment. Resume the run to go on from here.");
+                })
+            }
+            None => {}
+        }
+    }
+
+    fn ask_path(&mut self, ui: &mut Ui, scene: &mut Scene) {
+        let edit = TextEdit::singleline(&mut self.typed_path).font(font::CODE).hint_text("~/experiments");
+        let field = ui.add(edit.desired_width(f32::INFINITY).margin(6)).accessible_name("Folder");
+        if ui.memory(|memory| memory.focused().is_none()) {
+            field.request_focus();
+        }
+        let is_entered = field.has_focus() && ui.input(|input| input.key_pressed(Key::Enter));
+        answers(ui, scene, |ui, scene| {
+            let is_chosen = widgets::button(ui, Weight::Primary, None, "Open").clicked() || is_entered;
+            if is_chosen && !self.typed_path.trim().is_empty() {
+                scene.queue(FileAction::Open(format::typed_path(&std::mem::take(&mut self.typed_path))));
+            }
+        });
+    }
+}
+
+fn ask_to_save(ui: &mut Ui, scene: &mut Scene, root: &Option<PathBuf>) {
+    let unsaved = scene.state.closed_with(root.as_deref()).filter(|experiment| experiment.is_unsaved());
+    let names: Vec<String> = unsaved.map(|experiment| experiment.name()).collect();
+    ui.label(widgets::prose(&format!("There are unsaved edits in {}.", quoted(&names)), colours(ui).text));
+    answers(ui, scene, |ui, scene| {
+        for (save, weight, label) in
+            [(true, Weight::Primary, "Save and close"), (false, Weight::Normal, "Discard edits")]
+        {
+            if widgets::button(ui, weight, None, label).clicked() {
+                scene.queue(FileAction::SettleAndClose { root: root.clone(), save });
+            }
+        }
+    });
+}
+
+fn modal(ui: &Ui, scene: &mut Scene, title: &str, contents: impl FnOnce(&mut Ui, &mut Scene)) {
+    let frame = widgets::card(ui).inner_margin(space::SECTION - space::TIGHT).shadow(ui.visuals().popup_shadow);
+    let modal = Modal::new(Id::unique(title)).frame(frame).show(ui, |ui| {
+        ui.set_width(WIDTH);
+        ui.label(widgets::strong(ui, title).font(font::heading()));
+        ui.add_space(space::NORMAL);
+        contents(ui, scene);
+    });
+    if modal.should_close() {
+        scene.queue(ViewAction::Ask(None));
+    }
+}
+
+/// A dialog's row of buttons, from the right, with Cancel as the last.
+fn answers(ui: &mut Ui, scene: &mut Scene, buttons: impl FnOnce(&mut Ui, &mut Scene)) {
+    ui.add_space(space::WIDE);
+    ui.allocate_ui_with_layout(vec2(WIDTH, size::CONTROL), Layout::right_to_left(Align::Center), |ui| {
+        buttons(ui, scene);
+        if ui.button("Cancel").clicked() {
+            scene.queue(ViewAction::Ask(None));
+        }
+    });
+}
+
+/// They stay until dismissed: a timer would draw frames, and might outrun the reader.
+fn notices(ctx: &Context, scene: &mut Scene) {
+    if scene.state.notices.is_empty() {
+        return;
+    }
+    let offset = -vec2(space::WIDE, size::STATUS_BAR + space::WIDE);
+    Area::new(Id::unique("notices")).order(Order::Foreground).anchor(Align2::RIGHT_BOTTOM, offset).show(ctx, |ui| {
+        scene.state.notices.iter().for_each(|one| notice(ui, scene, one));
+    });
+}
+
+fn notice(ui: &mut Ui, scene: &mut Scene, notice: &Notice) {
+    let colours = colours(ui);
+    let (picture, tint) = match notice.severity {
+        Some(Severity::Error) => (icons::ICON_ERROR, colours.error),
+        Some(Severity::Warning) => (icons::ICON_WARNING, colours.warning),
+        None => (icons::ICON_INFO, colours.text_weak),
+    };
+    let folder = scene.state.selected.as_deref().unwrap_or(Path::new(""));
+    widgets::card(ui).shadow(ui.visuals().popup_shadow).show(ui, |ui| {
+        ui.horizontal_top(|ui| {
+            ui.allocate_ui(vec2(WIDTH - size::CONTROL, 0.0), |ui| {
+                ui.set_width(WIDTH - size::CONTROL);
+                explain(ui, picture, tint, &notice.diagnostic, folder);
+            });
+            if widgets::icon_button(ui, icons::ICON_CLOSE, "Dismiss").clicked() {
+                scene.queue(ViewAction::Dismiss(notice.clone()));
+            }
+        });
+    });
+}
+
+fn drop_target(ui: &Ui) {
+    if ui.input(|input| input.raw.hovered_files.is_empty()) {
+        return;
+    }
+    let (colours, rect) = (colours(ui), ui.content_rect().shrink(space::NORMAL));
+    let painter = ui.layer_painter(LayerId::new(Order::Foreground, Id::unique("drop target")));
+    painter.rect(
+        rect,
+        size::CARD_CORNER,
+        colours.canvas.gamma_multiply(0.9),
+        Stroke::new(2.0, colours.accent),
+        StrokeKind::Inside,
+    );
+    painter.text(
+        rect.center(),
+        Align2::CENTER_CENTER,
+        "Drop the folder to open it",
+        font::heading(),
+        colours.text_strong,
+    );
+}

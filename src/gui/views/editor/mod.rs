@@ -1,0 +1,163 @@
+//! The text of `experiment.toml`, with its mistakes underlined and each node's shape and size beside its line.
+
+mod highlight;
+mod margins;
+mod problems;
+
+use std::ops::Range;
+use std::path::Path;
+
+use eframe::egui::text::{CCursor, CCursorRange, LayoutJob, TextFormat};
+use eframe::egui::text_edit::{TextEditOutput, TextEditState};
+use eframe::egui::{Align, Frame, Id, Margin, ScrollArea, Shape, TextBuffer, TextEdit, Ui};
+use egui_material_icons::icons;
+
+use self::highlight::Syntax;
+use self::margins::Margins;
+use super::Scene;
+use crate::gui::action::{EditorAction, FileAction};
+use crate::gui::command;
+use crate::gui::look::tokens::{Colours, colours, font, size, space};
+use crate::gui::look::{format, widgets};
+use crate::gui::model::Experiment;
+use crate::gui::model::document::{Document, Side};
+
+#[derive(Default)]
+pub struct Editor {
+    /// Carried out at the next drawing, when the text's layout is at hand.
+    pub pending: Option<EditorAction>,
+}
+
+impl Editor {
+    pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, document: &Document) {
+        widgets::header(ui, |ui| header(ui, scene, experiment, document));
+        if document.conflict().is_some() {
+            conflict_banner(ui, scene, &experiment.folder);
+        }
+        problems::list(ui, scene, experiment);
+        let scroll = ScrollArea::vertical().id_salt(&experiment.folder).auto_shrink(false).animated(false);
+        scroll.show(ui, |ui| self.text(ui, scene, experiment, document));
+    }
+
+    fn text(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, document: &Document) {
+        let id = Id::unique(("editor", &experiment.folder));
+        let mut text = document.text().to_owned();
+        let moved_to = self.pending.take().and_then(|action| perform(ui, id, action, experiment, &mut text));
+
+        let margins = Margins::new(ui, experiment, &text);
+        let behind_text = ui.painter().add(Shape::Noop);
+        let output = text_edit(ui, id, &mut text, margins.around_text());
+        margins.paint(ui, &output, behind_text);
+        problems::underline(ui, &output, experiment, margins.number_column(&output));
+
+        if let Some(cursor) = moved_to {
+            let place = output.galley.pos_from_cursor(cursor).translate(output.galley_pos.to_vec2());
+            ui.scroll_to_rect(place.expand(2.0 * size::CODE_LINE), None);
+            output.response.request_focus();
+        }
+        if text != document.text() {
+            scene.queue(FileAction::Edit(experiment.folder.clone(), text));
+        }
+    }
+}
+
+fn header(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, document: &Document) {
+    if document.is_unsaved() {
+        scene.button(ui, widgets::Weight::Normal, &command::SAVE);
+        ui.add_space(space::TIGHT);
+    }
+    let parameters: u64 = experiment.nodes.iter().map(|node| node.parameters).sum();
+    if parameters > 0 {
+        let flops: u64 = experiment.nodes.iter().map(|node| node.flops).sum();
+        let detail = format!("{} parameters\n{} operations a sample", format::exact(parameters), format::exact(flops));
+        ui.label(widgets::weak(ui, format!("{} parameters", format::count(parameters as f64)))).on_hover_text(detail);
+    }
+    widgets::from_left(ui, |ui| {
+        widgets::symbol(ui, icons::ICON_CODE, colours(ui).text_weak);
+        widgets::line(ui, widgets::strong(ui, "experiment.toml")).on_hover_text(format::path(&experiment.folder));
+        if document.is_unsaved() {
+            widgets::line(ui, widgets::weak(ui, "edited"));
+        }
+    });
+}
+
+fn conflict_banner(ui: &mut Ui, scene: &mut Scene, folder: &Path) {
+    widgets::banner(ui, colours(ui).warning, |ui| {
+        ui.label(widgets::strong(ui, "The file changed while you were editing it"));
+        ui.label("Choose the version to go on with. The other is saved as a copy beside it.");
+        ui.add_space(space::TIGHT);
+        ui.horizontal(|ui| {
+            for (side, label) in [(Side::Mine, "Keep my edits"), (Side::File, "Load the file")] {
+                if ui.button(label).clicked() {
+                    scene.queue(FileAction::Resolve(folder.into(), side));
+                }
+            }
+        });
+    });
+}
+
+fn text_edit(ui: &mut Ui, id: Id, text: &mut String, margin: Margin) -> TextEditOutput {
+    let mut layouter = |ui: &Ui, text: &dyn TextBuffer, width: f32| {
+        let job = coloured(text.as_str(), width, colours(ui));
+        ui.fonts_mut(|fonts| fonts.layout_job(job))
+    };
+    let edit = TextEdit::multiline(text).id(id).code_editor().layouter(&mut layouter).cursor_at_end(false);
+    let output = edit.frame(Frame::new().inner_margin(margin)).min_size(ui.available_size()).show(ui);
+    output.response.response.clone().accessible_name("Experiment text");
+    output
+}
+
+fn coloured(text: &str, width: f32, colours: &Colours) -> LayoutJob {
+    let format = |colour| TextFormat {
+        line_height: Some(size::CODE_LINE),
+        valign: Align::Center,
+        ..TextFormat::simple(font::CODE, colour)
+    };
+    let mut job =
+        LayoutJob { keep_trailing_whitespace: true, ..LayoutJob::simple_format(String::new(), format(colours.text)) };
+    job.wrap.max_width = width;
+    for (bytes, syntax) in highlight::pieces(text) {
+        let colour = match syntax {
+            Syntax::Plain | Syntax::Key => colours.text,
+            Syntax::Node => colours.text_strong,
+            Syntax::Punctuation | Syntax::Argument => colours.text_weak,
+            Syntax::Comment => colours.text_faint,
+            Syntax::Table => colours.code_table,
+            Syntax::String => colours.code_string,
+            Syntax::Literal => colours.code_number,
+            Syntax::Function => colours.code_function,
+        };
+        job.append(&text[bytes], 0.0, format(colour));
+    }
+    job
+}
+
+/// Returns where the cursor went, if the action did anything.
+fn perform(ui: &Ui, id: Id, action: EditorAction, experiment: &Experiment, text: &mut String) -> Option<CCursor> {
+    let mut state = TextEditState::load(ui, id).unwrap_or_default();
+    let selection = state.cursor.char_range().unwrap_or_default();
+    let selection = match action {
+        EditorAction::Undo | EditorAction::Redo => {
+            let (mut history, now) = (state.undoer(), (selection, text.clone()));
+            let then = if action == EditorAction::Undo { history.undo(&now) } else { history.redo(&now) }?.clone();
+            state.set_undoer(history);
+            *text = then.1;
+            then.0
+        }
+        EditorAction::Reveal(place) => characters(text, problems::locate(&place, experiment, text)?),
+        EditorAction::NextProblem => {
+            let mut places: Vec<_> =
+                problems::located(experiment, text).map(|(bytes, _)| characters(text, bytes)).collect();
+            places.sort_by_key(|place| place.secondary.index);
+            let cursor = selection.sorted_cursors()[0].index;
+            *places.iter().find(|place| place.secondary.index > cursor).or(places.first())?
+        }
+    };
+    state.cursor.set_char_range(Some(selection));
+    state.store(ui, id);
+    Some(selection.primary)
+}
+
+fn characters(text: &str, bytes: Range<usize>) -> CCursorRange {
+    CCursorRange::two(CCursor::end_of_str(&text[..bytes.start]), CCursor::end_of_str(&text[..bytes.end]))
+}

@@ -1,0 +1,100 @@
+//! The selected run in brief, below the charts: how it stands, its latest scores, and why it failed.
+
+use eframe::egui::{Align, Frame, Grid, Label, Layout, Panel, RichText, ScrollArea, Ui, vec2};
+use egui_material_icons::icons;
+
+use super::Scene;
+use super::scene::{explain, run_colour};
+use crate::gui::command;
+use crate::gui::look::format;
+use crate::gui::look::tokens::{colours, size, space};
+use crate::gui::look::widgets::{self, Weight};
+use crate::gui::model::{Experiment, Run};
+use crate::run::{Record, Status};
+use crate::train::{Ending, Number, Phase, Score};
+
+pub fn show(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, run: &Run) {
+    let frame = Frame::new().fill(colours(ui).chrome).inner_margin(widgets::margin(space::WIDE, space::NORMAL));
+    let tallest = 0.25 * ui.available_height();
+    Panel::bottom("run").resizable(false).frame(frame).show(ui, |ui| {
+        let layout = Layout::right_to_left(Align::Center);
+        ui.allocate_ui_with_layout(vec2(ui.available_width(), size::CONTROL), layout, |ui| heading(ui, scene, run));
+        let scroll = ScrollArea::vertical().max_height(tallest).min_scrolled_height(tallest).auto_shrink([false, true]);
+        scroll.show(ui, |ui| match &run.record {
+            Ok(record) => details(ui, record),
+            Err(error) => {
+                for diagnostic in &error.diagnostics {
+                    explain(ui, icons::ICON_ERROR, colours(ui).error, diagnostic, &experiment.folder);
+                }
+            }
+        });
+    });
+}
+
+fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
+    let (status, _, tint) = scene.status(ui, run);
+    if scene.can(&command::RESUME) {
+        scene.button(ui, Weight::Normal, &command::RESUME);
+    }
+    widgets::from_left(ui, |ui| {
+        widgets::dot(ui, run_colour(ui, run));
+        widgets::line(ui, widgets::strong(ui, &run.title)).on_hover_text(format::path(&run.folder));
+        widgets::line(ui, RichText::new(status).color(tint));
+        if let Ok(record) = &run.record {
+            widgets::line(ui, widgets::weak(ui, facts(record))).on_hover_text(&record.device);
+        }
+    });
+}
+
+fn facts(record: &Record) -> String {
+    let ending = match record.ending {
+        Some(Ending::TimeLimit) => Some("at the time limit".into()),
+        Some(Ending::NoImprovement) => Some("for lack of improvement".into()),
+        _ => None,
+    };
+    let progress = record.progress.iter().filter(|_| record.status != Status::Running);
+    let work =
+        progress.flat_map(|done| [format!("{} steps", format::exact(done.step)), format::duration(done.seconds)]);
+    let started = record.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%-d %b %H:%M").to_string();
+    ending.into_iter().chain(work).chain([started]).collect::<Vec<_>>().join(" · ")
+}
+
+fn details(ui: &mut Ui, record: &Record) {
+    let colours = colours(ui);
+    if let Some(error) = &record.error {
+        ui.add(Label::new(widgets::figures(error, colours.error)).wrap().selectable(true));
+    }
+    for unmet in &record.unmet {
+        ui.add(Label::new(widgets::prose(unmet, colours.warning)).wrap());
+    }
+    scores(ui, record);
+}
+
+/// A row for each criterion and a column for each phase.
+fn scores(ui: &mut Ui, Record { scores, .. }: &Record) {
+    let colours = colours(ui);
+    let prefix = format!("{}.", Phase::Train.name());
+    let criteria: Vec<&str> = scores.last.iter().filter_map(|(name, _)| name.strip_prefix(&prefix)).collect();
+    Grid::new("scores").min_row_height(0.0).spacing(vec2(space::NORMAL, space::TIGHT)).min_col_width(0.0).show(
+        ui,
+        |ui| {
+            for criterion in criteria {
+                ui.label(criterion);
+                for phase in Phase::ALL {
+                    let name = Score::new(phase, criterion).to_string();
+                    let Some(value) = scores.last.get(&name) else { continue };
+                    ui.label(widgets::weak(ui, format!("   {}", phase.name())));
+                    let cell = ui.label(widgets::figures(Number(value).to_string(), colours.text_strong));
+                    if let Some(best) = scores.best.get(&name) {
+                        cell.on_hover_text(format!(
+                            "The best was {}, at step {}",
+                            Number(best.value),
+                            format::exact(best.step)
+                        ));
+                    }
+                }
+                ui.end_row();
+            }
+        },
+    );
+}

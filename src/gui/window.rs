@@ -1,0 +1,152 @@
+//! The frame loop: hear from other threads, draw, apply what was asked.
+
+use std::path::PathBuf;
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use eframe::egui::{Context, Ui, ViewportCommand};
+
+use super::action::{Action, FileAction};
+use super::model::preferences::Preferences;
+use super::model::{Experiment, State};
+use super::views::{Scene, Views};
+use super::work::checker::Checker;
+use super::work::disk::Disk;
+use super::work::training::Training;
+use super::work::{self, Outbox};
+use super::{NAME, command, look};
+use crate::engine::{Device, Options};
+
+/// How much typing a crash can lose.
+const DRAFT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What a window starts with.
+pub struct Setup {
+    pub folders: Vec<PathBuf>,
+    pub engine: Options,
+    /// Where new experiments are made.
+    pub home: PathBuf,
+}
+
+pub struct Window {
+    pub(super) ctx: Context,
+    pub(super) state: State,
+    pub(super) views: Views,
+    pub(super) outbox: Outbox,
+    pub(super) disk: Disk,
+    pub(super) checker: Checker,
+    /// There exactly while `state.job` is.
+    pub(super) training: Option<Training>,
+    inbox: Receiver<Action>,
+    title: String,
+}
+
+impl Window {
+    pub fn new(creation: &eframe::CreationContext, Setup { folders, engine, home }: Setup) -> Self {
+        let ctx = creation.egui_ctx.clone();
+        look::install(&ctx);
+        let stored = creation.storage.and_then(|storage| eframe::get_value(storage, eframe::APP_KEY));
+        let preferences: Preferences = stored.unwrap_or_default();
+        let drafted: Vec<PathBuf> = preferences.drafts.keys().filter(|_| folders.is_empty()).cloned().collect();
+        let mut devices = vec![Device::Cpu, engine.device];
+        devices.dedup();
+        let (outbox, inbox) = Outbox::new(ctx.clone());
+        let mut window = Self {
+            ctx,
+            state: State { engine, devices, home, preferences, ..State::default() },
+            views: Views::default(),
+            disk: Disk::spawn(outbox.clone()),
+            checker: Checker::spawn(outbox.clone()),
+            training: None,
+            outbox,
+            inbox,
+            title: NAME.into(),
+        };
+        // The last one opened is the one selected.
+        drafted.into_iter().chain(folders).rev().for_each(|folder| window.apply(FileAction::Open(folder).into()));
+        window
+    }
+
+    /// Makes Ctrl-C and a request to terminate close the window, with a checkpoint and the drafts kept.
+    #[cfg(unix)]
+    pub(super) fn close_on_signals(&self) -> std::io::Result<()> {
+        use signal_hook::consts::{SIGINT, SIGTERM};
+        let (mut signals, outbox) = (signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?, self.outbox.clone());
+        std::thread::spawn(move || signals.forever().for_each(|_| outbox.send(work::Pace::Now, Action::CloseWindow)));
+        Ok(())
+    }
+
+    /// eframe stores the drafts only after a frame, so an edit asks for one.
+    pub(super) fn keep_drafts_soon(&self) {
+        self.ctx.request_repaint_after(DRAFT_INTERVAL);
+    }
+
+    fn perform(&mut self, actions: Vec<Action>) {
+        actions.into_iter().for_each(|action| self.apply(action));
+        self.state.experiments.values_mut().for_each(Experiment::tidy);
+        self.prepare_curves();
+        self.update_title();
+    }
+
+    fn update_title(&mut self) {
+        let title = self.state.experiment().map_or(NAME.into(), |experiment| {
+            format!("{}{} – {NAME}", experiment.name(), if experiment.is_unsaved() { " (edited)" } else { "" })
+        });
+        if title != self.title {
+            self.ctx.send_viewport_cmd(ViewportCommand::Title(title.clone()));
+            self.title = title;
+        }
+    }
+
+    fn may_close(&self) -> bool {
+        self.state.is_closing && self.state.job.is_none()
+    }
+}
+
+impl eframe::App for Window {
+    /// Also called while the window is hidden.
+    fn logic(&mut self, ctx: &Context, _: &mut eframe::Frame) {
+        let mut actions: Vec<Action> = self.inbox.try_iter().collect();
+        let is_asked_to_close = ctx.input(|input| input.viewport().close_requested());
+        if is_asked_to_close && !self.may_close() {
+            actions.push(Action::Quit);
+        }
+        self.perform(actions);
+        match (is_asked_to_close, self.may_close()) {
+            (true, false) => ctx.send_viewport_cmd(ViewportCommand::CancelClose),
+            (false, true) => ctx.send_viewport_cmd(ViewportCommand::Close),
+            _ => {}
+        }
+    }
+
+    fn ui(&mut self, ui: &mut Ui, _: &mut eframe::Frame) {
+        let shortcuts = if self.state.dialog.is_none() { command::pressed(ui, &self.state) } else { Vec::new() };
+        let mut scene = Scene::new(&self.state);
+        self.views.show(ui, &mut scene);
+        // Shortcuts come last, so that Save includes what was typed in the same frame.
+        let mut actions = scene.into_actions();
+        actions.extend(shortcuts);
+        actions.extend(
+            ui.input(|input| input.raw.dropped_files.clone())
+                .iter()
+                .map(|file| FileAction::Open(file.path().into()).into()),
+        );
+        if !actions.is_empty() {
+            self.perform(actions);
+            ui.request_repaint();
+        }
+    }
+
+    fn save(&mut self, storage: &mut dyn eframe::Storage) {
+        let mut preferences = self.state.preferences.clone();
+        let unsaved = self.state.experiments.values().filter(|experiment| experiment.is_unsaved());
+        preferences
+            .drafts
+            .extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
+        eframe::set_value(storage, eframe::APP_KEY, &preferences);
+    }
+
+    fn auto_save_interval(&self) -> Duration {
+        DRAFT_INTERVAL
+    }
+}

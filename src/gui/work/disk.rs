@@ -1,0 +1,279 @@
+//! The thread that reads, watches and writes the open folders.
+//!
+//! One thread does all three, so the window hears of them in their true order. It sleeps until it is asked or the
+//! system reports a change, except that it looks at running runs every second: a killed one reports nothing.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+use notify::event::{EventKind, ModifyKind};
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+
+use super::mirror::Mirror;
+use super::survey::{self, Survey};
+use super::{Outbox, Pace};
+use crate::diag::{Error, Result};
+use crate::experiment::templates::Template;
+use crate::gui::action::{Action, FileAction, News};
+use crate::run::{EXPERIMENT_FILE, files};
+
+/// Lets a burst of changes, such as another editor's save, end before looking.
+const SETTLING: Duration = Duration::from_millis(30);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+pub enum Request {
+    Open(PathBuf),
+    Close(PathBuf),
+    /// Copies a bundled experiment into a new folder, and opens that.
+    Create {
+        template: Template,
+        parent: PathBuf,
+        train: bool,
+    },
+    /// Sends a run's curves, now and as they grow.
+    Follow(PathBuf),
+    Refresh(PathBuf),
+    Save(Save),
+    /// Keeps a copy of what the file holds, then saves over it.
+    Overrule(Save),
+    /// Keeps a copy of unsaved edits, then has them reverted.
+    SetAside {
+        folder: PathBuf,
+        content: String,
+    },
+    Changed(notify::Result<notify::Event>),
+    End,
+}
+
+pub struct Save {
+    pub folder: PathBuf,
+    pub content: String,
+    /// If the file holds something else, it is left alone and the window learns of the conflict.
+    pub expected: String,
+    pub then: Option<Action>,
+}
+
+pub struct Disk {
+    requests: Sender<Request>,
+    thread: Option<std::thread::JoinHandle<()>>,
+}
+
+impl Disk {
+    pub fn spawn(outbox: Outbox) -> Self {
+        let (requests, receiver) = channel();
+        let changes = requests.clone();
+        let thread = super::spawn("disk", move || Worker::new(outbox, changes).serve(&receiver));
+        Self { requests, thread: Some(thread) }
+    }
+
+    pub fn ask(&self, request: Request) {
+        self.requests.send(request).ok();
+    }
+}
+
+/// Waits for the saves that were asked for.
+impl Drop for Disk {
+    fn drop(&mut self) {
+        self.ask(Request::End);
+        self.thread.take().map(std::thread::JoinHandle::join);
+    }
+}
+
+struct Worker {
+    outbox: Outbox,
+    mirror: Mirror,
+    roots: Vec<PathBuf>,
+    watcher: Option<RecommendedWatcher>,
+    watched: BTreeSet<PathBuf>,
+    /// The folders that the system would not watch. They are polled.
+    unwatched: BTreeSet<PathBuf>,
+    changed: BTreeSet<PathBuf>,
+    needs_survey: bool,
+    /// When to look at what has changed.
+    due: Option<Instant>,
+    /// Long files are read one at a time, between other requests.
+    to_follow: VecDeque<PathBuf>,
+    /// What we last saved, by folder: a second save may be asked for before the window has heard of the first.
+    written: HashMap<PathBuf, String>,
+}
+
+impl Worker {
+    fn new(outbox: Outbox, changes: Sender<Request>) -> Self {
+        // Leaving out accesses keeps our own reading from waking us.
+        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
+        let watcher = RecommendedWatcher::new(move |event| drop(changes.send(Request::Changed(event))), config);
+        Self {
+            mirror: Mirror::new(outbox.clone()),
+            outbox,
+            roots: Vec::new(),
+            watcher: watcher.ok(),
+            watched: BTreeSet::new(),
+            unwatched: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            needs_survey: false,
+            due: None,
+            to_follow: VecDeque::new(),
+            written: HashMap::new(),
+        }
+    }
+
+    fn serve(mut self, requests: &Receiver<Request>) {
+        loop {
+            let until_due = self.due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+            match requests.recv_timeout(if self.to_follow.is_empty() { until_due } else { Duration::ZERO }) {
+                Ok(Request::End) => return,
+                Ok(request) => self.handle(request).unwrap_or_else(|error| self.tell(News::Failed(error))),
+                Err(_) => self.to_follow.pop_front().into_iter().for_each(|run| self.mirror.follow(&run)),
+            }
+            if self.due.is_some_and(|due| due <= Instant::now()) {
+                self.look();
+            }
+        }
+    }
+
+    fn handle(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::Open(path) => self.open(survey::root_for(&path), path, false),
+            Request::Create { template, parent, train } => {
+                let folder = unused(|suffix| parent.join(format!("{}{suffix}", template.name)));
+                self.open(template.create(&folder).and_then(|()| survey::root_for(&folder)), folder, train);
+            }
+            Request::Close(root) => {
+                self.roots.retain(|open| *open != root);
+                self.survey();
+            }
+            Request::Follow(run) => self.to_follow.push_back(run),
+            Request::Refresh(run) => self.mirror.look_at(&run),
+            Request::Save(save) => self.save(save)?,
+            Request::Overrule(save) => {
+                self.keep_copy(&save.folder, "theirs", &save.expected).and_then(|()| self.save(save))?
+            }
+            Request::SetAside { folder, content } => {
+                self.keep_copy(&folder, "mine", &content)?;
+                self.tell(FileAction::Revert(folder));
+            }
+            Request::Changed(event) => self.note(event),
+            Request::End => {}
+        }
+        Ok(())
+    }
+
+    fn tell(&self, action: impl Into<Action>) {
+        self.outbox.send(Pace::Now, action);
+    }
+
+    fn open(&mut self, root: Result<PathBuf>, asked: PathBuf, train: bool) {
+        self.roots.extend(root.iter().filter(|root| !self.roots.contains(root)).cloned().collect::<Vec<_>>());
+        self.survey();
+        self.tell(News::Opened { asked: asked.canonicalize().unwrap_or(asked), root, train });
+    }
+
+    fn save(&mut self, Save { folder, content, expected, then }: Save) -> Result<()> {
+        let path = folder.join(EXPERIMENT_FILE);
+        let found = path.exists().then(|| fs::read_to_string(&path)).transpose().map_err(files::cannot_read(&path))?;
+        match found {
+            Some(found) if found == content => {}
+            Some(found) if found != expected && self.written.get(&folder) != Some(&found) => {
+                self.tell(News::Text { folder, content: found });
+                return Ok(());
+            }
+            _ => {
+                fs::create_dir_all(&folder).map_err(files::cannot_write(&folder))?;
+                files::write_atomically(&path, content.as_bytes()).map_err(edits_are_safe)?;
+            }
+        }
+        self.mirror.wrote_text(&folder, content.clone());
+        self.written.insert(folder.clone(), content.clone());
+        self.tell(News::Saved { folder, content });
+        then.into_iter().for_each(|action| self.tell(action));
+        Ok(())
+    }
+
+    fn keep_copy(&self, folder: &Path, tag: &str, content: &str) -> Result<()> {
+        let path = unused(|suffix| folder.join(format!("experiment.{tag}{suffix}.toml")));
+        files::write_atomically(&path, content.as_bytes()).map_err(edits_are_safe)?;
+        self.tell(News::CopyKept(path));
+        Ok(())
+    }
+
+    fn note(&mut self, event: notify::Result<notify::Event>) {
+        match event {
+            Ok(event) if !event.need_rescan() => {
+                let keeps_names =
+                    matches!(event.kind, EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)));
+                for (path, folder) in event.paths.iter().filter_map(|path| Some((path, path.parent()?))) {
+                    self.needs_survey |= !keeps_names && !self.mirror.has_run(folder);
+                    self.changed.insert(folder.into());
+                    // The system ends the watch on a folder that is removed, and another may take its name.
+                    self.watched.retain(|watched| !matches!(event.kind, EventKind::Remove(_)) || watched != path);
+                }
+            }
+            _ => {
+                self.needs_survey = true;
+                self.changed.extend(self.watched.iter().cloned());
+            }
+        }
+        self.look_within(SETTLING);
+    }
+
+    fn look_within(&mut self, wait: Duration) {
+        self.due = self.due.into_iter().chain([Instant::now() + wait]).min();
+    }
+
+    fn look(&mut self) {
+        self.due = None;
+        if std::mem::take(&mut self.needs_survey) || !self.unwatched.is_empty() {
+            self.survey();
+        }
+        self.changed.extend(self.mirror.running().chain(&self.unwatched).cloned());
+        std::mem::take(&mut self.changed).iter().for_each(|folder| self.mirror.look_at(folder));
+        self.keep_polling();
+    }
+
+    fn keep_polling(&mut self) {
+        if self.mirror.running().next().is_some() || !self.unwatched.is_empty() {
+            self.look_within(POLL_INTERVAL);
+        }
+    }
+
+    /// Searches again after each new watch, since something may have appeared just before it.
+    fn survey(&mut self) {
+        let mut survey = Survey::of(&self.roots);
+        while self.watch(&survey.folders) {
+            survey = Survey::of(&self.roots);
+        }
+        self.mirror.adopt(survey);
+        self.keep_polling();
+    }
+
+    /// Watches just these folders, and says whether any is new.
+    fn watch(&mut self, folders: &BTreeSet<PathBuf>) -> bool {
+        if let Some(watcher) = &mut self.watcher {
+            self.watched
+                .extract_if(.., |folder| !folders.contains(folder))
+                .for_each(|folder| drop(watcher.unwatch(&folder)));
+        }
+        let before = self.watched.len();
+        let mut watch = |folder: &Path| {
+            self.watcher.as_mut().is_some_and(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive).is_ok())
+        };
+        let (watched, unwatched): (BTreeSet<_>, _) =
+            folders.difference(&self.watched).cloned().partition(|folder| watch(folder));
+        self.watched.extend(watched);
+        self.unwatched = unwatched;
+        self.watched.len() > before
+    }
+}
+
+/// The first of the names with no suffix, `-2`, `-3` and so on at which nothing stands.
+fn unused(name: impl Fn(&str) -> PathBuf) -> PathBuf {
+    let suffixes = std::iter::once(String::new()).chain((2..).map(|number| format!("-{number}")));
+    suffixes.map(|suffix| name(&suffix)).find(|path| !path.exists()).expect("the suffixes never end")
+}
+
+fn edits_are_safe(error: Error) -> Error {
+    error.hint("your edits are still in the editor")
+}

@@ -1,0 +1,71 @@
+//! The threads that do whatever may take time. They never see the model: they answer with actions.
+
+pub mod checker;
+pub mod disk;
+mod mirror;
+pub mod picker;
+pub mod survey;
+pub mod training;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use eframe::egui::Context;
+
+use super::action::Action;
+use crate::diag::{Error, Result};
+
+/// The time between frames while a run streams in. Drawing more often would take from its speed.
+const LIVE_INTERVAL: Duration = Duration::from_millis(220);
+
+/// How soon the window should wake.
+#[derive(Clone, Copy)]
+pub enum Pace {
+    /// The user is waiting for this.
+    Now,
+    /// Together with whatever else comes within the live interval.
+    Soon,
+}
+
+#[derive(Clone)]
+pub struct Outbox {
+    sender: Sender<Action>,
+    ctx: Context,
+}
+
+impl Outbox {
+    pub fn new(ctx: Context) -> (Self, Receiver<Action>) {
+        let (sender, receiver) = channel();
+        (Self { sender, ctx }, receiver)
+    }
+
+    pub fn send(&self, pace: Pace, action: impl Into<Action>) {
+        if self.sender.send(action.into()).is_ok() {
+            self.ctx.request_repaint_after(match pace {
+                Pace::Now => Duration::ZERO,
+                Pace::Soon => LIVE_INTERVAL,
+            });
+        }
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    /// As much as a main thread has, since checking deeply nested expressions recurses.
+    const STACK_BYTES: usize = 8 << 20;
+    std::thread::Builder::new()
+        .name(name.into())
+        .stack_size(STACK_BYTES)
+        .spawn(work)
+        .expect("the system can start a thread")
+}
+
+/// Turns a bug of ours into a message, so that the window, and the unsaved work in it, lives on.
+fn surviving<T>(work: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Error::run(format!("Tallow failed: {}", cause.unwrap_or("no cause given")))
+            .hint("this is a bug; please report it")
+    })
+}
