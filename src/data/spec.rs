@@ -96,6 +96,13 @@ pub struct FileSpec {
     pub span: Option<Span>,
 }
 
+impl FileSpec {
+    /// The format as given, or else as the name says.
+    pub fn format(&self, folder: &Path) -> Option<Format> {
+        self.format.or_else(|| Format::of(&folder.join(&self.path)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Download {
     pub url: String,
@@ -133,6 +140,8 @@ pub struct ReaderSpec {
     #[serde(skip)]
     pub span: Option<Span>,
 
+    /// Whether a CSV file starts with its data, so that its columns are called `1`, `2` and so on.
+    pub headerless: bool,
     /// Whether each step of a sequence stands alone.
     pub frame_mode: bool,
     /// The column whose equal values make rows into a sequence.
@@ -149,6 +158,27 @@ impl ReaderSpec {
     /// A reader of one file, with every default.
     pub fn of_file(path: impl Into<PathBuf>) -> Self {
         Self { file: Some(FileSpec { path: path.into(), ..FileSpec::default() }), ..Self::default() }
+    }
+
+    /// This reader with the way that `other` turns a file into samples. Files stay as they are.
+    pub fn reading_like(self, other: &Self) -> Self {
+        let unfiled = |stream: &StreamSpec| StreamSpec { file: None, ..stream.clone() };
+        let Self { headerless, frame_mode, group, window, stride, text, .. } = other.clone();
+        Self {
+            headerless,
+            frame_mode,
+            group,
+            window,
+            stride,
+            text,
+            streams: other.streams.iter().map(unfiled).collect(),
+            ..self
+        }
+    }
+
+    /// The file that sets the order and the ids.
+    pub fn main_file(&self) -> Option<&FileSpec> {
+        self.file.as_ref().or_else(|| self.streams.iter().find_map(|stream| stream.file.as_ref()))
     }
 
     /// What is said of `input`, which may be nothing.
@@ -326,6 +356,12 @@ impl Readers {
             let error = Error::input(format!("there is no reader `{name}`")).suggest(name, self.0.keys());
             error.hint(format!("add a `[readers.{name}]` table with a `path`"))
         })
+    }
+
+    /// The reader that says where the data of `name` is and how it is read: another one, if `name` is a split.
+    pub fn origin(&self, name: &str) -> Result<&ReaderSpec> {
+        let reader = self.get(name)?;
+        reader.split.as_ref().map_or(Ok(reader), |split| self.get(&split.from))
     }
 
     /// Fails if a `streams` table names something that is not among the network's `inputs`.

@@ -10,11 +10,7 @@ mod learner;
 mod network;
 mod overrides;
 mod prepare;
-mod readers {
-    pub fn parse(table: super::Table, _folder: &super::Path) -> super::Readers {
-        super::Readers(table.rest().iter().map(|value| (value.key().into(), Default::default())).collect())
-    }
-}
+mod readers;
 mod resume;
 mod schedule;
 mod score;

@@ -1,0 +1,240 @@
+//! A reader's data, checked and counted, in blocks that are either all in memory or assembled when they are needed.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::image::Gallery;
+use super::prepare::{Assembler, Block, Feed};
+use super::source::{MinibatchSource, Pass};
+use super::spec::{Input, ReaderSpec};
+use super::store::Index;
+use super::watch::Watch;
+use crate::diag::{Diagnostic, Error, Place, Result};
+use crate::seed::Seed;
+
+/// What a place in the shuffled order takes.
+const ORDER_BYTES_PER_SEQUENCE: usize = 8;
+/// While one window is used the next is loaded, and the rest is left for the allocator's slack.
+const WINDOWS_IN_MEMORY: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub hash: String,
+}
+
+/// An input, as its minibatches need to know it.
+#[derive(Clone)]
+pub struct Channel {
+    pub input: Input,
+    /// The values that each sample of its column stands for.
+    pub width: usize,
+    pub size: usize,
+    /// The most samples that a minibatch may have of it.
+    pub limit: Option<usize>,
+    pub gallery: Option<Arc<Gallery>>,
+}
+
+enum Blocks {
+    InMemory(Vec<Arc<Block>>),
+    /// With the blocks that are in use, so that workers share them.
+    Streamed(Box<Assembler>, Vec<Mutex<Weak<Block>>>),
+}
+
+pub struct Contents {
+    pub reader: ReaderSpec,
+    pub seed: Seed,
+    pub precise: bool,
+    pub channels: Vec<Channel>,
+    /// The number of sequences in each block.
+    pub counts: Vec<usize>,
+    /// How many sequences may be in memory to be shuffled together.
+    pub window_sequences: usize,
+    /// The channels whose longest is the size of a sequence.
+    measured: Vec<usize>,
+    blocks: Blocks,
+    samples: u64,
+    index: Arc<Index>,
+    warnings: Vec<Diagnostic>,
+    fingerprints: Vec<Fingerprint>,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Dataset(pub(super) Arc<Contents>);
+
+struct Census {
+    counts: Vec<usize>,
+    samples: u64,
+    bytes: usize,
+    /// `None` if they do not all fit in memory.
+    blocks: Option<Vec<Arc<Block>>>,
+}
+
+fn size_in_samples(block: &Block, measured: &[usize], sequence: usize) -> usize {
+    measured.iter().map(|&channel| block.views[channel].span(sequence).len()).max().unwrap_or(1)
+}
+
+fn block_bytes(block: &Block) -> usize {
+    block.views.iter().map(|view| view.bytes()).sum::<usize>() + ORDER_BYTES_PER_SEQUENCE * block.ids.len()
+}
+
+impl Census {
+    fn take(assembler: &Assembler, measured: &[usize], memory_bytes: usize, watch: &Watch) -> Result<Self> {
+        let in_memory = assembler.joined.stores.iter().all(|store| store.is_in_memory());
+        if let Some(counts) = assembler.single_samples().filter(|_| !in_memory) {
+            let (samples, largest) =
+                (counts.iter().sum::<usize>(), (0..counts.len()).max_by_key(|&piece| counts[piece]));
+            let typical = assembler.assemble(largest.unwrap_or(0))?;
+            let bytes = block_bytes(&typical).div_ceil(typical.ids.len()) * samples;
+            return Ok(Self { counts, samples: samples as u64, bytes, blocks: None });
+        }
+        let bytes = AtomicUsize::new(0);
+        let visit = |piece| {
+            watch.check()?;
+            let block = assembler.assemble(piece)?;
+            let samples: usize = (0..block.ids.len()).map(|sequence| size_in_samples(&block, measured, sequence)).sum();
+            let fits = bytes.fetch_add(block_bytes(&block), Relaxed) + block_bytes(&block) <= memory_bytes;
+            Ok((block.ids.len(), samples as u64, (fits && in_memory).then(|| Arc::new(block))))
+        };
+        // Collected in two steps, so that the error is always the first.
+        let visited: Vec<Result<_>> = (0..assembler.pieces()).into_par_iter().map(visit).collect();
+        let (counts, samples, blocks): (_, Vec<u64>, Vec<_>) = visited.into_iter().collect::<Result<_>>()?;
+        Ok(Self {
+            counts,
+            samples: samples.iter().sum(),
+            bytes: bytes.into_inner(),
+            blocks: blocks.into_iter().collect(),
+        })
+    }
+}
+
+impl Dataset {
+    pub(super) fn new(
+        reader: &ReaderSpec,
+        assembler: Assembler,
+        warnings: Vec<Diagnostic>,
+        seed: Seed,
+        watch: &Watch,
+    ) -> Result<Self> {
+        let (feeds, stores) = (&assembler.feeds, &assembler.joined.stores);
+        let (index, request) = (assembler.joined.index().clone(), stores[0].request.clone());
+        if assembler.pieces() == 0 {
+            let error = Error::input(format!(
+                "none of the {} rows of `{}` is left for this reader",
+                index.rows,
+                index.path.display()
+            ));
+            return Err(error
+                .hint("look at the splits' `fraction`, the `window` and the skipped rows")
+                .at(reader.span.clone()));
+        }
+        let defining = feeds.iter().position(|feed| feed.binding.stream.defines_minibatch_size);
+        let counts = |&channel: &usize| {
+            feeds[channel].binding.input.sequence.is_some() && defining.is_none_or(|it| it == channel)
+        };
+        let measured: Vec<usize> = (0..feeds.len()).filter(counts).collect();
+        let census = Census::take(&assembler, &measured, request.memory_bytes, watch)?;
+
+        let sequences: usize = census.counts.iter().sum();
+        let fitting = match census.blocks {
+            Some(_) => sequences,
+            None => request.memory_bytes / WINDOWS_IN_MEMORY / census.bytes.div_ceil(sequences),
+        };
+        let mut fingerprints: Vec<Fingerprint> = stores.iter().map(|store| store.fingerprint.clone()).collect();
+        fingerprints.dedup();
+        let channels = feeds.iter().map(Channel::of).collect();
+        let blocks = match census.blocks {
+            Some(blocks) => Blocks::InMemory(blocks),
+            None => Blocks::Streamed(Box::new(assembler), census.counts.iter().map(|_| Mutex::default()).collect()),
+        };
+        Ok(Self(Arc::new(Contents {
+            reader: reader.clone(),
+            seed,
+            precise: request.precise,
+            channels,
+            counts: census.counts,
+            window_sequences: fitting.min(reader.shuffle_window.unwrap_or(usize::MAX)).max(1),
+            measured,
+            blocks,
+            samples: census.samples,
+            index,
+            warnings,
+            fingerprints,
+        })))
+    }
+
+    /// The samples in a sweep.
+    pub fn samples(&self) -> u64 {
+        self.0.samples
+    }
+
+    pub fn sequences(&self) -> u64 {
+        self.0.counts.iter().sum::<usize>() as u64
+    }
+
+    /// The rows that were skipped, and the like.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.0.warnings
+    }
+
+    pub fn fingerprints(&self) -> &[Fingerprint] {
+        &self.0.fingerprints
+    }
+
+    /// The file and line of a minibatch's id.
+    pub fn locate(&self, id: u64) -> Option<Place> {
+        self.0.index.locate(id)
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.0.blocks, Blocks::InMemory(_))
+    }
+
+    /// The inputs that the reader was opened for, each with a shape.
+    pub fn inputs(&self) -> Vec<Input> {
+        let sized = |channel: &Channel| Input {
+            shape: channel.input.shape.clone().or(Some(vec![channel.size])),
+            ..channel.input.clone()
+        };
+        self.0.channels.iter().map(sized).collect()
+    }
+
+    /// Minibatches with a stream for each of `inputs`, which are among those that the reader was opened for.
+    pub fn source(&self, inputs: &[Input], pass: Pass) -> Result<MinibatchSource> {
+        let channel = |input: &Input| {
+            let position = self.0.channels.iter().position(|channel| channel.input.name == input.name);
+            position.ok_or_else(|| Error::run(format!("the reader was not opened for the input `{}`", input.name)))
+        };
+        Ok(MinibatchSource::new(self.clone(), inputs.iter().map(channel).collect::<Result<_>>()?, pass))
+    }
+
+    pub(super) fn block(&self, number: usize) -> Result<Arc<Block>> {
+        match &self.0.blocks {
+            Blocks::InMemory(blocks) => Ok(blocks[number].clone()),
+            Blocks::Streamed(assembler, in_use) => {
+                let mut in_use = in_use[number].lock().expect("no holder panics");
+                let block = in_use.upgrade().map_or_else(|| assembler.assemble(number).map(Arc::new), Ok)?;
+                *in_use = Arc::downgrade(&block);
+                Ok(block)
+            }
+        }
+    }
+
+    /// What a sequence counts towards the size of a minibatch.
+    pub(super) fn size_in_samples(&self, block: &Block, sequence: usize) -> usize {
+        size_in_samples(block, &self.0.measured, sequence)
+    }
+}
+
+impl Channel {
+    fn of(feed: &Feed) -> Self {
+        let (input, limit) = (feed.binding.input.clone(), feed.binding.stream.minibatch_limit);
+        Self { input, width: feed.width(), size: feed.size(), limit, gallery: feed.gallery.clone() }
+    }
+}

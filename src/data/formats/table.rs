@@ -1,0 +1,179 @@
+//! From the cells of a table's row to samples: the rules that CSV and Parquet share.
+
+use super::chunk::{At, ChunkBuilder, FieldBuilder, Form, excerpt, not_finite, utf8};
+use super::{Field, Request, Role};
+use crate::diag::{Error, Result, bail};
+
+#[derive(Clone, Copy)]
+pub enum Cell<'a> {
+    Number(f64),
+    /// Without spaces around it. A null is empty.
+    Text(&'a [u8]),
+}
+
+/// Whether `text` is one of the usual ways to say that a number is missing.
+pub fn is_gap(text: &[u8]) -> bool {
+    ["", "?", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|gap| text.eq_ignore_ascii_case(gap.as_bytes()))
+}
+
+/// Whether a header's cell names the column `wanted`.
+pub fn same_name(name: &str, wanted: &str) -> bool {
+    let folded = |text: &str| text.trim().to_lowercase();
+    folded(name) == folded(wanted)
+}
+
+/// The column called `wanted`: in just that letter case if there is one, and else in any.
+pub fn find_column(names: &[String], wanted: &str) -> Result<usize> {
+    let matching = |is: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&at| is(&names[at])).collect::<Vec<_>>();
+    let exact = matching(&|name| name == wanted);
+    match if exact.is_empty() { matching(&|name| same_name(name, wanted)) } else { exact }[..] {
+        [only] => Ok(only),
+        [first, second, ..] => bail!("columns {} and {} are both called `{wanted}`", first + 1, second + 1),
+        [] => {
+            let error = Error::input(format!("the table has no column `{wanted}`"));
+            Err(error.suggest(wanted, names.iter().filter(|name| !name.is_empty())))
+        }
+    }
+}
+
+/// Which columns each field of a request takes.
+pub struct Layout {
+    pub forms: Vec<Form>,
+    /// For each field, its columns.
+    pub columns: Vec<Vec<usize>>,
+    pub names: Vec<String>,
+    pub decimal_commas: bool,
+}
+
+impl Layout {
+    /// `list_length` says how many values a row has in a column of lists.
+    pub fn new(request: &Request, names: Vec<String>, list_length: impl Fn(usize) -> Option<usize>) -> Result<Self> {
+        let (mut forms, mut columns) = (Vec::new(), Vec::new());
+        for field in &request.fields {
+            let own: Vec<usize> = field.names.iter().map(|name| find_column(&names, name)).collect::<Result<_>>()?;
+            let is_label = field.role == Role::Sample && field.size != Some(1) && list_length(own[0]).is_none();
+            forms.push(match field.size {
+                _ if is_label || field.role == Role::Words => Form::Words,
+                Some(size) if field.role == Role::Sample => Form::Dense(size),
+                _ => Form::Dense(own.iter().map(|&column| list_length(column).unwrap_or(1)).sum::<usize>().max(1)),
+            });
+            columns.push(own);
+        }
+        Ok(Self { forms, columns, names, decimal_commas: false })
+    }
+
+    /// Adds a row whose column `i` holds `cells(i)`.
+    #[inline]
+    pub fn push_row<'a, I>(&self, request: &Request, chunk: &mut ChunkBuilder, at: At, cells: impl Fn(usize) -> I)
+    where
+        I: IntoIterator<Item = Cell<'a>>,
+    {
+        for (index, (field, columns)) in request.fields.iter().zip(&self.columns).enumerate() {
+            let to = &mut chunk.fields[index];
+            let outcome = if to.form == Form::Words {
+                let cell = cells(columns[0]).into_iter().next().unwrap_or(Cell::Text(b""));
+                push_word(field, &self.names[columns[0]], cell, to)
+            } else {
+                self.push_numbers(request, field, columns.iter().map(|&column| (column, cells(column))), to)
+            };
+            chunk.check(index, at, outcome);
+        }
+        chunk.end_row(at);
+    }
+
+    #[inline]
+    fn push_numbers<'a>(
+        &self,
+        request: &Request,
+        field: &Field,
+        columns: impl Iterator<Item = (usize, impl IntoIterator<Item = Cell<'a>>)>,
+        to: &mut FieldBuilder,
+    ) -> Result<()> {
+        let before = to.values.len();
+        for (column, cells) in columns {
+            for cell in cells {
+                let value = match cell {
+                    Cell::Number(value) => Some(value),
+                    Cell::Text(text) => self.parse_number(text),
+                };
+                match value {
+                    Some(value) if request.holds(value) => to.values.push(value),
+                    _ => to.values.push(self.unusual(field, &self.names[column], cell, value)?),
+                }
+            }
+        }
+        match to.form {
+            Form::Dense(size) if to.values.len() - before != size => {
+                bail!("`{}` has {} values here, but should have {size}", field.name(), to.values.len() - before)
+            }
+            _ => to.end_sample(),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn parse_number(&self, text: &[u8]) -> Option<f64> {
+        let mut pointed = [0; 64];
+        if self.decimal_commas
+            && let Some(comma) = text.iter().position(|&byte| byte == b',')
+        {
+            let pointed = pointed.get_mut(..text.len())?;
+            pointed.copy_from_slice(text);
+            pointed[comma] = b'.';
+            return fast_float2::parse(pointed).ok();
+        }
+        fast_float2::parse(text).ok()
+    }
+
+    /// The value of a cell that is not a plain finite number.
+    #[cold]
+    fn unusual(&self, field: &Field, name: &str, cell: Cell, value: Option<f64>) -> Result<f64> {
+        let text = match cell {
+            Cell::Text(text) => text,
+            Cell::Number(value) if value.is_nan() => b"NaN",
+            Cell::Number(value) => return Err(not_finite(name, value)),
+        };
+        let shown = excerpt(text);
+        match value {
+            _ if is_gap(text) && field.gaps => Ok(f64::NAN),
+            _ if is_gap(text) => Err(missing(name, &shown)),
+            Some(value) => Err(not_finite(name, value).within(format_args!("`{shown}`"))),
+            None if text.eq_ignore_ascii_case(b"true") => Ok(1.0),
+            None if text.eq_ignore_ascii_case(b"false") => Ok(0.0),
+            None => {
+                let error = Error::input(format!("the column `{name}` has `{shown}`, which is not a number"));
+                Err(error.hint(if text.iter().any(u8::is_ascii_digit) {
+                    "write numbers without units or thousands separators; a decimal comma needs `;` between cells"
+                } else {
+                    "name a column of words in the stream's `categorical`, or list a label's two `classes`"
+                }))
+            }
+        }
+    }
+}
+
+fn push_word(field: &Field, name: &str, cell: Cell, to: &mut FieldBuilder) -> Result<()> {
+    let number;
+    let word = match cell {
+        Cell::Number(value) if value.is_nan() => "",
+        Cell::Number(value) => {
+            number = value.to_string();
+            &number
+        }
+        Cell::Text(text) => utf8(text).map_err(|error| error.within(format_args!("the column `{name}`")))?.trim(),
+    };
+    if word.is_empty() && !field.gaps {
+        return Err(missing(name, ""));
+    }
+    to.push_word(word);
+    Ok(())
+}
+
+#[cold]
+fn missing(name: &str, shown: &str) -> Error {
+    let error = match shown {
+        "" => Error::input(format!("the cell in the column `{name}` is empty")),
+        _ => Error::input(format!("the column `{name}` has `{shown}` in place of a number")),
+    };
+    error.hint("say what stands in for it with the stream's `missing`, such as \"mean\" or \"skip\"")
+}

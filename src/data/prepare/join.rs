@@ -1,0 +1,119 @@
+//! Several files as one. The first sets the order; the others follow it by id where both have ids, else by position.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::binding::DataFile;
+use crate::data::column::View;
+use crate::data::formats::{Field, Keys};
+use crate::data::runs::Runs;
+use crate::data::store::{Index, Store};
+use crate::diag::{Diagnostic, Error, Result};
+
+/// A field of one of the joined files.
+#[derive(Clone, Copy, Debug)]
+pub struct FieldId {
+    store: usize,
+    field: usize,
+}
+
+#[derive(Clone)]
+pub struct Joined {
+    pub stores: Vec<Arc<Store>>,
+    /// For each file that is in another order, its row for each row of the first.
+    orders: Vec<Option<Arc<[u64]>>>,
+    /// The rows at which a chunk of any file that is in order starts.
+    pub cuts: Vec<u64>,
+}
+
+impl Joined {
+    pub fn new(stores: Vec<Arc<Store>>) -> Result<Self> {
+        let order = |store: &Arc<Store>| match_rows(&stores[0].index, &store.index);
+        let orders: Vec<_> = stores.iter().map(order).collect::<Result<_>>()?;
+        let in_order = stores.iter().zip(&orders).filter(|(_, order)| order.is_none());
+        let mut cuts: Vec<u64> = in_order.flat_map(|(store, _)| &store.starts).map(|&row| row as u64).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        Ok(Self { stores, orders, cuts })
+    }
+
+    pub fn index(&self) -> &Arc<Index> {
+        &self.stores[0].index
+    }
+
+    pub fn find(&self, file: &DataFile, field: &Field) -> FieldId {
+        let in_store = |(index, store): (usize, &Arc<Store>)| {
+            let position = store.request.fields.iter().position(|own| own == field);
+            position.filter(|_| store.request.path == file.path).map(|field| FieldId { store: index, field })
+        };
+        self.stores.iter().enumerate().find_map(in_store).expect("every bound field was requested")
+    }
+
+    /// The values in a sample, or `None` if the field holds words.
+    pub fn width(&self, id: FieldId) -> Option<usize> {
+        self.stores[id.store].widths[id.field]
+    }
+
+    pub fn words(&self, id: FieldId) -> &[String] {
+        &self.stores[id.store].words[id.field]
+    }
+
+    pub fn gather(&self, id: FieldId, rows: &Runs) -> Result<View> {
+        match &self.orders[id.store] {
+            None => self.stores[id.store].gather(id.field, rows),
+            Some(order) => {
+                self.stores[id.store].gather(id.field, &rows.iter().map(|row| order[row as usize]).collect())
+            }
+        }
+    }
+
+    /// Calls `visit` with the row, the view and the number of each sample in the ascending `rows`.
+    pub fn scan(&self, id: FieldId, rows: &Runs, mut visit: impl FnMut(u64, &View, usize)) -> Result<()> {
+        for rows in rows.cut_at(&self.cuts) {
+            let view = self.gather(id, &rows)?;
+            for (row, span) in rows.iter().zip(view.each_span()) {
+                span.for_each(|sample| visit(row, &view, sample));
+            }
+        }
+        Ok(())
+    }
+
+    /// Places an error at `row`, in the file of the field.
+    pub fn place(&self, id: FieldId, error: Error, row: u64) -> Error {
+        let own_row = self.orders[id.store].as_ref().map_or(row, |order| order[row as usize]);
+        self.stores[id.store].index.place(error, own_row as usize)
+    }
+
+    pub fn bad_rows(&self) -> BTreeMap<u64, Diagnostic> {
+        let mut all = BTreeMap::new();
+        for (store, order) in self.stores.iter().zip(&self.orders).rev() {
+            let own: HashMap<u64, _> = store.bad.iter().map(|bad| (bad.row as u64, bad.diagnostic.clone())).collect();
+            match order {
+                None => all.extend(own),
+                Some(order) => {
+                    all.extend((0..).zip(order.iter()).filter_map(|(row, at)| Some((row, own.get(at)?.clone()))))
+                }
+            }
+        }
+        all
+    }
+}
+
+fn match_rows(first: &Index, other: &Index) -> Result<Option<Arc<[u64]>>> {
+    if first.keys == Keys::Positions || other.keys == Keys::Positions || first.keys == other.keys {
+        if first.rows == other.rows {
+            return Ok(None);
+        }
+        let (path, rows) = (first.path.display(), other.rows);
+        let error = Error::input(format!("this file has {rows} samples or sequences, but `{path}` has {}", first.rows));
+        return Err(error.hint("files without ids are joined by position").in_file(&other.path));
+    }
+    let unmatched = |has: &Index, lacks: &Index, row: usize| {
+        let (key, path) = (has.key(row), lacks.path.display());
+        has.place(Error::input(format!("the id {key} is missing from `{path}`")), row)
+    };
+    let mut rows: HashMap<String, u64> = (0..other.rows).map(|row| (other.key(row), row as u64)).collect();
+    let order = (0..first.rows).map(|row| rows.remove(&first.key(row)).ok_or_else(|| unmatched(first, other, row)));
+    let order = order.collect::<Result<_>>()?;
+    rows.into_values().min().map_or(Ok(Some(order)), |row| Err(unmatched(other, first, row as usize)))
+}

@@ -1,0 +1,103 @@
+//! All that a model needs to read a new file as it read its training data. This is a stored format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::spec::{Format, ReaderSpec};
+use crate::diag::{Error, Result, bail};
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preprocessing {
+    /// How a file becomes samples.
+    pub(super) reader: Option<ReaderSpec>,
+    pub(super) format: Option<Format>,
+    /// The columns that each input's `except` left.
+    pub(super) columns: BTreeMap<String, Vec<String>>,
+    pub(super) inputs: BTreeMap<String, Fitted>,
+}
+
+/// What the training data says about one input.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fitted {
+    pub classes: Option<Classes>,
+    /// By column, in order.
+    pub categories: BTreeMap<String, Vec<String>>,
+    /// What stands in for missing numbers. Neighbouring columns share an entry, under the name of the first.
+    pub fills: BTreeMap<String, Vec<f64>>,
+    /// An image mean that came from a file.
+    pub mean: Option<Vec<f32>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Classes {
+    /// Labels are class indices, and this is one more than the largest.
+    Indices(usize),
+    Names(Vec<String>),
+    /// The first token stands for all unknown ones.
+    Vocabulary(Vec<String>),
+}
+
+impl Classes {
+    pub fn names(&self) -> Option<&[String]> {
+        match self {
+            Self::Indices(_) => None,
+            Self::Names(names) | Self::Vocabulary(names) => Some(names),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Indices(count) => *count,
+            Self::Names(names) | Self::Vocabulary(names) => names.len(),
+        }
+    }
+}
+
+impl Preprocessing {
+    pub fn to_json(&self) -> String {
+        let mut json = serde_json::json!(self);
+        json["format_version"] = FORMAT_VERSION.into();
+        json.to_string()
+    }
+
+    pub fn from_json(text: &str) -> Result<Self> {
+        let damaged = |error| Error::input(format!("the saved preprocessing is damaged: {error}"));
+        let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+        if let Some(version) = json["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
+            bail!("the saved preprocessing has the format version {version}, which needs a newer Tallow");
+        }
+        serde_json::from_value(json).map_err(damaged)
+    }
+
+    /// The names of an input's classes or tokens, unless they are plain numbers.
+    pub fn class_names(&self, input: &str) -> Option<&[String]> {
+        self.inputs.get(input)?.classes.as_ref()?.names()
+    }
+
+    /// Each input that is fed by labels or tokens, with their number.
+    pub fn class_counts(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.inputs.iter().filter_map(|(input, fitted)| Some((input.as_str(), fitted.classes.as_ref()?.count())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_one_opens_and_a_newer_one_is_refused() {
+        let stored = r#"{"format_version": 1, "format": "csv", "inputs": {"kind": {"classes": {"names": ["a", "b"]}}},
+            "reader": {"window": 3, "streams": [{"input": "x", "columns": {"except": ["kind"]}, "missing": "mean"}]}}"#;
+        let preprocessing = Preprocessing::from_json(stored).unwrap();
+        assert_eq!(preprocessing.class_names("kind").unwrap(), ["a", "b"]);
+        assert_eq!(Preprocessing::from_json(&preprocessing.to_json()).unwrap(), preprocessing);
+        let error = Preprocessing::from_json(r#"{"format_version": 2, "inputs": 0}"#).unwrap_err();
+        assert!(error.to_string().contains("version 2"), "{error}");
+    }
+}

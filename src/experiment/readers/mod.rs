@@ -1,0 +1,248 @@
+//! The `[readers.NAME]` tables. `docs/data.md` describes the keys.
+
+mod stream;
+mod transform;
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use crate::data::{
+    Download, FileSpec, Format, ReaderSpec, Readers, Split, SplitMethod, TRAINING_READER, TextSpec, Tokens,
+};
+use crate::diag::{Error, Result, bail};
+use crate::settings::{FromValue, Located, Table, Value};
+
+const TOKENS: [(&str, Tokens); 2] = [("words", Tokens::Words), ("characters", Tokens::Characters)];
+/// The keys that say how a file becomes samples.
+const READING_KEYS: [&str; 8] =
+    ["header", "frame_mode", "group", "window", "stride", "tokens", "lowercase", "vocabulary"];
+
+pub fn parse(table: Table, folder: &Path) -> Readers {
+    let values = table.rest();
+    let mut readers = Readers::default();
+    let mut models = Vec::new();
+    for value in &values {
+        if let Some(mut table) = value.table() {
+            models.extend(table.value("like").map(|like| (value.key(), like)));
+            readers.0.insert(value.key().into(), reader(value.key(), table, folder));
+        }
+    }
+    for (name, like) in &models {
+        let takes_after = |other: &String| models.iter().any(|(name, _)| name == other);
+        match String::from_value(like).and_then(|other| model(&readers, &other, takes_after(&other))) {
+            Ok(model) => drop(readers.0.insert((*name).into(), take_after(&readers.0[*name], model))),
+            Err(error) => like.report(error),
+        }
+    }
+    for value in values.iter().filter(|value| readers.has(value.key())) {
+        if let Err(error) = check(&readers, &readers.0[value.key()]) {
+            value.report(error);
+        }
+    }
+    readers
+}
+
+fn count(table: &mut Table, key: &'static str) -> Option<usize> {
+    table.get(key).map(NonZeroUsize::get)
+}
+
+/// Reports each of `keys` that the table has.
+fn refuse(table: &Table, keys: &[&str], reason: &str) {
+    for value in keys.iter().filter_map(|key| table.peek(key)) {
+        value.report(Error::input(format!("`{}` would be ignored: {reason}", value.name())).at(value.key_span()));
+    }
+}
+
+fn reader(name: &str, mut table: Table, folder: &Path) -> ReaderSpec {
+    let reader = ReaderSpec {
+        folder: folder.into(),
+        span: table.span(),
+        file: file(&mut table),
+        split: split(&mut table),
+        randomize: table.get("randomize").unwrap_or(name == TRAINING_READER),
+        shuffle_window: count(&mut table, "shuffle_window"),
+        bucket: count(&mut table, "bucket"),
+        truncate: count(&mut table, "truncate"),
+        max_errors: table.get("max_errors").unwrap_or(0),
+        memory_bytes: count(&mut table, "memory_mb").map(|megabytes| megabytes.saturating_mul(1 << 20)),
+        headerless: table.get("header") == Some(false),
+        frame_mode: table.get("frame_mode").unwrap_or(false),
+        group: table.get("group"),
+        window: count(&mut table, "window"),
+        stride: count(&mut table, "stride"),
+        text: TextSpec {
+            tokens: table.choice("tokens", &TOKENS).unwrap_or_default(),
+            lowercase: table.get("lowercase").unwrap_or(false),
+            vocabulary: count(&mut table, "vocabulary"),
+        },
+        streams: table.table("streams").map(Table::rest).iter().flatten().filter_map(stream::parse).collect(),
+    };
+    refuse_ignored_keys(&table, &reader);
+    table.finish();
+    reader
+}
+
+fn refuse_ignored_keys(table: &Table, reader: &ReaderSpec) {
+    if table.peek("from").is_some() {
+        let keys = [&READING_KEYS[..], &["path", "like", "streams", "max_errors", "memory_mb"]].concat();
+        return refuse(table, &keys, "a split is read as the reader that it is `from`");
+    }
+    if table.peek("like").is_some() {
+        return refuse(table, &READING_KEYS, "it is taken from the reader that this one is `like`");
+    }
+    if !reader.randomize {
+        refuse(table, &["shuffle_window", "bucket"], "it needs `randomize = true`");
+    }
+    if table.peek("window").is_none() {
+        refuse(table, &["stride"], "it needs a `window`");
+    }
+    if reader.frame_mode {
+        refuse(table, &["truncate", "bucket"], "`frame_mode` leaves no sequences");
+    }
+    let files = reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file));
+    let formats: Option<Vec<Format>> = files.map(|file| file.format.or(Format::of(&file.path))).collect();
+    for (format, keys) in [(Format::Text, &["tokens", "lowercase", "vocabulary"][..]), (Format::Csv, &["header"])] {
+        if formats.as_ref().is_some_and(|formats| !formats.is_empty() && !formats.contains(&format)) {
+            refuse(table, keys, &format!("it is for the format `{}`", format.name()));
+        }
+    }
+}
+
+fn file(table: &mut Table) -> Option<FileSpec> {
+    let (path, format) = (table.get::<Located<_>>("path"), table.choice("format", &Format::NAMES));
+    let download = match (table.get::<String>("url"), table.value("sha256")) {
+        (Some(url), Some(sha256)) => table.check(checksum(&sha256)).map(|sha256| Download { url, sha256 }),
+        (Some(_), None) => table.check(Err(Error::input("a `url` needs the file's `sha256` beside it"))),
+        (None, _) => None,
+    };
+    if table.peek("path").is_none() {
+        refuse(table, &["format", "url"], "it needs a `path` beside it");
+    } else if table.peek("url").is_none() {
+        refuse(table, &["sha256"], "it needs a `url` beside it");
+    }
+    path.map(|path| FileSpec { path: path.value, format, download, span: path.span })
+}
+
+fn checksum(value: &Value) -> Result<String> {
+    let text = String::from_value(value)?.to_lowercase();
+    let is_checksum = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_checksum { Ok(text) } else { Err(value.expected("64 hexadecimal digits")) }
+}
+
+fn split(table: &mut Table) -> Option<Split> {
+    let from = table.get("from");
+    let fraction = if from.is_some() { table.required_value("fraction") } else { table.value("fraction") };
+    let mut methods = [
+        table.get("stratify").map(SplitMethod::Stratify),
+        table.get("keep_together").map(SplitMethod::KeepTogether),
+        (table.get("in_order") == Some(true)).then_some(SplitMethod::InOrder),
+    ]
+    .into_iter()
+    .flatten();
+    let method = methods.next().unwrap_or(SplitMethod::Default);
+    if methods.next().is_some() {
+        table.report(Error::input("a split takes only one of `stratify`, `keep_together` and `in_order`"));
+    }
+    if table.peek("from").is_none() {
+        refuse(table, &["fraction", "stratify", "keep_together", "in_order"], "it needs a reader to split `from`");
+    }
+    let share = |value: Value| {
+        let share = f64::from_value(&value).ok().filter(|&share| 0.0 < share && share < 1.0);
+        table.check(share.ok_or_else(|| value.expected("a number between 0 and 1")))
+    };
+    let fraction = fraction.and_then(share).unwrap_or(0.0);
+    Some(Split { from: from?, fraction, method })
+}
+
+fn model<'a>(readers: &'a Readers, name: &str, takes_after_another: bool) -> Result<&'a ReaderSpec> {
+    if takes_after_another {
+        bail!("`{name}` is itself `like` another reader; name that one");
+    }
+    readers.origin(name)
+}
+
+/// `reader`, read as `model` is. Its own streams replace the model's, unless they only name a file.
+fn take_after(reader: &ReaderSpec, model: &ReaderSpec) -> ReaderSpec {
+    let mut merged = reader.clone().reading_like(model);
+    if let (Some(file), Some(of_model)) = (&mut merged.file, &model.file) {
+        file.format = file.format.or(of_model.format);
+    }
+    merged.streams.retain(|stream| reader.streams.iter().all(|own| own.input != stream.input));
+    let own = reader.streams.iter().map(|own| stream::over(own, model.stream(&own.input)));
+    merged.streams.splice(0..0, own);
+    merged
+}
+
+fn check(readers: &Readers, reader: &ReaderSpec) -> Result<()> {
+    let Some(split) = &reader.split else { return stream::check_all(reader) };
+    if readers.get(&split.from)?.split.is_some() {
+        bail!("`{}` is a split itself; split the reader that has the file", split.from);
+    }
+    let siblings = readers.0.values().filter_map(|other| other.split.as_ref()).filter(|other| other.from == split.from);
+    match siblings.map(|split| split.fraction).sum::<f64>() {
+        1.0.. => bail!("the splits of `{}` leave nothing of it", split.from),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diag::Source;
+    use crate::settings::Document;
+
+    fn parsed(text: &str) -> Result<Readers> {
+        let document = Document::parse(&Source::new("experiment.toml", text))?;
+        let readers = parse(document.root(), Path::new("."));
+        document.finish().map(|()| readers)
+    }
+
+    #[test]
+    fn a_reader_takes_after_another() {
+        let readers = parsed(
+            "train = { path = 'a.txt', format = 'csv', window = 3, streams.x.ahead = 1, streams.y = { path = 'y.npy', steps = 2 } }
+             test = { path = 'b.txt', like = 'train', streams.y.path = 'z.npy' }",
+        );
+        let test = readers.unwrap().0.remove("test").unwrap();
+        assert_eq!(
+            (test.window, test.randomize, test.stream("x").ahead, test.stream("y").steps),
+            (Some(3), false, 1, Some(2))
+        );
+        assert_eq!(
+            (test.file.clone().unwrap().format, test.stream("y").file.unwrap().path),
+            (Some(Format::Csv), "z.npy".into())
+        );
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        let cases = [
+            ("a = { path = 'a.csv', randomise = true }", "did you mean `randomize`?"),
+            ("a = { path = 'a.csv', url = 'x' }", "`sha256`"),
+            ("a = { path = 'a.csv', url = 'x', sha256 = '../x' }", "64 hexadecimal digits"),
+            ("a = { path = 'a.csv', stride = 2 }", "needs a `window`"),
+            ("a = { path = 'a.csv', tokens = 'words' }", "format `text`"),
+            ("a = { path = 'a.csv', streams.y.ahead = 1 }", "`window`"),
+            ("a = { path = 'a.csv', window = 2, streams.y.steps = 3 }", "3 steps"),
+            ("a = { path = 'a.csv', streams.y.missing = 'meen' }", "did you mean `mean`?"),
+            (
+                "a = { path = 'a.csv', streams.y = { field = 'y', columns = ['y'] } }",
+                "`a.streams.y.field` would be ignored",
+            ),
+            ("a = { path = 'a', streams.x.transforms = [{ kind = 'crop', area = 2 }] }", "up to 1"),
+            ("a = { path = 'a', streams.x.transforms = [{ kind = 'mean', values = 1 }, { kind = 'flip' }] }", "last"),
+            ("a = { streams.x.defines_minibatch_size = true, streams.y.defines_minibatch_size = true }", "only one"),
+            ("train.path = 'a.csv'\nb = { from = 'trian', fraction = 0.1 }", "did you mean `train`?"),
+            ("a.path = 'a.csv'\nb = { from = 'a', fraction = 20 }", "between 0 and 1"),
+            (
+                "a.path = 'a.csv'\nb = { from = 'a', fraction = 0.5 }\nc = { from = 'a', fraction = 0.5 }",
+                "leave nothing",
+            ),
+            ("a = { from = 'a', fraction = 0.5 }", "is a split itself"),
+        ];
+        for (text, expected) in cases {
+            let error = parsed(text).unwrap_err().to_string();
+            assert!(error.contains(expected), "{text}\n{error}");
+        }
+    }
+}
