@@ -10,7 +10,7 @@ use crate::diag::{Error, Result};
 use crate::engine::{Engine, Options};
 use crate::network::Network;
 use crate::run::{Checkpoint, EXPERIMENT_FILE, RunWriter, Setup};
-use crate::train::{Command, Control, Ending, Event, Model, Outcome, Phase, ProgressWriter, Snapshot, Trainer};
+use crate::train::{Command, Control, Data, Ending, Event, Model, Outcome, Phase, ProgressWriter, Snapshot, Trainer};
 
 /// Compiling a deeply nested network needs more than a thread's usual stack.
 const STACK_BYTES: usize = 16 << 20;
@@ -129,8 +129,10 @@ impl Worker {
 
     fn prepare_start(&mut self, mut checked: Checked) -> Result<Ready> {
         let mut loader = checked.loader(self.audience.watch());
-        let network = checked.initial_network(&self.engine, &mut loader, &self.audience)?;
-        self.prepare(checked.experiment, network, loader)
+        let network = checked.initial_network(&mut loader, &self.audience)?;
+        let data = checked.experiment.open_data(&network, &mut loader, &self.audience)?;
+        checked.experiment.compute_statistics(&self.engine, &network, &mut loader, &self.audience)?;
+        self.prepare(checked.experiment, network, data)
     }
 
     fn prepare_resume(&mut self, overrides: &[Override]) -> Result<Ready> {
@@ -152,13 +154,15 @@ impl Worker {
         let Model { network, preprocessing, .. } = Model::from_bytes(&checkpoint.snapshot.model)?;
         let Experiment { readers, dtype, seed, .. } = &experiment;
         let network = Network::new(network.definition().clone(), *dtype, *seed)?;
-        let loader = Loader::new(readers.clone(), preprocessing, *dtype, *seed, self.audience.watch());
-        let ready = self.prepare(experiment, network, loader)?;
+        let mut loader = Loader::new(readers.clone(), preprocessing, *dtype, *seed, self.audience.watch());
+        let data = experiment.open_data(&network, &mut loader, &self.audience)?;
+        let ready = self.prepare(experiment, network, data)?;
         resume::check_data(self.folder.setup(), &checkpoint.setup).map(|()| ready)
     }
 
-    fn prepare(&mut self, experiment: Experiment, network: Network, loader: Loader) -> Result<Ready> {
-        let trainer = experiment.trainer(self.engine.clone(), network, loader, &self.audience)?;
+    fn prepare(&mut self, experiment: Experiment, network: Network, data: Data) -> Result<Ready> {
+        let (learning, training) = (experiment.check_trainable()?.clone(), experiment.training.clone());
+        let trainer = Trainer { engine: self.engine.clone(), network, learning, training, data };
         let files = |phase: Phase| Some((phase.name().into(), trainer.data.of(phase)?.fingerprints().to_vec()));
         let setup = Setup {
             experiment: experiment.source.text.clone(),

@@ -1,4 +1,4 @@
-//! From a checked experiment to a network with its starting values, and to a trainer with its data.
+//! From a checked experiment to a network with its starting values, and to the data of a run.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::network::{Loaded, Network};
 use crate::run::files;
 use crate::settings::Located;
-use crate::train::{Control, Data, Event, Phase, ProgressWriter, Snapshot, Trainer, compute_statistics, reader_inputs};
+use crate::train::{Control, Data, Event, Phase, ProgressWriter, Snapshot, compute_statistics, reader_inputs};
 
 /// The most names that a message lists.
 const LISTED_NAMES: usize = 8;
@@ -69,13 +69,8 @@ impl ProgressWriter for Audience {
 }
 
 impl Checked {
-    /// The network as it is before the first step: with the values of `base` and `training.init`, and its statistics.
-    pub(super) fn initial_network(
-        &mut self,
-        engine: &Engine,
-        loader: &mut Loader,
-        audience: &Audience,
-    ) -> Result<Network> {
+    /// The network with the values of `base` and `training.init`.
+    pub(super) fn initial_network(&mut self, loader: &mut Loader, audience: &Audience) -> Result<Network> {
         let network = self.sized_network(loader)?;
         if let Some(base) = &self.base {
             load_values(&network, &base.path, &base.bytes, audience)?;
@@ -84,10 +79,6 @@ impl Checked {
             let bytes = files::read(&init.value).map_err(|error| error.at(init.span.clone()))?;
             load_values(&network, init, &bytes, audience)?;
         }
-        let size = *self.experiment.training.minibatch.at(1);
-        compute_statistics(engine, &network, size, &audience.control, |inputs| {
-            loader.open(Phase::Train.name(), inputs)
-        })?;
         Ok(network)
     }
 }
@@ -124,25 +115,44 @@ fn listed(names: &[String]) -> String {
 
 impl Experiment {
     /// Opens the data of every phase, so that a fault in any of it shows before the first step.
-    pub(super) fn trainer(
-        &self,
-        engine: Engine,
-        network: Network,
-        mut loader: Loader,
-        audience: &Audience,
-    ) -> Result<Trainer> {
-        let learning = self.check_trainable()?.clone();
+    pub(super) fn open_data(&self, network: &Network, loader: &mut Loader, audience: &Audience) -> Result<Data> {
+        audience.warn(self.unused_readers());
         let inputs = reader_inputs(&network.inputs_of(&self.training.criteria)?);
-        let train = audience.open(&mut loader, Phase::Train.name(), &inputs)?;
+        let train = audience.open(loader, Phase::Train.name(), &inputs)?;
         let mut open = |phase: Phase| {
-            self.readers.has(phase.name()).then(|| audience.open(&mut loader, phase.name(), &inputs)).transpose()
+            self.readers.has(phase.name()).then(|| audience.open(loader, phase.name(), &inputs)).transpose()
         };
         let (validation, test) = (open(Phase::Validation)?, open(Phase::Test)?);
         if inputs.iter().any(|input| input.sequence.is_some()) {
             audience.tell(Event::Note(self.describe_minibatch(&train)));
         }
-        let data = Data { train, validation, test, preprocessing: loader.preprocessing().clone() };
-        Ok(Trainer { engine, network, learning, training: self.training.clone(), data })
+        Ok(Data { train, validation, test, preprocessing: loader.preprocessing().clone() })
+    }
+
+    /// A reader may have any name, so `[readers.valid]` is no mistake, but its author expects a validation.
+    fn unused_readers(&self) -> impl Iterator<Item = Diagnostic> {
+        let is_split =
+            |name: &str| self.readers.0.values().flat_map(|reader| &reader.split).any(|split| split.from == name);
+        let phases = Phase::ALL.map(Phase::name);
+        let unused = self.readers.0.iter().filter(move |(name, _)| !phases.contains(&name.as_str()) && !is_split(name));
+        unused.flat_map(move |(name, reader)| {
+            let warning = Error::input(format!("training does not use the reader `{name}`")).at(reader.span.clone());
+            warning.hint(format!("it uses those called {}", quoted(&phases))).diagnostics
+        })
+    }
+
+    /// Statistics may need inputs that the criteria do not, so they open the training reader for themselves.
+    pub(super) fn compute_statistics(
+        &self,
+        engine: &Engine,
+        network: &Network,
+        loader: &mut Loader,
+        audience: &Audience,
+    ) -> Result<()> {
+        let open = |inputs: &[Input]| {
+            loader.open(Phase::Train.name(), inputs).map_err(|error| error.in_file(&self.source.path))
+        };
+        compute_statistics(engine, network, *self.training.minibatch.at(1), &audience.control, open)
     }
 
     /// Says how samples and sequences relate, since a size that is meant as the one and read as the other is far off.

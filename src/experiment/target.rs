@@ -61,7 +61,8 @@ impl Target {
 
     fn of_experiment(mut checked: Checked, engine: &Engine, audience: &Audience) -> Result<Self> {
         let mut loader = checked.loader(audience.watch());
-        let network = checked.initial_network(engine, &mut loader, audience)?;
+        let network = checked.initial_network(&mut loader, audience)?;
+        checked.experiment.compute_statistics(engine, &network, &mut loader, audience)?;
         let Experiment { training, readers, .. } = checked.experiment;
         let usage = Usage { minibatch: *training.minibatch.at(1), criteria: training.criteria, step: 0 };
         Ok(Self { network, usage, loader, readers })

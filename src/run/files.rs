@@ -74,9 +74,11 @@ pub(super) fn remove(path: &Path) -> Result<()> {
     }
 }
 
+pub(super) fn is_partial(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_PREFIX))
+}
+
 /// Removes what a killed process left half-written.
 pub(super) fn remove_partials(folder: &Path) -> Result<()> {
-    let is_partial =
-        |path: &&PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_PREFIX));
-    entries(folder).iter().filter(is_partial).try_for_each(|path| remove(path))
+    entries(folder).iter().filter(|path| is_partial(path)).try_for_each(|path| remove(path))
 }

@@ -34,7 +34,7 @@ impl RunWriter {
     /// Makes a run in `folder`, which must be new or empty, or else under the experiment's `runs`, named by the time.
     pub fn create(experiment_folder: &Path, folder: Option<&Path>, text: &str, overrides: Vec<String>) -> Result<Self> {
         let folder = match folder {
-            Some(folder) if files::is_taken(folder) => return Err(taken(folder)),
+            Some(folder) if files::is_taken(folder) && !is_abandoned(folder) => return Err(taken(folder)),
             Some(folder) => fs::create_dir_all(folder).map(|()| folder.into()).map_err(cannot_write(folder))?,
             None => new_folder_in(&experiment_folder.join(RUNS_FOLDER))?,
         };
@@ -43,11 +43,10 @@ impl RunWriter {
             return Err(taken(&folder));
         }
         let experiment = Origin::new(experiment_folder, &folder)?;
-        let record = Record { experiment, overrides, started: Timestamp::now(), ..Record::default() };
+        let mut record = Record { experiment, overrides, started: Timestamp::now(), ..Record::default() };
         write_atomically(&folder.join(EXPERIMENT_FILE), text.as_bytes())?;
-        let mut writer = Self::new(Run { folder, record }, lock)?;
-        writer.write_record()?;
-        Ok(writer)
+        record.write(&folder)?;
+        Self::new(Run { folder, record }, lock)
     }
 
     /// Takes over an existing run. Nothing in it changes before [`RunWriter::rewind`].
@@ -214,6 +213,13 @@ impl ProgressWriter for RunWriter {
     fn save_best(&mut self, model: &[u8]) -> Result<()> {
         write_atomically(&self.run.folder.join(BEST_FILE), model)
     }
+}
+
+/// Whether a process was killed in the instant in which it made this folder into a run.
+fn is_abandoned(folder: &Path) -> bool {
+    let is_ours =
+        |path: &PathBuf| path.ends_with(LOCK_FILE) || path.ends_with(EXPERIMENT_FILE) || files::is_partial(path);
+    folder.join(LOCK_FILE).exists() && files::entries(folder).iter().all(is_ours)
 }
 
 fn taken(folder: &Path) -> Error {
