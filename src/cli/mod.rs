@@ -1,10 +1,12 @@
 //! The command line. Results go to standard output, and progress and messages to standard error.
 
 mod check;
+mod data;
 mod eval;
 mod new;
 mod output;
 mod predict;
+mod predict_file;
 mod terminal;
 mod train;
 
@@ -36,6 +38,8 @@ enum Command {
     New(new::Args),
     /// Validate an experiment, and print each node's shape, parameters and cost
     Check(check::Args),
+    /// Show what a data file or an experiment's readers hold, list bad rows, or convert
+    Data(data::Args),
     /// Train an experiment
     Train(train::TrainArgs),
     /// Go on with a run from its last good checkpoint
@@ -101,6 +105,7 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         Some(Command::Resume(args)) => return train::resume(args, options),
         Some(Command::New(args)) => new::run(args)?,
         Some(Command::Check(args)) => check::run(args)?,
+        Some(Command::Data(args)) => data::run(args)?,
         Some(Command::Eval(args)) => eval::run(args, options)?,
         Some(Command::Predict(args)) => predict::run(args, options)?,
         None => open_window(folders, options)?,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::output::{print_table, say, shell_word};
+use crate::data::Format;
 use crate::diag::Result;
 use crate::experiment::templates::{self, Template};
 
@@ -13,6 +14,15 @@ pub(super) struct Args {
     /// The bundled experiment to start from
     #[arg(long, value_name = "NAME", default_value = templates::DEFAULT)]
     template: String,
+    /// Write an experiment for this data file or folder of images
+    #[arg(long, value_name = "FILE", requires = "folder", conflicts_with = "template")]
+    data: Option<PathBuf>,
+    /// The column or field of the data to predict [default: one called label, class or target, else the last]
+    #[arg(long, value_name = "NAME", requires = "data")]
+    label: Option<String>,
+    /// The data's format [default: as its name says]
+    #[arg(long, value_parser = super::data::format, requires = "data")]
+    format: Option<Format>,
     /// List the templates, and make nothing
     #[arg(long, exclusive = true)]
     list: bool,
@@ -27,8 +37,14 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     let template = templates::named(&args.template)?;
     let folder = args.folder.unwrap_or_else(|| template.name.into());
-    template.create(&folder)?;
-    say(format_args!("Made `{}`. {}.", folder.display(), template.description));
+    let description = match &args.data {
+        Some(data) => {
+            let watch = super::terminal::audience().watch();
+            templates::create_for_data(&folder, data, args.format, args.label.as_deref(), watch)?
+        }
+        None => template.create(&folder).map(|()| template.description)?,
+    };
+    say(format_args!("Made `{}`. {description}.", folder.display()));
     say(format_args!("To train it: tallow train {}", shell_word(&folder)));
     Ok(())
 }

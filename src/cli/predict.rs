@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::ops::{ControlFlow, Range};
+use std::path::PathBuf;
 
 use super::eval;
 use super::output::print;
@@ -17,9 +18,12 @@ pub(super) struct Args {
     /// A node to print [default: the model's outputs]
     #[arg(long = "node", value_name = "NAME")]
     nodes: Vec<String>,
+    /// Write a .csv, .tsv or .parquet table with the class names, or a .npy, .npz, .ctf or .cbf file
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    out: Option<PathBuf>,
 }
 
-pub(super) fn run(Args { source, nodes }: Args, options: Options) -> Result<()> {
+pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result<()> {
     let mut opened = source.open(options)?;
     let (network, usage) = (opened.target.network.clone(), opened.target.usage.clone());
     let nodes = if nodes.is_empty() { network.outputs(&usage.criteria) } else { without_repeats(nodes) };
@@ -31,6 +35,9 @@ pub(super) fn run(Args { source, nodes }: Args, options: Options) -> Result<()> 
     }
     let mut evaluator = Evaluator::new(&opened.engine, &network, &[], &nodes)?;
     let dataset = source.dataset(&mut opened, &evaluator)?;
+    if let Some(path) = out {
+        return super::predict_file::write(&path, opened, &mut evaluator, &nodes, &dataset);
+    }
     let engine = opened.engine.clone();
     drop(opened);
 

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::minibatch::{Pattern, Stream};
+
 /// A code that stands for no class: a sample of zeros.
 pub const NO_CLASS: u32 = u32::MAX;
 
@@ -168,6 +170,28 @@ impl Column {
             _ => unreachable!("all chunks of a field are of one kind"),
         }
     }
+}
+
+/// Calls `visit` with the index and value of each entry that a minibatch stores of one sample of `size` values.
+pub fn for_each_stream_entry(stream: &Stream, size: usize, sample: usize, mut visit: impl FnMut(usize, f64)) {
+    match &stream.pattern {
+        None => (0..size).for_each(|index| visit(index, stream.values.get(sample * size + index))),
+        Some(Pattern { starts, indices }) => {
+            entries(starts, sample..sample + 1)
+                .for_each(|entry| visit(indices[entry] as usize, stream.values.get(entry)));
+        }
+    }
+}
+
+/// The samples of each of a minibatch's `sequences` in `stream`.
+pub fn stream_spans(stream: &Stream, sequences: usize) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let span = |sequence| {
+        let start = end;
+        end += stream.lengths.get(sequence).map_or(1, |&length| length as usize);
+        start..end
+    };
+    (0..sequences).map(span).collect()
 }
 
 /// The entries that some sparse samples own.

@@ -9,17 +9,21 @@ use serde::{Deserialize, Serialize};
 
 use super::image::Gallery;
 use super::prepare::{Assembler, Block, Feed};
-use super::source::{MinibatchSource, Pass};
+use super::source::{MinibatchSource, Pass, Size};
 use super::spec::{Input, ReaderSpec};
-use super::store::Index;
+use super::store::{Index, too_many_errors};
 use super::watch::Watch;
 use crate::diag::{Diagnostic, Error, Place, Result};
+use crate::minibatch::Minibatch;
 use crate::seed::Seed;
 
 /// What a place in the shuffled order takes.
 const ORDER_BYTES_PER_SEQUENCE: usize = 8;
 /// While one window is used the next is loaded, and the rest is left for the allocator's slack.
 const WINDOWS_IN_MEMORY: usize = 3;
+/// The most that [`Dataset::sweep`] takes at once.
+const SWEPT_VALUES: usize = 1 << 22;
+const SWEPT_SAMPLES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -60,6 +64,7 @@ pub struct Contents {
     blocks: Blocks,
     samples: u64,
     index: Arc<Index>,
+    bad_rows: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
     fingerprints: Vec<Fingerprint>,
 }
@@ -118,13 +123,14 @@ impl Dataset {
     pub(super) fn new(
         reader: &ReaderSpec,
         assembler: Assembler,
-        warnings: Vec<Diagnostic>,
+        (bad_rows, warnings): (Vec<Diagnostic>, Vec<Diagnostic>),
         seed: Seed,
         watch: &Watch,
     ) -> Result<Self> {
         let (feeds, stores) = (&assembler.feeds, &assembler.joined.stores);
         let (index, request) = (assembler.joined.index().clone(), stores[0].request.clone());
         if assembler.pieces() == 0 {
+            too_many_errors(bad_rows.iter(), 0)?;
             let error = Error::input(format!(
                 "none of the {} rows of `{}` is left for this reader",
                 index.rows,
@@ -164,6 +170,7 @@ impl Dataset {
             blocks,
             samples: census.samples,
             index,
+            bad_rows,
             warnings,
             fingerprints,
         })))
@@ -178,9 +185,15 @@ impl Dataset {
         self.0.counts.iter().sum::<usize>() as u64
     }
 
-    /// The rows that were skipped, and the like.
-    pub fn warnings(&self) -> &[Diagnostic] {
-        &self.0.warnings
+    /// The rows that `max_errors` let the reader skip.
+    pub fn bad_rows(&self) -> &[Diagnostic] {
+        &self.0.bad_rows
+    }
+
+    /// The bad rows, and then whatever else the user should know.
+    pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
+        let skipped = |bad: &Diagnostic| Diagnostic { message: format!("skipped: {}", bad.message), ..bad.clone() };
+        self.bad_rows().iter().map(skipped).chain(self.0.warnings.iter().cloned())
     }
 
     pub fn fingerprints(&self) -> &[Fingerprint] {
@@ -212,6 +225,19 @@ impl Dataset {
             position.ok_or_else(|| Error::run(format!("the reader was not opened for the input `{}`", input.name)))
         };
         Ok(MinibatchSource::new(self.clone(), inputs.iter().map(channel).collect::<Result<_>>()?, pass))
+    }
+
+    /// Calls `visit` with all sequences in file order, some at a time, with a stream for each of [`Self::inputs`].
+    pub fn sweep(&self, mut visit: impl FnMut(&Minibatch) -> Result<()>) -> Result<()> {
+        let dense = self.0.channels.iter().filter(|channel| !channel.input.sparse);
+        let size = Size::Samples(
+            (SWEPT_VALUES / (1 + dense.map(|channel| channel.size).sum::<usize>())).clamp(1, SWEPT_SAMPLES),
+        );
+        let (mut source, mut minibatch) = (self.source(&self.inputs(), Pass::Evaluation)?, Minibatch::default());
+        while source.fill(&mut minibatch, size, u64::MAX)?.is_some() {
+            visit(&minibatch)?;
+        }
+        Ok(())
     }
 
     pub(super) fn block(&self, number: usize) -> Result<Arc<Block>> {

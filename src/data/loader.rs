@@ -87,13 +87,13 @@ impl Loader {
         too_many_errors(findings.bad.values(), selection.reader.max_errors)?;
 
         let own = if is_replaced { &self.replaced } else { &self.readers }.get(name)?;
-        let warnings = findings.report(&selection);
+        let report = findings.report(&selection);
         let assembler = Assembler::new(selection, feeds, &findings);
-        Dataset::new(own, assembler, warnings, self.seed.named(name), &self.watch)
+        Dataset::new(own, assembler, report, self.seed.named(name), &self.watch)
     }
 
-    /// The fields of a reader's own file. A table's header is the row that has the columns `named`.
-    pub(super) fn survey(&self, reader: &ReaderSpec, file: Option<&FileSpec>, named: &[String]) -> Result<Vec<Found>> {
+    /// The fields of a file. A table's header is the row that has the columns `named`.
+    fn survey(&self, reader: &ReaderSpec, file: Option<&FileSpec>, named: &[String]) -> Result<Vec<Found>> {
         let fields = vec![Field { names: named.into(), ..Field::default() }];
         formats::survey(&prepare::request(reader, &self.locate(reader, file)?, fields, self.precise))
     }

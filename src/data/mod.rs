@@ -10,6 +10,7 @@
 mod cache;
 mod column;
 mod dataset;
+pub mod explore;
 mod formats;
 mod image;
 mod loader;
@@ -20,6 +21,7 @@ mod source;
 mod spec;
 mod store;
 mod watch;
+pub mod write;
 
 pub use self::dataset::{Dataset, Fingerprint};
 pub use self::loader::Loader;

@@ -80,9 +80,9 @@ impl Preprocessing {
         self.inputs.get(input)?.classes.as_ref()?.names()
     }
 
-    /// Each input that is fed by labels or tokens, with their number.
-    pub fn class_counts(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.inputs.iter().filter_map(|(input, fitted)| Some((input.as_str(), fitted.classes.as_ref()?.count())))
+    /// Whether labels or tokens feed the input.
+    pub fn has_classes(&self, input: &str) -> bool {
+        self.inputs.get(input).is_some_and(|fitted| fitted.classes.is_some())
     }
 }
 

@@ -46,7 +46,7 @@ impl Audience {
 
     /// Opens a reader and passes on its warnings.
     pub fn open(&self, loader: &mut Loader, reader: &str, inputs: &[Input]) -> Result<Dataset> {
-        loader.open(reader, inputs).inspect(|dataset| self.warn(dataset.warnings().iter().cloned()))
+        loader.open(reader, inputs).inspect(|dataset| self.warn(dataset.warnings()))
     }
 
     fn writer(&self) -> MutexGuard<'_, dyn ProgressWriter + 'static> {

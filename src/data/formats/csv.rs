@@ -24,7 +24,8 @@ pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
     let Header { separator, names, end, .. } = Header::find(text.preview()?, request)?;
     text.skip(end);
     let named_cells = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let layout = Layout { decimal_commas: separator == b';', ..Layout::new(request, names, |_| None)? };
+    let mut layout = Layout { decimal_commas: separator == b';', ..Layout::new(request, names, |_| None)? };
+    layout.points_are_ambiguous = layout.decimal_commas && has_decimal_commas(text.preview()?);
     let parser = Arc::new(Parser { request: request.clone(), layout, separator, named_cells });
     while let Some(block) = text.next(|bytes| scan_quotes(bytes, separator).last_record_end)? {
         let parser = parser.clone();
@@ -36,6 +37,12 @@ pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
 pub fn survey(request: &Request) -> Result<Vec<Found>> {
     let header = Header::find(TextReader::open(&request.path, request.chunk_bytes)?.preview()?, request)?;
     Ok(header.names.into_iter().filter(|name| !name.is_empty()).map(Found::named).collect())
+}
+
+/// Whether any cell of a semicolon-separated text is a number like `1,5`.
+fn has_decimal_commas(bytes: &[u8]) -> bool {
+    let mut cells = bytes.split(|byte| b";\n\"".contains(byte)).filter_map(|cell| str::from_utf8(cell).ok());
+    cells.any(|cell| cell.contains(',') && cell.trim().replacen(',', ".", 1).parse::<f64>().is_ok())
 }
 
 struct Quotes {

@@ -18,11 +18,12 @@ mod text;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::cbf::{MAGIC as CBF_MAGIC, VERSION as CBF_VERSION};
 pub use self::chunk::{At, BadRow, Chunk, Keys};
 pub use self::file::{read_text, unreadable};
 pub use self::table::{find_column, is_gap};
 use super::spec::{Format, TextSpec};
-use crate::diag::Result;
+use crate::diag::{Error, Result};
 
 /// What is wanted of one file.
 #[derive(Clone, Debug, PartialEq)]
@@ -117,6 +118,17 @@ pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
         Format::Mlf => htk::read_labels,
     };
     read(request, sink).map_err(|error| error.in_file(&request.path))
+}
+
+/// The first chunks of a file, up to about `bytes` of it.
+pub fn read_start(request: Request, bytes: usize) -> Result<Vec<Chunk>> {
+    let (mut chunks, mut done_bytes) = (Vec::new(), 0);
+    let outcome = read(&Arc::new(request), &mut |job| {
+        chunks.push((job.parse)()?);
+        done_bytes += job.bytes;
+        if done_bytes < bytes { Ok(()) } else { Err(Error::input("that is enough")) }
+    });
+    if done_bytes < bytes { outcome.map(|()| chunks) } else { Ok(chunks) }
 }
 
 /// A field as a file's header, or else its first chunk, shows it.

@@ -16,6 +16,12 @@ pub fn is_gap(text: &[u8]) -> bool {
     ["", "?", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|gap| text.eq_ignore_ascii_case(gap.as_bytes()))
 }
 
+/// Whether `text` is like `12.500`.
+fn may_have_thousands(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    matches!(digits, [b'1'..=b'9', middle @ .., b'.', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] if middle.len() < 3)
+}
+
 /// Whether a header's cell names the column `wanted`.
 pub fn same_name(name: &str, wanted: &str) -> bool {
     let folded = |text: &str| text.trim().to_lowercase();
@@ -43,6 +49,8 @@ pub struct Layout {
     pub columns: Vec<Vec<usize>>,
     pub names: Vec<String>,
     pub decimal_commas: bool,
+    /// Whether decimal commas have been seen, so that `1.250` may well mean 1250.
+    pub points_are_ambiguous: bool,
 }
 
 impl Layout {
@@ -59,7 +67,7 @@ impl Layout {
             });
             columns.push(own);
         }
-        Ok(Self { forms, columns, names, decimal_commas: false })
+        Ok(Self { forms, columns, names, decimal_commas: false, points_are_ambiguous: false })
     }
 
     /// Adds a row whose column `i` holds `cells(i)`.
@@ -94,6 +102,7 @@ impl Layout {
             for cell in cells {
                 let value = match cell {
                     Cell::Number(value) => Some(value),
+                    Cell::Text(text) if self.points_are_ambiguous && may_have_thousands(text) => None,
                     Cell::Text(text) => self.parse_number(text),
                 };
                 match value {
@@ -165,7 +174,9 @@ fn push_word(field: &Field, name: &str, cell: Cell, to: &mut FieldBuilder) -> Re
     if word.is_empty() && !field.gaps {
         return Err(missing(name, ""));
     }
-    to.push_word(word);
+    // "None" is as often a category of its own, as in a column of garage types.
+    let is_missing = field.gaps && is_gap(word.as_bytes()) && !word.eq_ignore_ascii_case("none");
+    to.push_word(if is_missing { "" } else { word });
     Ok(())
 }
 

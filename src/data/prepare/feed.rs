@@ -25,20 +25,17 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// The warnings for the rows of `selection`. Bad rows that another reader split off are that one's to report.
-    pub fn report(&self, selection: &Selection) -> Vec<Diagnostic> {
-        let bad: Vec<u64> = self.bad.keys().copied().collect();
-        let own = selection.series.iter().flat_map(Runs::each_run).flat_map(|(first, count)| {
-            bad[bad.partition_point(|&row| row < first)..].iter().take_while(move |&&row| row - first < count as u64)
-        });
-        let skipping =
-            |row| Diagnostic { message: format!("skipped: {}", self.bad[row].message), ..self.bad[row].clone() };
-        let mut warnings: Vec<Diagnostic> = own.map(skipping).chain(self.warnings.iter().cloned()).collect();
+    /// The bad rows of `selection`, and the other warnings. Rows that another reader split off are that one's to report.
+    pub fn report(&self, selection: &Selection) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
+        let own = selection.series.iter().flat_map(Runs::each_run);
+        let bad =
+            own.flat_map(|(first, count)| self.bad.range(first..first + count as u64).map(|(_, bad)| bad.clone()));
+        let mut warnings = self.warnings.clone();
         if !self.skipped.is_empty() {
             let warning = Error::input(format!("skipped the rows that have missing values: {}", self.skipped.len()));
             warnings.extend(warning.in_file(&selection.joined.index().path).diagnostics);
         }
-        warnings
+        (bad.collect(), warnings)
     }
 }
 

@@ -1,0 +1,228 @@
+//! `tallow data`: what a file or an experiment's readers hold, what is wrong with it, and conversion.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use indicatif::HumanCount;
+
+use super::output::{diagnose, print, print_json, print_table, say};
+use super::terminal;
+use crate::data::explore::{Guess, Overlap, StreamSummary, Summary};
+use crate::data::{Dataset, Format, Input, Loader, Readers, TRAINING_READER, Watch, write};
+use crate::diag::{Diagnostic, Error, Result, Severity, quoted};
+use crate::dtype::DType;
+use crate::experiment::Checked;
+use crate::network::Kind;
+use crate::run::EXPERIMENT_FILE;
+use crate::train::{Number, reader_inputs};
+
+/// Past this many bad rows, the file is taken to be of another kind than was thought.
+const COUNTED_BAD_ROWS: usize = 100_000;
+const SHOWN_CLASSES: usize = 20;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A data file, a folder of images, or an experiment
+    #[arg(value_name = "FILE|EXPERIMENT")]
+    path: PathBuf,
+    /// Only this reader of the experiment
+    #[arg(long, value_name = "NAME")]
+    reader: Option<String>,
+    /// The file's format [default: as its name says]
+    #[arg(long, value_parser = format)]
+    format: Option<Format>,
+    /// Convert to this .ctf, .cbf, .csv, .tsv, .parquet, .npy or .npz file
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    out: Option<PathBuf>,
+    /// Read and write a file's values in f64
+    #[arg(long)]
+    f64: bool,
+    /// How many bad rows to show
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    limit: usize,
+    /// Print JSON, with the mean and inverse standard deviation of each dimension
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn format(name: &str) -> Result<Format, String> {
+    let known = Format::NAMES.iter().find(|(known, _)| *known == name).map(|&(_, format)| format);
+    known.ok_or_else(|| format!("the formats are {}", quoted(&Format::NAMES.map(|(name, _)| name))))
+}
+
+/// Readers to look at, the training reader first.
+struct Subject {
+    loader: Loader,
+    inputs: Vec<Input>,
+    /// Each with the bad rows that it may have.
+    readers: Vec<(String, usize)>,
+    /// What to call the reader, if it is a bare file's.
+    title: Option<String>,
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let watch = terminal::audience().watch();
+    let is_experiment =
+        args.path.join(EXPERIMENT_FILE).is_file() || args.path.extension().is_some_and(|it| it == "toml");
+    let mut subject = if is_experiment { args.experiment(watch)? } else { args.file(watch)? };
+    if let Some(out) = &args.out {
+        let dataset = subject.loader.open(&subject.readers[0].0, &subject.inputs)?;
+        diagnose(Severity::Warning, &Vec::from_iter(dataset.warnings()));
+        write::convert(&dataset, subject.loader.preprocessing(), out)?;
+        say(format_args!("Wrote {} to `{}`.", amount(dataset.samples(), dataset.sequences()), out.display()));
+        return Ok(());
+    }
+    let (mut summaries, mut unexcused) = (BTreeMap::<String, Summary>::new(), 0);
+    for (name, allowed) in &subject.readers {
+        let dataset = subject.loader.open(name, &subject.inputs)?;
+        let summary = Summary::of(&dataset, subject.loader.preprocessing(), subject.readers.len() > 1)?;
+        let title = subject.title.clone().unwrap_or(name.clone());
+        if !args.json {
+            describe(&title, &dataset, &summary)?;
+        }
+        unexcused += args.report_rows(&dataset, *allowed);
+        if let Some(overlap) = summaries.get(TRAINING_READER).and_then(|training| summary.overlap_with(training)) {
+            diagnose(Severity::Warning, &[leak(name, &dataset, overlap)]);
+        }
+        summaries.insert(title, summary);
+    }
+    if args.json {
+        print_json(&summaries)?;
+    }
+    match unexcused {
+        0 => Ok(()),
+        count => Err(Error::input(format!("bad rows in all: {count}")).hint("the figures leave them out")),
+    }
+}
+
+impl Args {
+    /// Conversion keeps the readers' own limits; a survey goes on past bad rows, to list them all.
+    fn max_errors(&self, own: usize) -> usize {
+        if self.out.is_some() { own } else { own.max(COUNTED_BAD_ROWS) }
+    }
+
+    fn file(&self, watch: Watch) -> Result<Subject> {
+        if self.reader.is_some() {
+            return Err(Error::input("`--reader` is for an experiment, and this is a data file").in_file(&self.path));
+        }
+        let mut guess = Guess::of(&self.path, self.format)?;
+        guess.reader.max_errors = self.max_errors(0);
+        if let columns @ [_, ..] = &guess.unread_columns()[..] {
+            say(format_args!(
+                "These columns hold neither numbers nor categories, and are left out: {}.",
+                quoted(columns)
+            ));
+        }
+        let loader = guess.loader(if self.f64 { DType::F64 } else { DType::F32 }, watch);
+        let title = Some(self.path.display().to_string());
+        Ok(Subject { loader, inputs: guess.inputs, readers: vec![(TRAINING_READER.into(), 0)], title })
+    }
+
+    fn experiment(&self, watch: Watch) -> Result<Subject> {
+        if self.format.is_some() || self.f64 {
+            return Err(Error::input(
+                "`--format` and `--f64` are for a data file; an experiment has `format` and `dtype`",
+            ));
+        }
+        let mut checked = Checked::load(&self.path, &[])?;
+        let readers = self.chosen_readers(&checked.experiment.readers)?;
+        checked
+            .experiment
+            .readers
+            .0
+            .values_mut()
+            .for_each(|reader| reader.max_errors = self.max_errors(reader.max_errors));
+        let mut loader = checked.loader(watch);
+        let network = checked.sized_network(&mut loader)?;
+        let variables = network.definition().entries.iter().filter_map(|entry| network.variable(&entry.name).ok());
+        let inputs = match &checked.experiment.training.criteria[..] {
+            [] => variables.filter(|variable| variable.kind() == Kind::Input).collect(),
+            criteria => network.inputs_of(criteria)?,
+        };
+        Ok(Subject { loader, inputs: reader_inputs(&inputs), readers, title: None })
+    }
+
+    fn chosen_readers(&self, readers: &Readers) -> Result<Vec<(String, usize)>> {
+        let mut names: Vec<&str> = readers.0.keys().map(String::as_str).collect();
+        names.sort_by_key(|&name| (name != TRAINING_READER, name == "test"));
+        if self.reader.is_some() || names.is_empty() {
+            names = vec![self.reader.as_deref().unwrap_or(TRAINING_READER)];
+        }
+        names.into_iter().map(|name| Ok((name.into(), readers.origin(name)?.max_errors))).collect()
+    }
+
+    /// Shows the bad rows and warnings, and returns how many bad rows there are if that is more than `allowed`.
+    fn report_rows(&self, dataset: &Dataset, allowed: usize) -> usize {
+        let bad = dataset.bad_rows();
+        let severity = if bad.len() > allowed { Severity::Error } else { Severity::Warning };
+        diagnose(severity, &bad[..bad.len().min(self.limit)]);
+        if bad.len() > self.limit {
+            say(format_args!("\n{} more bad rows are not shown; `--limit N` shows more.", bad.len() - self.limit));
+        }
+        diagnose(Severity::Warning, &Vec::from_iter(dataset.warnings().skip(bad.len())));
+        if bad.len() > allowed { bad.len() } else { 0 }
+    }
+}
+
+fn leak(reader: &str, dataset: &Dataset, Overlap { count, first_id }: Overlap) -> Diagnostic {
+    Diagnostic {
+        message: format!(
+            "{count} of the {} rows of `{reader}` also stand in the training data; this is the first",
+            dataset.sequences()
+        ),
+        place: dataset.locate(first_id),
+        hint: Some(
+            "a result on rows that were trained on is too good; remove the repeats, or split with `keep_together`"
+                .into(),
+        ),
+    }
+}
+
+fn amount(samples: u64, sequences: u64) -> String {
+    let in_sequences =
+        if sequences == samples { String::new() } else { format!(" in {} sequences", HumanCount(sequences)) };
+    format!("{} samples{in_sequences}", HumanCount(samples))
+}
+
+fn describe(title: &str, dataset: &Dataset, summary: &Summary) -> Result<()> {
+    let streamed = if dataset.is_in_memory() { "" } else { ", streamed from disk" };
+    print(format!("{title}: {}{streamed}\n\n", amount(summary.samples, summary.sequences)))?;
+    let header = ["stream", "shape", "lengths", "min", "max", "mean", "std dev", "constant"].map(String::from);
+    let rows = summary.streams.iter().map(|stream| stream_row(stream, summary.sequences));
+    print_table(&Vec::from_iter([header].into_iter().chain(rows)), 3)?;
+    summary.streams.iter().try_for_each(describe_classes)?;
+    print("\n").map(drop)
+}
+
+fn stream_row(stream: &StreamSummary, sequences: u64) -> [String; 8] {
+    let lengths = stream.lengths.map_or("-".into(), |[shortest, longest]| {
+        format!("{shortest} to {longest}, mean {:.1}", stream.samples as f64 / sequences as f64)
+    });
+    let shape = format!("{:?}{}", stream.shape, if stream.sparse { " sparse" } else { "" });
+    let figures = [stream.min, stream.max, stream.overall_mean, stream.overall_std_dev];
+    let [min, max, mean, std_dev] =
+        figures.map(|value| if stream.classes.is_some() { "-".into() } else { Number(value).to_string() });
+    [stream.name.clone(), shape, lengths, min, max, mean, std_dev, stream.constant_dimensions.to_string()]
+}
+
+fn describe_classes(stream: &StreamSummary) -> Result<()> {
+    let Some(mut classes) = stream.classes.clone() else { return Ok(()) };
+    let count = classes.len();
+    if count > SHOWN_CLASSES {
+        classes.sort_by_key(|&(_, samples)| std::cmp::Reverse(samples));
+        classes.truncate(SHOWN_CLASSES);
+    }
+    let commonest =
+        if count > SHOWN_CLASSES { format!(", of which the commonest {SHOWN_CLASSES} are") } else { String::new() };
+    print(format!("\n{} has {} classes{commonest}:\n", stream.name, HumanCount(count as u64)))?;
+    let row = |(name, samples): &(String, u64)| {
+        let name =
+            if name.trim().is_empty() || name.contains(char::is_control) { format!("{name:?}") } else { name.clone() };
+        [
+            format!("  {name}"),
+            HumanCount(*samples).to_string(),
+            format!("{:.1} %", 100.0 * *samples as f64 / stream.samples as f64),
+        ]
+    };
+    print_table(&Vec::from_iter(classes.iter().map(row)), 1)
+}

@@ -1,0 +1,193 @@
+//! What a file holds, as far as its start tells: a reader for it, with an input for each field.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use crate::data::formats::{self, Chunk, Field, Found, Role, is_gap};
+use crate::data::prepare::{DataFile, request};
+use crate::data::{Columns, Format, Input, Interpolation, Loader, Preprocessing, ReaderSpec, Readers};
+use crate::data::{ScaleMode, StreamSpec, TRAINING_READER, Transform, Watch};
+use crate::diag::{Error, Result};
+use crate::dtype::DType;
+
+const SAMPLED_BYTES: usize = 8 << 20;
+/// Words in a column are categories if there are this few, or if each comes many times.
+const FEW_CATEGORIES: usize = 30;
+const ROWS_PER_CATEGORY: usize = 10;
+const MOST_CATEGORIES: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Numbers,
+    /// Few whole numbers from 0, which may be classes.
+    SmallIndices,
+    /// Whole numbers that count the rows.
+    Counter,
+    Categories,
+    /// Names, dates, notes, or nothing at all.
+    FreeText,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct TableColumn {
+    pub name: String,
+    pub kind: Kind,
+    pub has_gaps: bool,
+    pub is_list: bool,
+}
+
+pub struct Guess {
+    pub reader: ReaderSpec,
+    pub inputs: Vec<Input>,
+    pub format: Format,
+    /// Empty unless the file is a table.
+    pub(super) columns: Vec<TableColumn>,
+}
+
+impl Guess {
+    pub fn of(path: &Path, format: Option<Format>) -> Result<Self> {
+        path.metadata().map_err(|_| Error::input(format!("there is no file `{}`", path.display())))?;
+        let mut reader = ReaderSpec::of_file(path);
+        let request = |format, fields| request(&reader, &DataFile { path: path.into(), format }, fields, false);
+        let format = match format.or(Format::of(path)) {
+            // CTF files and lists of images often end in `.txt`.
+            None | Some(Format::Text) if format.is_none() => {
+                let mut candidates = [Format::Images, Format::Ctf].into_iter();
+                candidates.find(|&format| suits(&request(format, Vec::new()))).or(Format::of(path))
+            }
+            format => format,
+        };
+        let unknown = || Error::input("the file's name does not tell its format").hint("name it with `--format`");
+        let format = format.ok_or_else(|| unknown().in_file(path))?;
+        let found = formats::survey(&request(format, Vec::new()))?;
+        let mut columns = Vec::new();
+        if format.is_table() {
+            let field = |found: &Found| Field {
+                names: vec![found.name.clone()],
+                role: Role::Words,
+                gaps: true,
+                ..Field::default()
+            };
+            let chunks = formats::read_start(request(format, found.iter().map(field).collect()), SAMPLED_BYTES)?;
+            columns =
+                found.iter().enumerate().map(|(index, found)| TableColumn::sampled(found, &chunks, index)).collect();
+        }
+        let (inputs, streams) = match format {
+            Format::Csv | Format::Parquet => table_streams(&columns).into_iter().unzip(),
+            _ => found.iter().map(|found| stream(found, format)).unzip(),
+        };
+        reader.streams = streams;
+        reader.file.iter_mut().for_each(|file| file.format = Some(format));
+        Ok(Self { reader, inputs, format, columns })
+    }
+
+    /// The columns of a table that feed no input, since they hold free text.
+    pub fn unread_columns(&self) -> Vec<&str> {
+        self.columns.iter().filter(|column| column.kind == Kind::FreeText).map(|column| column.name.as_str()).collect()
+    }
+
+    /// A loader that has the guessed reader as its training reader.
+    pub fn loader(&self, dtype: DType, watch: Watch) -> Loader {
+        let readers = Readers([(TRAINING_READER.into(), self.reader.clone())].into());
+        Loader::new(readers, Preprocessing::default(), dtype, 0, watch)
+    }
+}
+
+/// Whether a text file is of the request's format.
+fn suits(request: &formats::Request) -> bool {
+    let Ok(found) = formats::survey(request) else { return false };
+    let fields = found.iter().take(1).map(|found| Field {
+        names: vec![found.name.clone()],
+        sparse: found.sparse,
+        sequence: true,
+        ..Field::default()
+    });
+    let start = formats::read_start(formats::Request { fields: fields.collect(), ..request.clone() }, 1);
+    start.is_ok_and(|chunks| chunks.first().is_some_and(|chunk| 2 * chunk.bad.len() < chunk.rows))
+}
+
+fn stream(found: &Found, format: Format) -> (Input, StreamSpec) {
+    let Found { name, shape, sparse, sequence, discrete } = found.clone();
+    let mut stream = StreamSpec { input: name.clone(), field: Some(name.clone()), ..StreamSpec::default() };
+    if format == Format::Images && !discrete {
+        let (mode, interpolation) = (ScaleMode::Fill, Interpolation::Linear);
+        stream.transforms.push(Transform::Scale { mode, size: None, interpolation, pad_value: 0 });
+    }
+    let sequence = sequence.then(|| name.clone());
+    (Input { name, shape: shape.filter(|_| !discrete), sparse: sparse || discrete, sequence }, stream)
+}
+
+/// An input for each column, but one for neighbours that are numbered in turn, such as `pixel0`, `pixel1`.
+fn table_streams(columns: &[TableColumn]) -> Vec<(Input, StreamSpec)> {
+    let follows = |a: &TableColumn, b: &TableColumn| {
+        let numbered = a.numbered().zip(b.numbered());
+        numbered.is_some_and(|((stem, number), next)| next == (stem, number + 1))
+    };
+    let runs = columns.chunk_by(follows).filter(|run| run[0].kind != Kind::FreeText);
+    let mut streams: Vec<(Input, StreamSpec)> = Vec::new();
+    for run in runs {
+        let is_free = |stem: &&str| {
+            !stem.is_empty()
+                && columns.iter().all(|it| it.name != *stem)
+                && streams.iter().all(|(it, _)| it.name != *stem)
+        };
+        let stem = run[0].numbered().map(|(stem, _)| stem).filter(|_| run.len() > 1).filter(is_free);
+        let name = stem.unwrap_or(&run[0].name).to_owned();
+        let names = run.iter().map(|column| column.name.clone()).collect();
+        let mut stream = StreamSpec { input: name.clone(), ..StreamSpec::default() };
+        stream.columns = (run[0].kind != Kind::Categories).then_some(Columns::Only(names));
+        streams.push((Input { name, shape: None, sparse: run[0].kind == Kind::Categories, sequence: None }, stream));
+    }
+    streams
+}
+
+impl TableColumn {
+    fn sampled(found: &Found, chunks: &[Chunk], index: usize) -> Self {
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        for (view, words) in chunks.iter().map(|chunk| &chunk.fields[index]) {
+            let mut own = vec![0; words.len()];
+            view.column.codes().iter().for_each(|&code| own[code as usize] += 1);
+            words.iter().zip(own).for_each(|(word, count)| *counts.entry(word).or_default() += count);
+        }
+        let is_empty = counts.contains_key("");
+        let distinct = counts.len();
+        counts.retain(|word, _| !is_gap(word.as_bytes()));
+        let number = |word: &str| word.replacen(',', ".", 1).parse::<f64>().ok();
+        let rows: usize = counts.values().sum();
+        let numeric_rows: usize =
+            counts.iter().filter(|(word, _)| number(word).is_some()).map(|(_, count)| count).sum();
+        let whole_below = |limit: usize| {
+            counts
+                .keys()
+                .all(|word| number(word).is_some_and(|it| it.fract() == 0.0 && (0.0..limit as f64).contains(&it)))
+        };
+        let is_numeric = 10 * numeric_rows > 9 * rows;
+        let repeats = counts.len() <= FEW_CATEGORIES.min(rows * 2 / 3)
+            || counts.len() <= MOST_CATEGORIES.min(rows / ROWS_PER_CATEGORY);
+        let is_named_id =
+            ["id", "index"].contains(&found.name.to_lowercase().rsplit(['_', ' ']).next().unwrap_or_default());
+        let kind = match is_numeric {
+            _ if found.shape.is_some() => Kind::Numbers,
+            true if counts.len() == rows
+                && rows > 2
+                && whole_below(if is_named_id { usize::MAX } else { rows + 1 }) =>
+            {
+                Kind::Counter
+            }
+            true if repeats && whole_below(FEW_CATEGORIES.max(counts.len())) => Kind::SmallIndices,
+            true => Kind::Numbers,
+            false if repeats && rows > 0 => Kind::Categories,
+            false => Kind::FreeText,
+        };
+        let has_gaps = if is_numeric { counts.len() < distinct } else { is_empty };
+        Self { name: found.name.clone(), kind, has_gaps, is_list: found.shape.is_some() }
+    }
+
+    /// The stem and number of a numeric column with a name like `pixel_12`.
+    fn numbered(&self) -> Option<(&str, u64)> {
+        let stem = self.name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let number = self.name[stem.len()..].parse::<u32>().ok()?;
+        let is_plain = !self.is_list && !matches!(self.kind, Kind::Categories | Kind::FreeText);
+        is_plain.then_some((stem.trim_end_matches(['.', '_', ' ']), number.into()))
+    }
+}

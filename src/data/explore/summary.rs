@@ -1,0 +1,180 @@
+//! The counts and statistics of a dataset, from one pass over it.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::data::column::{for_each_stream_entry, stream_spans};
+use crate::data::{Dataset, Input, Preprocessing};
+use crate::diag::{Result, bail};
+use crate::minibatch::Stream;
+
+/// As in CNTK, so that a constant dimension has a finite inverse deviation.
+const SMALLEST_VARIANCE: f64 = 1e-10;
+const MOST_DIMENSIONS: usize = 1 << 26;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub samples: u64,
+    pub sequences: u64,
+    pub streams: Vec<StreamSummary>,
+    /// The id and a hash of the values of each sequence.
+    #[serde(skip)]
+    hashes: Vec<(u64, u64)>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StreamSummary {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub sparse: bool,
+    pub samples: u64,
+    /// The shortest and longest sequence, if it has sequences.
+    pub lengths: Option<[usize; 2]>,
+    pub min: f64,
+    pub max: f64,
+    /// Over all dimensions together.
+    pub overall_mean: f64,
+    pub overall_std_dev: f64,
+    pub mean: Vec<f64>,
+    pub inv_std_dev: Vec<f64>,
+    pub constant_dimensions: usize,
+    /// The name and the count of each class, if every sample is one-hot.
+    pub classes: Option<Vec<(String, u64)>>,
+}
+
+/// The sequences of one dataset that another has too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overlap {
+    pub count: usize,
+    pub first_id: u64,
+}
+
+impl Summary {
+    /// With `comparable`, it remembers enough of each sequence for [`Self::overlap_with`].
+    pub fn of(dataset: &Dataset, preprocessing: &Preprocessing, comparable: bool) -> Result<Self> {
+        let mut tallies = dataset.inputs().into_iter().map(Tally::new).collect::<Result<Vec<_>>>()?;
+        let (mut hashes, mut hasher) = (Vec::new(), Xxh3Default::new());
+        dataset.sweep(|minibatch| {
+            let spans: Vec<_> =
+                minibatch.streams.iter().map(|stream| stream_spans(stream, minibatch.sequences())).collect();
+            for (sequence, &id) in minibatch.ids.iter().enumerate() {
+                hasher.reset();
+                for ((tally, stream), spans) in tallies.iter_mut().zip(&minibatch.streams).zip(&spans) {
+                    tally.add(stream, spans[sequence].clone(), comparable.then_some(&mut hasher));
+                }
+                hashes.extend(comparable.then(|| (id, hasher.digest())));
+            }
+            Ok(())
+        })?;
+        let streams = tallies.into_iter().map(|tally| tally.finish(preprocessing)).collect();
+        Ok(Self { samples: dataset.samples(), sequences: dataset.sequences(), streams, hashes })
+    }
+
+    pub fn overlap_with(&self, other: &Self) -> Option<Overlap> {
+        let mut unseen: HashSet<u64> = self.hashes.iter().map(|&(_, hash)| hash).collect();
+        for (_, hash) in &other.hashes {
+            unseen.remove(hash);
+        }
+        let mut shared = self.hashes.iter().filter(|(_, hash)| !unseen.contains(hash));
+        Some(Overlap { first_id: shared.next()?.0, count: 1 + shared.count() })
+    }
+}
+
+/// Welford's running mean and sum of squared deviations.
+#[derive(Clone, Copy, Default)]
+struct Moments {
+    count: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Moments {
+    fn of(value: f64, count: f64) -> Self {
+        Self { count, mean: value, squares: 0.0 }
+    }
+
+    fn merge(self, other: Self) -> Self {
+        let (count, step) = (self.count + other.count, other.mean - self.mean);
+        let weight = other.count / count.max(1.0);
+        Self {
+            count,
+            mean: self.mean + step * weight,
+            squares: self.squares + other.squares + step * step * self.count * weight,
+        }
+    }
+
+    fn variance(self) -> f64 {
+        self.squares / self.count
+    }
+}
+
+struct Tally {
+    input: Input,
+    /// Of the values that are not zero. The zeros are merged in at the end, so sparse streams cost only their entries.
+    dimensions: Vec<Moments>,
+    samples: u64,
+    lengths: [usize; 2],
+    range: [f64; 2],
+    is_one_hot: bool,
+}
+
+impl Tally {
+    fn new(input: Input) -> Result<Self> {
+        let size = input.size().unwrap_or(0);
+        if size > MOST_DIMENSIONS {
+            bail!("`{}` has {size} dimensions, but statistics can be had for at most {MOST_DIMENSIONS}", input.name);
+        }
+        let (dimensions, range) = (vec![Moments::default(); size], [f64::INFINITY, f64::NEG_INFINITY]);
+        Ok(Self { input, dimensions, samples: 0, lengths: [usize::MAX, 0], range, is_one_hot: size > 1 })
+    }
+
+    fn add(&mut self, stream: &Stream, samples: std::ops::Range<usize>, mut hasher: Option<&mut Xxh3Default>) {
+        self.samples += samples.len() as u64;
+        self.lengths = [self.lengths[0].min(samples.len()), self.lengths[1].max(samples.len())];
+        for sample in samples {
+            // A sum, so that the order of sparse entries does not matter.
+            let (mut entries, mut hash) = (0, 0u64);
+            for_each_stream_entry(stream, self.dimensions.len(), sample, |index, value| {
+                if value != 0.0 {
+                    self.dimensions[index] = self.dimensions[index].merge(Moments::of(value, 1.0));
+                    self.range = [self.range[0].min(value), self.range[1].max(value)];
+                    self.is_one_hot &= value == 1.0;
+                    entries += 1;
+                    hash = hash.wrapping_add(crate::seed::Seed(index as u64).numbered(value.to_bits()).0);
+                }
+            });
+            self.is_one_hot &= entries == 1;
+            hasher.iter_mut().for_each(|hasher| hasher.update(&hash.to_le_bytes()));
+        }
+    }
+
+    fn finish(self, preprocessing: &Preprocessing) -> StreamSummary {
+        let samples = self.samples as f64;
+        let whole: Vec<Moments> =
+            self.dimensions.iter().map(|it| it.merge(Moments::of(0.0, samples - it.count))).collect();
+        let overall = whole.iter().copied().fold(Moments::default(), Moments::merge);
+        let has_zeros = self.dimensions.iter().any(|dimension| dimension.count < samples);
+        let [min, max] = if has_zeros { [self.range[0].min(0.0), self.range[1].max(0.0)] } else { self.range };
+        let names = preprocessing.class_names(&self.input.name).unwrap_or_default();
+        let class = |(index, seen): (usize, &Moments)| {
+            (names.get(index).cloned().unwrap_or(index.to_string()), seen.count as u64)
+        };
+        StreamSummary {
+            shape: self.input.shape.unwrap_or_default(),
+            name: self.input.name,
+            sparse: self.input.sparse,
+            samples: self.samples,
+            lengths: self.input.sequence.map(|_| self.lengths),
+            min,
+            max,
+            overall_mean: overall.mean,
+            overall_std_dev: overall.variance().sqrt(),
+            mean: whole.iter().map(|it| it.mean).collect(),
+            inv_std_dev: whole.iter().map(|it| it.variance().max(SMALLEST_VARIANCE).sqrt().recip()).collect(),
+            constant_dimensions: whole.iter().filter(|it| it.squares == 0.0).count(),
+            classes: self.is_one_hot.then(|| self.dimensions.iter().enumerate().map(class).collect()),
+        }
+    }
+}

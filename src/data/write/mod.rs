@@ -1,0 +1,165 @@
+//! Writing streams to a file: converted data, or predictions. The file appears only when it is complete.
+
+mod arrays;
+mod cntk;
+mod table;
+
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::column::{for_each_stream_entry, stream_spans};
+use super::{Dataset, Input, Preprocessing};
+use crate::diag::{Error, Result, bail, quoted};
+use crate::minibatch::Stream;
+
+type Output = BufWriter<File>;
+type Create = fn(Output, &Layout) -> Result<Box<dyn Sink>>;
+
+const FORMATS: [(&str, Create); 7] = [
+    ("csv", |output, layout| table::csv(output, layout, b',')),
+    ("tsv", |output, layout| table::csv(output, layout, b'\t')),
+    ("parquet", table::parquet),
+    ("npy", arrays::npy),
+    ("npz", arrays::npz),
+    ("ctf", cntk::ctf),
+    ("cbf", cntk::cbf),
+];
+
+/// What a stream's values mean, for a table.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Meaning {
+    Numbers,
+    /// One-hot: written as the class's name, or its index where there is no name.
+    Label(Vec<String>),
+    /// A score for each class: written as the best class, and then the scores.
+    Scores(Vec<String>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub input: Input,
+    pub meaning: Meaning,
+}
+
+impl Field {
+    fn size(&self) -> usize {
+        self.input.size().unwrap_or(1)
+    }
+}
+
+#[derive(Clone)]
+struct Layout {
+    fields: Vec<Field>,
+    precise: bool,
+    /// Whether ids are worth a column, even without sequences.
+    with_ids: bool,
+}
+
+impl Layout {
+    fn has_sequences(&self) -> bool {
+        self.fields.iter().any(|field| field.input.sequence.is_some())
+    }
+}
+
+/// One field's part of a minibatch.
+struct Part<'a> {
+    field: &'a Field,
+    stream: &'a Stream,
+    spans: Vec<Range<usize>>,
+}
+
+impl Part<'_> {
+    fn for_each_entry(&self, sample: usize, visit: impl FnMut(usize, f64)) {
+        for_each_stream_entry(self.stream, self.field.size(), sample, visit);
+    }
+
+    fn dense(&self, sample: usize) -> Vec<f64> {
+        let mut values = vec![0.0; self.field.size()];
+        self.for_each_entry(sample, |index, value| values[index] = value);
+        values
+    }
+}
+
+trait Sink: Send {
+    fn write(&mut self, ids: &[u64], parts: &[Part]) -> io::Result<()>;
+    fn finish(self: Box<Self>) -> io::Result<Output>;
+}
+
+/// The shortest text that reads back as the same value.
+fn spell(value: f64, precise: bool) -> String {
+    let text = if precise { format!("{value:?}") } else { format!("{:?}", value as f32) };
+    text.strip_suffix(".0").map(String::from).unwrap_or(text)
+}
+
+fn little_endian(value: f64, precise: bool, to: &mut Vec<u8>) {
+    if precise { to.extend(value.to_le_bytes()) } else { to.extend((value as f32).to_le_bytes()) }
+}
+
+pub struct Writer {
+    path: PathBuf,
+    partial: NamedTempFile,
+    fields: Vec<Field>,
+    sink: Box<dyn Sink>,
+}
+
+impl Writer {
+    /// The extension of `path` says the format. `source` is what the values come from, and is never overwritten.
+    pub fn create(path: &Path, fields: Vec<Field>, source: &Dataset, with_ids: bool) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default();
+        let Some((_, create)) = FORMATS.iter().find(|(name, _)| extension.eq_ignore_ascii_case(name)) else {
+            let error =
+                Error::input(format!("the name `{}` does not end in a format that can be written", path.display()));
+            return Err(error.hint(format!("the formats are {}", quoted(&FORMATS.map(|(name, _)| name)))));
+        };
+        if let Ok(real) = path.canonicalize()
+            && source.fingerprints().iter().any(|file| file.path.canonicalize().is_ok_and(|own| own == real))
+        {
+            bail!("`{}` is the data that is being read, so it cannot be written", path.display());
+        }
+        let folder = std::path::absolute(path).map_err(unwritable(path))?.with_file_name("");
+        // `File::create_new` gives the usual permissions, where a temporary file would be private.
+        let partial =
+            tempfile::Builder::new().make_in(folder, |name| File::create_new(name)).map_err(unwritable(path))?;
+        let layout = Layout { fields, precise: source.0.precise, with_ids };
+        let sink = create(BufWriter::new(partial.reopen().map_err(unwritable(path))?), &layout)?;
+        Ok(Self { path: path.into(), partial, fields: layout.fields, sink })
+    }
+
+    /// Adds the sequences of one minibatch, which has a stream for each field.
+    pub fn write<'a>(&mut self, ids: &[u64], streams: impl IntoIterator<Item = &'a Stream>) -> Result<()> {
+        let parts = self.fields.iter().zip(streams).map(|(field, stream)| Part {
+            field,
+            stream,
+            spans: stream_spans(stream, ids.len()),
+        });
+        self.sink.write(ids, &parts.collect::<Vec<_>>()).map_err(unwritable(&self.path))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let complete = self.sink.finish().and_then(|output| output.into_inner()?.sync_data());
+        complete.and_then(|()| Ok(self.partial.persist(&self.path).map(drop)?)).map_err(unwritable(&self.path))
+    }
+}
+
+fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| match error.kind() {
+        io::ErrorKind::InvalidData => Error::input(format!("cannot write `{}`: {error}", path.display())),
+        _ => Error::run(format!("cannot write `{}`: {error}", path.display())),
+    }
+}
+
+/// Writes all of a dataset, as its inputs see it.
+pub fn convert(dataset: &Dataset, preprocessing: &Preprocessing, path: &Path) -> Result<()> {
+    let field = |input: Input| {
+        let names = preprocessing.class_names(&input.name).unwrap_or_default();
+        let is_label = preprocessing.has_classes(&input.name) && input.size() > Some(1);
+        Field { meaning: if is_label { Meaning::Label(names.into()) } else { Meaning::Numbers }, input }
+    };
+    let mut writer = Writer::create(path, dataset.inputs().into_iter().map(field).collect(), dataset, false)?;
+    dataset.sweep(|minibatch| writer.write(&minibatch.ids, &minibatch.streams))?;
+    writer.finish()
+}
