@@ -126,10 +126,12 @@ impl Window {
 
     fn close(&mut self, root: Option<PathBuf>) {
         let Some(root) = root else { return self.apply(Action::CloseWindow) };
-        let job = self.state.job.as_ref().map(|job| &job.experiment);
-        if self.state.closed_with(Some(&root)).any(|experiment| Some(&experiment.folder) == job) {
+        let closed: Vec<PathBuf> =
+            self.state.closed_with(Some(&root)).map(|experiment| experiment.folder.clone()).collect();
+        if self.state.job.as_ref().is_some_and(|job| closed.contains(&job.experiment)) {
             self.apply_run(RunAction::Stop);
         }
+        self.state.unlist(|experiment| closed.contains(&experiment.folder));
         self.state.roots.retain(|open| *open != root);
         self.disk.ask(Request::Close(root));
     }

@@ -77,13 +77,13 @@ impl Window {
             },
             News::RunGone(run) => {
                 self.state.experiments.values_mut().for_each(|experiment| experiment.remove_run(&run));
-                self.drop_empty_experiments();
+                self.state.unlist(Experiment::is_empty);
             }
             News::ExperimentGone(folder) => {
                 // Unsaved edits stay, and saving them makes the file anew.
                 let experiment = self.state.experiments.get_mut(&folder).filter(|experiment| !experiment.is_unsaved());
                 experiment.into_iter().for_each(|experiment| experiment.document = None);
-                self.drop_empty_experiments();
+                self.state.unlist(Experiment::is_empty);
             }
             News::Failed(error) => self.report(error),
         }
@@ -99,6 +99,7 @@ impl Window {
             Ok(root) => root,
             Err(error) => {
                 self.state.preferences.recent.retain(|folder| folder != asked);
+                self.rescue_draft(asked);
                 return self.report(error);
             }
         };
@@ -118,6 +119,15 @@ impl Window {
         }
     }
 
+    /// Lists the unsaved edits of an experiment whose folder is gone. Saving them makes it anew.
+    fn rescue_draft(&mut self, folder: &Path) {
+        if let Some(draft) = self.state.preferences.drafts.get(folder) {
+            self.text_read(folder.into(), draft.base().into());
+            self.state.roots.push(folder.into());
+            self.state.selected = Some(folder.into());
+        }
+    }
+
     fn text_read(&mut self, folder: PathBuf, content: String) {
         if self.listed(folder.clone()).document.is_some() {
             return self.change_document(&folder, |document| document.file_read(content));
@@ -127,13 +137,5 @@ impl Window {
         document.file_read(content);
         self.checker.check(&folder, document.text());
         self.listed(folder).document = Some(document);
-    }
-
-    fn drop_empty_experiments(&mut self) {
-        let state = &mut self.state;
-        state.experiments.retain(|_, experiment| experiment.document.is_some() || !experiment.runs.is_empty());
-        if state.selected.is_some() && state.experiment().is_none() {
-            state.selected = state.experiments.keys().next().cloned();
-        }
     }
 }

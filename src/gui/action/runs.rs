@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use super::EditorAction;
-use crate::diag::{Diagnostic, Error, Result, Severity};
+use crate::diag::{Diagnostic, Error, Severity};
 use crate::engine::Device;
 use crate::experiment::Request;
 use crate::gui::Window;
 use crate::gui::model::{Job, Stage, Wish};
 use crate::gui::work::disk;
 use crate::gui::work::training::Training;
-use crate::train::{Command, Event, Outcome};
+use crate::train::{Command, Event};
 
 pub enum RunAction {
     /// Saves the experiment and starts it.
@@ -27,6 +27,7 @@ pub enum RunAction {
     /// The job has made its run folder.
     Began(PathBuf),
     Event(Event),
+    Ended(Option<Error>),
 }
 
 impl Window {
@@ -51,10 +52,10 @@ impl Window {
             }
             RunAction::Began(run) => {
                 self.state.selected_run.take_if(|selected| *selected != run);
-                self.disk.ask(disk::Request::Refresh(run.clone()));
                 self.state.job.iter_mut().for_each(|job| job.run = Some(run.clone()));
             }
             RunAction::Event(event) => self.follow_job(event),
+            RunAction::Ended(failure) => self.end_job(failure),
         }
     }
 
@@ -71,6 +72,7 @@ impl Window {
             ),
         };
         self.state.experiments.entry(experiment.clone()).and_modify(|known| known.training_problems.clear());
+        self.state.note = None;
         let stage = Stage::Loading { label: "Starting".into(), fraction: None };
         self.state.job = Some(Job { experiment, is_new: run.is_none(), run, command_line, stage, wish: Wish::Run });
         self.training = Some(Training::spawn(request, self.state.engine, self.outbox.clone()));
@@ -93,18 +95,20 @@ impl Window {
             }
             Event::Progress(progress) => job.stage = Stage::Training(progress),
             Event::Warning(diagnostic) => self.notify(Some(Severity::Warning), diagnostic),
-            Event::Ended(result) => self.end_job(result),
+            Event::Note(note) => self.state.note = Some(note),
+            // Reading the folder first keeps the run from looking like one that goes on elsewhere.
+            Event::Ended(result) => self.disk.ask(disk::Request::Refresh(
+                job.run.clone().unwrap_or_default(),
+                RunAction::Ended(result.err()).into(),
+            )),
             _ => {}
         }
     }
 
-    fn end_job(&mut self, result: Result<Outcome>) {
+    fn end_job(&mut self, failure: Option<Error>) {
         self.training = None;
         let Some(job) = self.state.job.take() else { return };
-        if let Some(run) = &job.run {
-            self.disk.ask(disk::Request::Refresh(run.clone()));
-        }
-        let Err(error) = result else { return };
+        let Some(error) = failure else { return };
         // A checkpoint may be missing, which the user must see before the window goes.
         let was_closing = std::mem::take(&mut self.state.is_closing);
         match job.stage {

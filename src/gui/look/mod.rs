@@ -30,7 +30,10 @@ pub fn logo(ui: &mut Ui, side: f32) {
 
 pub fn install(ctx: &Context) {
     ctx.set_fonts(fonts());
-    egui_material_icons::initialize(ctx);
+    let mut icons = egui_material_icons::font_insert();
+    // Centres them on the capitals of our text.
+    icons.data.tweak.y_offset_factor = 0.0;
+    ctx.add_font(icons);
     for (theme, colours) in [(Theme::Dark, &tokens::DARK), (Theme::Light, &tokens::LIGHT)] {
         ctx.style_mut_of(theme, |style| {
             set_metrics(style);
@@ -49,7 +52,10 @@ fn fonts() -> FontDefinitions {
     let mut fonts = FontDefinitions::default();
     let fallbacks = fonts.families[&FontFamily::Proportional].clone();
     for (name, family, bytes) in faces {
-        fonts.font_data.insert(name.into(), Arc::new(FontData::from_static(bytes)));
+        let mut data = FontData::from_static(bytes);
+        // Puts code on the baseline of the text around it.
+        data.tweak.y_offset_factor = if family == FontFamily::Monospace { 0.06 } else { 0.0 };
+        fonts.font_data.insert(name.into(), Arc::new(data));
         fonts.families.entry(family).or_insert_with(|| fallbacks.clone()).insert(0, name.into());
     }
     fonts

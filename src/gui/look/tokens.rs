@@ -81,6 +81,7 @@ pub struct Colours {
     pub warning: Color32,
     pub error: Color32,
 
+    pub code_comment: Color32,
     pub code_table: Color32,
     pub code_function: Color32,
     pub code_string: Color32,
@@ -99,8 +100,8 @@ pub const DARK: Colours = Colours {
     chrome: rgb(0x17191d),
     canvas: rgb(0x101114),
     raised: rgb(0x1e2126),
-    control: rgb(0x272a31),
-    hovered: rgb(0x31353d),
+    control: rgb(0x2b2f36),
+    hovered: rgb(0x363a43),
     selected: rgb(0x2a2e36),
     selected_text: rgb(0x2b4468),
     current_line: rgb(0x181a1f),
@@ -120,6 +121,7 @@ pub const DARK: Colours = Colours {
     warning: rgb(0xe8b84f),
     error: rgb(0xf47272),
 
+    code_comment: rgb(0x767d8a),
     code_table: rgb(0xf0b764),
     code_function: rgb(0x7db5f7),
     code_string: rgb(0x98c98c),
@@ -162,6 +164,7 @@ pub const LIGHT: Colours = Colours {
     warning: rgb(0x9c6a00),
     error: rgb(0xcf3038),
 
+    code_comment: rgb(0x777e8a),
     code_table: rgb(0xa85a00),
     code_function: rgb(0x1660c4),
     code_string: rgb(0x2b7a36),

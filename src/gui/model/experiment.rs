@@ -59,6 +59,10 @@ impl Experiment {
         self.folder.join(EXPERIMENT_FILE)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.document.is_none() && self.runs.is_empty()
+    }
+
     pub fn is_unsaved(&self) -> bool {
         self.document.as_ref().is_some_and(Document::is_unsaved)
     }

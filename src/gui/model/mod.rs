@@ -32,6 +32,8 @@ pub struct State {
     pub selected: Option<PathBuf>,
     pub selected_run: Option<PathBuf>,
     pub job: Option<Job>,
+    /// The latest thing that a job had to say.
+    pub note: Option<String>,
     pub engine: Options,
     /// Those that the menu offers.
     pub devices: Vec<Device>,
@@ -106,6 +108,13 @@ impl State {
 
     pub fn run_mut(&mut self, folder: &Path) -> Option<&mut Run> {
         self.experiments.values_mut().flat_map(|experiment| &mut experiment.runs).find(|run| run.folder == folder)
+    }
+
+    pub fn unlist(&mut self, is_gone: impl Fn(&Experiment) -> bool) {
+        self.experiments.retain(|_, experiment| !is_gone(experiment));
+        if self.selected.is_some() && self.experiment().is_none() {
+            self.selected = self.experiments.keys().next().cloned();
+        }
     }
 
     pub fn owner_of(&self, run: &Path) -> Option<&Experiment> {

@@ -56,6 +56,7 @@ fn dress_menu(ui: &mut Ui) {
     ui.set_min_width(MENU_WIDTH);
     ui.spacing_mut().item_spacing.y = 0.0;
     ui.spacing_mut().button_padding.x = 6.0;
+    ui.spacing_mut().icon_spacing = space::NORMAL;
 }
 
 fn menu_entry(ui: &mut Ui, scene: &mut Scene, entry: &Entry) {
@@ -113,7 +114,10 @@ pub fn status(ui: &mut Ui, scene: &mut Scene) {
         match (&state.job, state.run().and_then(|run| run.live_progress())) {
             (Some(job), _) => job_status(ui, job),
             (None, Some(progress)) => training(ui, "Training elsewhere", progress, true),
-            (None, None) => drop(ui.label(widgets::weak(ui, if state.opening > 0 { "Opening…" } else { "Ready" }))),
+            (None, None) => {
+                let text = if state.opening > 0 { "Opening…" } else { state.note.as_deref().unwrap_or("Ready") };
+                widgets::line(ui, widgets::weak(ui, text));
+            }
         }
         if let Some(line) = state.command_line() {
             ui.with_layout(Layout::right_to_left(Align::Center), |ui| command_line(ui, scene, line));

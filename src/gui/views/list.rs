@@ -10,10 +10,9 @@ use super::Scene;
 use super::scene::run_colour;
 use crate::gui::action::{RunAction, ViewAction};
 use crate::gui::command;
-use crate::gui::look::tokens::{colours, size, space};
+use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};
 use crate::gui::model::{Experiment, Run};
-use crate::run::Status;
 use crate::train::Number;
 
 #[derive(Default)]
@@ -65,7 +64,10 @@ impl List {
                 widgets::symbol(ui, icons::ICON_ERROR, colours.error);
             }
             if experiment.is_unsaved() {
-                ui.label(widgets::weak(ui, "edited"));
+                ui.label(widgets::weak(ui, "edited").font(font::SMALL));
+            } else if let Some((score, _)) = experiment.runs.iter().rev().find_map(Run::headline).filter(|_| !is_folded)
+            {
+                heading(ui, &name, score);
             }
             widgets::from_left(ui, |ui| {
                 ui.spacing_mut().item_spacing.x = 0.0;
@@ -94,11 +96,7 @@ impl List {
         let is_selected = state.is_selected(experiment) && state.selected_run.as_ref() == Some(&run.folder);
         let row = widgets::row(ui, &format!("{title}, {status}"), is_selected, |ui| {
             ui.add_space(6.0);
-            widgets::symbol(
-                ui,
-                picture,
-                if run.status() == Some(Status::Finished) { colours.text_faint } else { tint },
-            );
+            widgets::symbol(ui, picture, tint);
             if let Some((_, value)) = run.headline() {
                 ui.label(widgets::figures(Number(value).to_string(), colours.text_weak));
             }
@@ -122,6 +120,16 @@ impl List {
         if row.on_hover_ui(|ui| run_tooltip(ui, run, status)).clicked() {
             scene.queue(ViewAction::Select { experiment: experiment.folder.clone(), run: Some(run.folder.clone()) });
         }
+    }
+}
+
+/// Names the `score` in the rows below, if the experiment's `name` leaves room.
+fn heading(ui: &mut Ui, name: &str, score: &str) {
+    let (score, colour) = (score.replacen('.', " ", 1), colours(ui).text_faint);
+    let width = |text: &str, font| ui.painter().layout_no_wrap(text.into(), font, colour).size().x;
+    if width(name, font::strong()) + width(&score, font::SMALL) + size::CONTROL + space::NORMAL <= ui.available_width()
+    {
+        ui.label(RichText::new(score).font(font::SMALL).color(colour));
     }
 }
 

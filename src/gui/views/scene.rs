@@ -103,16 +103,16 @@ impl<'a> Scene<'a> {
     /// The word, the icon and the colour for a run's status.
     pub fn status(&self, ui: &Ui, run: &Run) -> (&'static str, MaterialIcon, Color32) {
         let colours = colours(ui);
-        let Some(status) = run.status() else { return ("unreadable", icons::ICON_HELP, colours.error) };
+        let Some(status) = run.status() else { return ("unreadable", icons::ICON_QUESTION_MARK, colours.error) };
         let (picture, colour) = match status {
             Status::Running if self.state.job_of(run).is_some_and(|job| job.is_paused()) => {
-                return ("paused", icons::ICON_PAUSE_CIRCLE, colours.warning);
+                return ("paused", icons::ICON_PAUSE, colours.warning);
             }
-            Status::Running => (icons::ICON_PLAY_CIRCLE, colours.accent_text),
-            Status::Finished => (icons::ICON_CHECK_CIRCLE, colours.success),
-            Status::Stopped => (icons::ICON_STOP_CIRCLE, colours.text_weak),
-            Status::Failed => (icons::ICON_CANCEL, colours.error),
-            Status::Interrupted => (icons::ICON_ERROR, colours.warning),
+            Status::Running => (icons::ICON_PLAY_ARROW, colours.accent_text),
+            Status::Finished => (icons::ICON_CHECK, colours.success),
+            Status::Stopped => (icons::ICON_STOP, colours.text_weak),
+            Status::Failed => (icons::ICON_CLOSE, colours.error),
+            Status::Interrupted => (icons::ICON_BOLT, colours.warning),
         };
         (status.name(), picture, colour)
     }

@@ -7,13 +7,14 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use notify::event::{EventKind, ModifyKind};
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::mirror::Mirror;
 use super::survey::{self, Survey};
+use super::watches::Watches;
 use super::{Outbox, Pace};
 use crate::diag::{Error, Result};
 use crate::experiment::templates::Template;
@@ -35,7 +36,8 @@ pub enum Request {
     },
     /// Sends a run's curves, now and as they grow.
     Follow(PathBuf),
-    Refresh(PathBuf),
+    /// Reads a run again at once, and then has the action applied.
+    Refresh(PathBuf, Action),
     Save(Save),
     /// Keeps a copy of what the file holds, then saves over it.
     Overrule(Save),
@@ -58,7 +60,7 @@ pub struct Save {
 
 pub struct Disk {
     requests: Sender<Request>,
-    thread: Option<std::thread::JoinHandle<()>>,
+    thread: Option<JoinHandle<()>>,
 }
 
 impl Disk {
@@ -78,7 +80,7 @@ impl Disk {
 impl Drop for Disk {
     fn drop(&mut self) {
         self.ask(Request::End);
-        self.thread.take().map(std::thread::JoinHandle::join);
+        self.thread.take().map(JoinHandle::join);
     }
 }
 
@@ -86,10 +88,7 @@ struct Worker {
     outbox: Outbox,
     mirror: Mirror,
     roots: Vec<PathBuf>,
-    watcher: Option<RecommendedWatcher>,
-    watched: BTreeSet<PathBuf>,
-    /// The folders that the system would not watch. They are polled.
-    unwatched: BTreeSet<PathBuf>,
+    watches: Watches,
     changed: BTreeSet<PathBuf>,
     needs_survey: bool,
     /// When to look at what has changed.
@@ -102,16 +101,11 @@ struct Worker {
 
 impl Worker {
     fn new(outbox: Outbox, changes: Sender<Request>) -> Self {
-        // Leaving out accesses keeps our own reading from waking us.
-        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let watcher = RecommendedWatcher::new(move |event| drop(changes.send(Request::Changed(event))), config);
         Self {
             mirror: Mirror::new(outbox.clone()),
             outbox,
             roots: Vec::new(),
-            watcher: watcher.ok(),
-            watched: BTreeSet::new(),
-            unwatched: BTreeSet::new(),
+            watches: Watches::new(move |event| drop(changes.send(Request::Changed(event)))),
             changed: BTreeSet::new(),
             needs_survey: false,
             due: None,
@@ -146,7 +140,11 @@ impl Worker {
                 self.survey();
             }
             Request::Follow(run) => self.to_follow.push_back(run),
-            Request::Refresh(run) => self.mirror.look_at(&run),
+            Request::Refresh(run, then) => {
+                self.survey();
+                self.mirror.look_at(&run);
+                self.tell(then);
+            }
             Request::Save(save) => self.save(save)?,
             Request::Overrule(save) => {
                 self.keep_copy(&save.folder, "theirs", &save.expected).and_then(|()| self.save(save))?
@@ -187,6 +185,11 @@ impl Worker {
         }
         self.mirror.wrote_text(&folder, content.clone());
         self.written.insert(folder.clone(), content.clone());
+        if !self.roots.iter().any(|root| folder.starts_with(root)) {
+            // A draft has outlived its folder, which is now back.
+            self.roots.push(folder.clone());
+            self.survey();
+        }
         self.tell(News::Saved { folder, content });
         then.into_iter().for_each(|action| self.tell(action));
         Ok(())
@@ -207,13 +210,14 @@ impl Worker {
                 for (path, folder) in event.paths.iter().filter_map(|path| Some((path, path.parent()?))) {
                     self.needs_survey |= !keeps_names && !self.mirror.has_run(folder);
                     self.changed.insert(folder.into());
-                    // The system ends the watch on a folder that is removed, and another may take its name.
-                    self.watched.retain(|watched| !matches!(event.kind, EventKind::Remove(_)) || watched != path);
+                    if event.kind.is_remove() {
+                        self.watches.removed(path);
+                    }
                 }
             }
             _ => {
                 self.needs_survey = true;
-                self.changed.extend(self.watched.iter().cloned());
+                self.changed.extend(self.watches.watched.iter().cloned());
             }
         }
         self.look_within(SETTLING);
@@ -225,16 +229,16 @@ impl Worker {
 
     fn look(&mut self) {
         self.due = None;
-        if std::mem::take(&mut self.needs_survey) || !self.unwatched.is_empty() {
+        if std::mem::take(&mut self.needs_survey) || !self.watches.refused.is_empty() {
             self.survey();
         }
-        self.changed.extend(self.mirror.running().chain(&self.unwatched).cloned());
+        self.changed.extend(self.mirror.running().chain(&self.watches.refused).cloned());
         std::mem::take(&mut self.changed).iter().for_each(|folder| self.mirror.look_at(folder));
         self.keep_polling();
     }
 
     fn keep_polling(&mut self) {
-        if self.mirror.running().next().is_some() || !self.unwatched.is_empty() {
+        if self.mirror.running().next().is_some() || !self.watches.refused.is_empty() {
             self.look_within(POLL_INTERVAL);
         }
     }
@@ -242,29 +246,11 @@ impl Worker {
     /// Searches again after each new watch, since something may have appeared just before it.
     fn survey(&mut self) {
         let mut survey = Survey::of(&self.roots);
-        while self.watch(&survey.folders) {
+        while self.watches.set(&survey.folders) {
             survey = Survey::of(&self.roots);
         }
         self.mirror.adopt(survey);
         self.keep_polling();
-    }
-
-    /// Watches just these folders, and says whether any is new.
-    fn watch(&mut self, folders: &BTreeSet<PathBuf>) -> bool {
-        if let Some(watcher) = &mut self.watcher {
-            self.watched
-                .extract_if(.., |folder| !folders.contains(folder))
-                .for_each(|folder| drop(watcher.unwatch(&folder)));
-        }
-        let before = self.watched.len();
-        let mut watch = |folder: &Path| {
-            self.watcher.as_mut().is_some_and(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive).is_ok())
-        };
-        let (watched, unwatched): (BTreeSet<_>, _) =
-            folders.difference(&self.watched).cloned().partition(|folder| watch(folder));
-        self.watched.extend(watched);
-        self.unwatched = unwatched;
-        self.watched.len() > before
     }
 }
 

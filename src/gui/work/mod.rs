@@ -6,6 +6,7 @@ mod mirror;
 pub mod picker;
 pub mod survey;
 pub mod training;
+mod watches;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};

@@ -45,7 +45,7 @@ impl Drop for Training {
 /// Reports are left out: they reach the charts through the run's folder, as those of any run do.
 fn relay(outbox: Outbox) -> impl FnMut(&Event) + Send {
     move |event| {
-        if matches!(event, Event::Loading { .. } | Event::Progress(_) | Event::Warning(_)) {
+        if matches!(event, Event::Loading { .. } | Event::Progress(_) | Event::Note(_) | Event::Warning(_)) {
             outbox.send(Pace::Soon, RunAction::Event(event.clone()));
         }
     }

@@ -5,7 +5,7 @@ use egui_plot::{AxisHints, Plot, PlotResponse};
 
 use super::scale::{self, Scale};
 use super::trace::{self, Trace};
-use crate::gui::look::tokens::{colours, font, space};
+use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::widgets;
 use crate::gui::model::curves::{Axis, Curve};
 use crate::train::{Number, Phase};
@@ -114,26 +114,28 @@ impl Chart<'_> {
         let phases: Vec<Phase> = Phase::ALL.into_iter().filter(has).collect();
         let tooltip = Tooltip::always_open(plot.ctx.clone(), plot.layer_id, plot.id, PopupAnchor::Pointer);
         tooltip.gap(space::WIDE).show(|ui| {
-            ui.spacing_mut().interact_size.y = 0.0;
-            Grid::new("readout").min_row_height(0.0).spacing(vec2(space::WIDE, space::TIGHT)).show(ui, |ui| {
-                ui.label(widgets::strong(ui, self.axis.describe(position)));
-                phases.iter().for_each(|phase| drop(ui.label(widgets::weak(ui, phase.name()))));
-                ui.end_row();
-                self.runs
-                    .iter()
-                    .rev()
-                    .take(MOST_RUNS_IN_READOUT)
-                    .for_each(|run| readout_row(ui, run, &phases, position));
-            });
+            Grid::new("readout")
+                .min_row_height(size::ICON)
+                .min_col_width(0.0)
+                .spacing(vec2(space::WIDE, space::TIGHT))
+                .show(ui, |ui| {
+                    ui.label("");
+                    ui.label(widgets::strong(ui, self.axis.describe(position)));
+                    phases.iter().for_each(|phase| drop(ui.label(widgets::weak(ui, phase.name()))));
+                    ui.end_row();
+                    self.runs
+                        .iter()
+                        .rev()
+                        .take(MOST_RUNS_IN_READOUT)
+                        .for_each(|run| readout_row(ui, run, &phases, position));
+                });
         });
     }
 }
 
 fn readout_row(ui: &mut Ui, run: &Drawn, phases: &[Phase], position: f64) {
-    ui.horizontal(|ui| {
-        widgets::dot(ui, run.colour);
-        ui.label(&run.label);
-    });
+    widgets::dot(ui, run.colour);
+    ui.label(&run.label);
     for phase in phases {
         let point = run.curves.iter().find(|curve| curve.phase == *phase).and_then(|curve| curve.point_near(position));
         let text = point.map_or("–".into(), |(_, value)| Number(value.into()).to_string());

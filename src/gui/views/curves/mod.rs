@@ -7,7 +7,9 @@ mod trace;
 use std::path::Path;
 
 use eframe::egui::containers::menu::MenuButton;
-use eframe::egui::{Atom, Button, Frame, Id, IdSalt, Rect, RichText, ScrollArea, Slider, Ui, UiBuilder, vec2};
+use eframe::egui::{
+    Atom, Button, Color32, Frame, Id, IdSalt, Rect, Response, RichText, ScrollArea, Shape, Slider, Ui, UiBuilder, vec2,
+};
 use egui_material_icons::icons;
 
 use self::chart::{Chart, Drawn};
@@ -15,7 +17,7 @@ use self::scale::Scale;
 use super::Scene;
 use super::scene::run_colour;
 use crate::gui::command;
-use crate::gui::look::tokens::{colours, space};
+use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets::{self, Weight};
 use crate::gui::model::curves::Axis;
 use crate::gui::model::{Experiment, Run, Stage, State};
@@ -60,7 +62,6 @@ impl CurvesView {
         if self.is_zoomed {
             scene.icon_button(ui, &command::FIT_CURVES);
         }
-        scene.icon_button(ui, &command::SHOW_WORST);
         scene.control(ui, &command::LOG_SCALE, |ui| widgets::chip(ui, options.is_log, "Log"));
         let (axes, _) = MenuButton::from_button(widgets::dropdown(ui, None, options.axis.name())).ui(ui, |ui| {
             for axis in Axis::ALL {
@@ -139,26 +140,32 @@ fn drawn<'a>(
     }
 }
 
-/// How each phase is drawn. A click hides or shows it.
+/// How each kind of curve is drawn. A click hides or shows it.
 fn legend(ui: &mut Ui, scene: &mut Scene) {
-    let (state, colours) = (scene.state, colours(ui));
+    let state = scene.state;
     let options = state.preferences.charts;
     let is_reported =
         |phase: &Phase| state.charted().any(|(_, run)| run.curves.as_ref().is_some_and(|curves| curves.has(*phase)));
     ui.spacing_mut().item_spacing.x = 0.0;
     for phase in Phase::ALL.into_iter().filter(is_reported) {
         let is_shown = options.shows_phase[phase as usize];
-        let colour = if is_shown { colours.text_weak } else { colours.text_faint.gamma_multiply(0.6) };
-        let sample = IdSalt::new(phase);
-        let button = Button::new((Atom::custom(sample, vec2(26.0, 8.0)), RichText::new(phase.name()).color(colour)));
-        let button = button.frame_when_inactive(false).atom_ui(ui);
-        if let Some(rect) = button.rect(sample) {
-            ui.painter().extend(trace::sample(phase, rect, colour));
-        }
-        if button.response.on_hover_text(if is_shown { "Hide these curves" } else { "Show these curves" }).clicked() {
+        let entry = legend_entry(ui, phase.name(), is_shown, |rect, colour| trace::sample(phase, rect, colour));
+        if entry.on_hover_text(if is_shown { "Hide these curves" } else { "Show these curves" }).clicked() {
             scene.queue(options.with(|options| options.shows_phase[phase as usize] ^= true));
         }
     }
+    let band = |rect: Rect, colour: Color32| vec![Shape::rect_filled(rect, 2, colour.gamma_multiply(0.3))];
+    scene.control(ui, &command::SHOW_WORST, |ui| legend_entry(ui, "worst minibatch", options.shows_worst, band));
+}
+
+fn legend_entry(ui: &mut Ui, name: &str, is_shown: bool, sample: impl Fn(Rect, Color32) -> Vec<Shape>) -> Response {
+    let colour = if is_shown { colours(ui).text_weak } else { colours(ui).text_faint.gamma_multiply(0.6) };
+    let place = IdSalt::new(name);
+    let text = RichText::new(name).font(font::SMALL).color(colour);
+    let button =
+        Button::new((Atom::custom(place, vec2(21.0, 8.0)), text)).gap(6.0).frame_when_inactive(false).atom_ui(ui);
+    ui.painter().extend(button.rect(place).into_iter().flat_map(|rect| sample(rect, colour)));
+    button.response
 }
 
 fn nothing_yet(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {

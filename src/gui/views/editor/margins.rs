@@ -6,8 +6,8 @@ use eframe::egui::layers::ShapeIdx;
 use eframe::egui::text_edit::TextEditOutput;
 use eframe::egui::{Align, Align2, Layout, Margin, Rangef, Rect, Shape, Ui, UiBuilder, pos2};
 
-use super::highlight::{self, Syntax};
-use crate::gui::look::tokens::{colours, font, size, space};
+use super::layout;
+use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::{format, widgets};
 use crate::gui::model::Experiment;
 use crate::network::Summary;
@@ -29,29 +29,27 @@ pub struct Margins<'a> {
 impl<'a> Margins<'a> {
     pub fn new(ui: &Ui, experiment: &'a Experiment, text: &str) -> Self {
         let by_name: HashMap<_, _> = experiment.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
-        let (mut nodes, mut line) = (HashMap::new(), 0);
-        for (bytes, syntax) in highlight::pieces(text) {
-            let piece = &text[bytes];
-            if syntax == Syntax::Node {
-                nodes.extend(by_name.get(piece.trim_matches(['"', '\''])).map(|node| (line, *node)));
-            }
-            line += piece.matches('\n').count();
-        }
+        let found = |(line, name)| Some((line, *by_name.get(name)?));
+        let nodes: HashMap<_, _> = layout::node_lines(text).into_iter().filter_map(found).collect();
         let digit = ui.fonts_mut(|fonts| fonts.glyph_width(&font::FIGURES, '0'));
-        let longest_shape = experiment.nodes.iter().map(|node| node.shape.chars().count()).max();
+        let longest_shape = nodes.values().map(|node| node.shape.chars().count()).max();
         let width = |characters: usize| (digit * characters as f32).ceil() + space::NORMAL;
         Self {
             nodes,
             are_stale: experiment.nodes_are_stale,
-            number_width: width((line + 1).to_string().len().max(2)) + space::WIDE,
+            number_width: width(text.split('\n').count().to_string().len().max(2)) + space::WIDE,
             shape_width: width(longest_shape.unwrap_or(0).min(LONGEST_SHAPE)),
-            count_width: width(COUNT_WIDTH),
+            count_width: width(COUNT_WIDTH) + space::TIGHT,
         }
     }
 
     /// Only the left margin is set aside: most lines have no figures, and may run to the edge.
     pub fn around_text(&self) -> Margin {
         Margin { left: (self.number_width + space::TIGHT) as i8, ..widgets::margin(space::WIDE, space::NORMAL) }
+    }
+
+    pub fn figures_width(&self) -> f32 {
+        self.shape_width + self.count_width
     }
 
     pub fn number_column(&self, output: &TextEditOutput) -> Rangef {
@@ -76,31 +74,34 @@ impl<'a> Margins<'a> {
                 let colour = if has_cursor { colours.text } else { colours.text_faint };
                 ui.painter().text(corner, Align2::RIGHT_CENTER, line + 1, font::FIGURES, colour);
                 if let Some(node) = self.nodes.get(&line) {
-                    self.figures(ui, node, last.with_min_x(last.right()).with_max_x(band.right() - space::WIDE));
+                    self.figures(ui, node, first.with_max_x(band.right() - space::WIDE));
                 }
             }
             (line, first_row) = (line + 1, first_row + rows.len());
         }
     }
 
-    /// Fills the `room` after a line's text. Columns give way to a long line, and the shape is the last to go.
-    fn figures(&self, ui: &mut Ui, node: &Summary, room: Rect) {
+    /// Fills the right end of the `row`.
+    fn figures(&self, ui: &mut Ui, node: &Summary, row: Rect) {
         let colours = colours(ui);
         let colour = if self.are_stale { colours.text_faint.gamma_multiply(0.7) } else { colours.text_weak };
-        let mut cell = |rect: Rect, text: String| {
-            let builder =
-                UiBuilder::new().id_salt(&node.name).max_rect(rect).layout(Layout::right_to_left(Align::Center));
-            let mut ui = ui.new_child(builder);
-            ui.spacing_mut().interact_size.y = size::CODE_LINE;
-            widgets::line(&mut ui, widgets::figures(text, colour));
+        let mut cell = |right: f32, width: f32, text: &str| {
+            let rect = Rect::from_x_y_ranges(right - width..=right, row.y_range());
+            let builder = UiBuilder::new().id_salt(&node.name).max_rect(rect);
+            let mut ui = ui.new_child(builder.layout(Layout::right_to_left(Align::Center)));
+            widgets::line(&mut ui, widgets::figures(text, colour)).on_hover_text(details(node));
         };
-        let has_columns = room.width() >= self.shape_width + self.count_width;
-        let shape_end = room.right() - if has_columns { self.count_width } else { 0.0 };
-        if room.width() >= self.count_width {
-            cell(room.with_min_x(room.left() + space::NORMAL).with_max_x(shape_end), node.shape.clone());
-        }
-        if has_columns && node.parameters > 0 {
-            cell(room.with_min_x(shape_end), format::count(node.parameters as f64));
+        cell(row.right() - self.count_width, self.shape_width, &node.shape);
+        if node.parameters > 0 {
+            cell(row.right(), self.count_width, &format::count(node.parameters as f64));
         }
     }
+}
+
+fn details(Summary { name, shape, parameters, flops, .. }: &Summary) -> String {
+    format!("{name}: {shape}\n{}", cost(*parameters, *flops))
+}
+
+pub fn cost(parameters: u64, flops: u64) -> String {
+    format!("{} parameters\n{} operations a sample", format::exact(parameters), format::exact(flops))
 }

@@ -1,26 +1,26 @@
 //! The text of `experiment.toml`, with its mistakes underlined and each node's shape and size beside its line.
 
 mod highlight;
+mod layout;
 mod margins;
 mod problems;
 
 use std::ops::Range;
 use std::path::Path;
 
-use eframe::egui::text::{CCursor, CCursorRange, LayoutJob, TextFormat};
+use eframe::egui::text::{CCursor, CCursorRange};
 use eframe::egui::text_edit::{TextEditOutput, TextEditState};
-use eframe::egui::{Align, Frame, Id, Margin, ScrollArea, Shape, TextBuffer, TextEdit, Ui};
-use egui_material_icons::icons;
+use eframe::egui::{Frame, Id, ScrollArea, Shape, TextBuffer, TextEdit, Ui};
 
-use self::highlight::Syntax;
 use self::margins::Margins;
 use super::Scene;
 use crate::gui::action::{EditorAction, FileAction};
 use crate::gui::command;
-use crate::gui::look::tokens::{Colours, colours, font, size, space};
+use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::{format, widgets};
 use crate::gui::model::Experiment;
 use crate::gui::model::document::{Document, Side};
+use crate::run::EXPERIMENT_FILE;
 
 #[derive(Default)]
 pub struct Editor {
@@ -46,7 +46,7 @@ impl Editor {
 
         let margins = Margins::new(ui, experiment, &text);
         let behind_text = ui.painter().add(Shape::Noop);
-        let output = text_edit(ui, id, &mut text, margins.around_text());
+        let output = text_edit(ui, id, &mut text, &margins);
         margins.paint(ui, &output, behind_text);
         problems::underline(ui, &output, experiment, margins.number_column(&output));
 
@@ -64,20 +64,19 @@ impl Editor {
 fn header(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, document: &Document) {
     if document.is_unsaved() {
         scene.button(ui, widgets::Weight::Normal, &command::SAVE);
-        ui.add_space(space::TIGHT);
     }
+    ui.add_space(space::TIGHT);
     let parameters: u64 = experiment.nodes.iter().map(|node| node.parameters).sum();
     if parameters > 0 {
         let flops: u64 = experiment.nodes.iter().map(|node| node.flops).sum();
-        let detail = format!("{} parameters\n{} operations a sample", format::exact(parameters), format::exact(flops));
+        let detail = margins::cost(parameters, flops);
         ui.label(widgets::weak(ui, format!("{} parameters", format::count(parameters as f64)))).on_hover_text(detail);
     }
     widgets::from_left(ui, |ui| {
-        widgets::symbol(ui, icons::ICON_CODE, colours(ui).text_weak);
-        widgets::line(ui, widgets::strong(ui, "experiment.toml")).on_hover_text(format::path(&experiment.folder));
-        if document.is_unsaved() {
-            widgets::line(ui, widgets::weak(ui, "edited"));
-        }
+        ui.spacing_mut().item_spacing.x = space::NORMAL;
+        ui.add_space(space::TIGHT);
+        widgets::line(ui, widgets::strong(ui, experiment.name())).on_hover_text(format::path(&experiment.folder));
+        widgets::line(ui, widgets::weak(ui, EXPERIMENT_FILE));
     });
 }
 
@@ -96,40 +95,13 @@ fn conflict_banner(ui: &mut Ui, scene: &mut Scene, folder: &Path) {
     });
 }
 
-fn text_edit(ui: &mut Ui, id: Id, text: &mut String, margin: Margin) -> TextEditOutput {
-    let mut layouter = |ui: &Ui, text: &dyn TextBuffer, width: f32| {
-        let job = coloured(text.as_str(), width, colours(ui));
-        ui.fonts_mut(|fonts| fonts.layout_job(job))
-    };
+fn text_edit(ui: &mut Ui, id: Id, text: &mut String, margins: &Margins) -> TextEditOutput {
+    let mut layouter =
+        |ui: &Ui, text: &dyn TextBuffer, width| layout::galley(ui, text.as_str(), width, margins.figures_width());
     let edit = TextEdit::multiline(text).id(id).code_editor().layouter(&mut layouter).cursor_at_end(false);
-    let output = edit.frame(Frame::new().inner_margin(margin)).min_size(ui.available_size()).show(ui);
+    let output = edit.frame(Frame::new().inner_margin(margins.around_text())).min_size(ui.available_size()).show(ui);
     output.response.response.clone().accessible_name("Experiment text");
     output
-}
-
-fn coloured(text: &str, width: f32, colours: &Colours) -> LayoutJob {
-    let format = |colour| TextFormat {
-        line_height: Some(size::CODE_LINE),
-        valign: Align::Center,
-        ..TextFormat::simple(font::CODE, colour)
-    };
-    let mut job =
-        LayoutJob { keep_trailing_whitespace: true, ..LayoutJob::simple_format(String::new(), format(colours.text)) };
-    job.wrap.max_width = width;
-    for (bytes, syntax) in highlight::pieces(text) {
-        let colour = match syntax {
-            Syntax::Plain | Syntax::Key => colours.text,
-            Syntax::Node => colours.text_strong,
-            Syntax::Punctuation | Syntax::Argument => colours.text_weak,
-            Syntax::Comment => colours.text_faint,
-            Syntax::Table => colours.code_table,
-            Syntax::String => colours.code_string,
-            Syntax::Literal => colours.code_number,
-            Syntax::Function => colours.code_function,
-        };
-        job.append(&text[bytes], 0.0, format(colour));
-    }
-    job
 }
 
 /// Returns where the cursor went, if the action did anything.
