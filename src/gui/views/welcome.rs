@@ -110,7 +110,7 @@ fn own(ui: &mut Ui, scene: &mut Scene) {
     ui.add_space(space::NORMAL);
     ui.spacing_mut().item_spacing.y = 1.0;
     for folder in &scene.state.preferences.recent {
-        let row = widgets::row(ui, &format!("Open {}", format::path(folder)), false, |ui| {
+        let row = widgets::row(ui, &format!("Open recent {}", format::name(folder)), false, |ui| {
             widgets::from_left(ui, |ui| {
                 ui.spacing_mut().item_spacing.x = space::NORMAL;
                 ui.add_space(space::NORMAL);

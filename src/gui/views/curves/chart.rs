@@ -66,7 +66,8 @@ impl Chart<'_> {
     fn description(&self) -> String {
         let phases = |run: &Drawn| run.curves.iter().map(|curve| curve.phase.name()).collect::<Vec<_>>().join(", ");
         let runs: Vec<_> = self.runs.iter().map(|run| format!("{} ({})", run.label, phases(run))).collect();
-        format!("Chart of {} by {}: {}", self.metric, self.axis.name().to_lowercase(), runs.join("; "))
+        let kind = if self.scale == Scale::Log { "Log chart" } else { "Chart" };
+        format!("{kind} of {} by {}: {}", self.metric, self.axis.name().to_lowercase(), runs.join("; "))
     }
 
     fn plot<'p>(&self, ui: &Ui) -> Plot<'p> {

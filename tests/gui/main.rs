@@ -1,0 +1,78 @@
+//! The window, driven as a user drives it: by the labels on screen, with real files and real runs.
+#![cfg(feature = "gui")]
+
+mod editing;
+mod training;
+mod user;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use eframe::egui::{self, Key, Modifiers, ViewportId};
+use user::{EXPERIMENT, User};
+
+#[derive(Debug)]
+struct Dropped(PathBuf);
+
+impl egui::DroppedFile for Dropped {
+    fn path(&self) -> &Path {
+        &self.0
+    }
+    fn bytes(&self) -> Result<Vec<u8>, String> {
+        std::fs::read(&self.0).map_err(|error| error.to_string())
+    }
+}
+
+#[test]
+fn folders_open_by_drop_by_path_and_from_the_recent_ones() {
+    let mut user = User::with_no_folder();
+    let file = user.path("experiment.toml");
+    user.window.input_mut().dropped_files.push(Arc::new(Dropped(file)));
+    user.sees("Experiment text");
+    user.presses(Modifiers::COMMAND, Key::W);
+    user.sees("Train digits");
+
+    for (path, shown) in [(user.path("data.ctf"), "is not a folder"), (user.path(""), "Experiment text")] {
+        user.clicks("File");
+        user.clicks("Open by path…");
+        user.clicks("Folder");
+        user.types(path.to_str().unwrap());
+        user.presses(Modifiers::NONE, Key::Enter);
+        user.sees(shown);
+    }
+
+    user.relaunch();
+    user.clicks("Open recent toy");
+    user.waits("the text", |user| user.text() == EXPERIMENT);
+}
+
+#[test]
+fn an_idle_window_asks_for_no_frames() {
+    let mut user = User::with_experiment();
+    user.clicks("Train");
+    user.sees("run 1, finished");
+    user.clicks("Experiment text");
+    let next_frame = |user: &User| user.window.output().viewport_output[&ViewportId::ROOT].repaint_delay;
+    user.waits("rest", |user| next_frame(user) == Duration::MAX);
+}
+
+#[test]
+fn a_narrow_window_shows_the_text_and_the_curves_in_turn() {
+    let mut user = User::with_experiment();
+    user.window.set_size(egui::vec2(700.0, 480.0));
+    user.clicks("Train");
+    user.sees("Chart of loss");
+    assert!(!user.shows("Experiment text"));
+    user.clicks("Experiment");
+    user.sees("Experiment text");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn with_no_display_it_says_how_to_run_headless() {
+    let output = std::process::Command::new(env!("CARGO_BIN_EXE_tallow")).env_clear().output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(2), "{message}");
+    assert!(message.contains("there is no display") && message.contains("tallow train"), "{message}");
+}
