@@ -11,7 +11,7 @@ use crate::gui::model::curves::Curves;
 use crate::gui::model::document::Document;
 use crate::gui::model::labels::Settings;
 use crate::network::Summary;
-use crate::run::{EXPERIMENT_FILE, Record};
+use crate::run::Record;
 
 pub enum News {
     /// The end of each request to open or create. What was found has been told already.
@@ -110,7 +110,7 @@ impl Window {
         self.state.selected = self.state.experiments.keys().find(|folder| folder.starts_with(&root)).cloned();
         self.state.selected_run = self.state.owner_of(asked).map(|_| asked.into());
         if self.state.selected.is_none() {
-            let message = format!("`{}` has no `{EXPERIMENT_FILE}` and no runs yet", format::path(&root));
+            let message = format!("`{}` has no experiment or run to show yet", format::path(&root));
             let hint = "any that appear in it will be listed; or start from a bundled experiment".into();
             self.notify(None, Diagnostic { message, place: None, hint: Some(hint) });
         }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use super::survey::Survey;
 use super::{Outbox, Pace};
 use crate::diag::Result;
+use crate::experiment;
 use crate::gui::action::News;
 use crate::gui::model::curves::Curves;
 use crate::gui::model::labels;
-use crate::run::{self, EXPERIMENT_FILE, Record, Status, Tail, files};
+use crate::run::{self, EXPERIMENT_FILE, Record, Status, Tail};
 
 pub struct Mirror {
     outbox: Outbox,
@@ -86,12 +87,12 @@ impl Mirror {
     fn read_text(&mut self, folder: &Path) {
         let Some(known) = self.texts.get_mut(folder) else { return };
         let path = folder.join(EXPERIMENT_FILE);
-        match fs::read_to_string(&path) {
-            Ok(content) if known.as_ref() != Some(&content) => {
-                *known = Some(content.clone());
-                self.outbox.send(Pace::Now, News::Text { folder: folder.into(), content });
+        match experiment::read_source(&path, &[]) {
+            Ok(source) if known.as_ref() != Some(&source.text) => {
+                *known = Some(source.text.clone());
+                self.outbox.send(Pace::Now, News::Text { folder: folder.into(), content: source.text.clone() });
             }
-            Err(error) if path.exists() => self.outbox.send(Pace::Now, News::Failed(files::cannot_read(&path)(error))),
+            Err(error) if path.exists() => self.outbox.send(Pace::Now, News::Failed(error)),
             _ => {}
         }
     }
