@@ -10,7 +10,8 @@ pub struct Command {
     pub name: &'static str,
     pub help: &'static str,
     pub icon: MaterialIcon,
-    pub shortcut: Option<KeyboardShortcut>,
+    /// The first is the one that is shown.
+    pub shortcuts: [Option<KeyboardShortcut>; 2],
     /// What the command would do now, or why it cannot.
     pub action: fn(&State) -> Result<Action, &'static str>,
     /// For a switch: whether it is on.
@@ -98,7 +99,8 @@ pub const UNDO: Command = Command::new("Undo", icons::ICON_UNDO, |state| in_edit
     .key(Modifiers::COMMAND, Key::Z);
 pub const REDO: Command = Command::new("Redo", icons::ICON_REDO, |state| in_editor(state, EditorAction::Redo))
     .help("Make the edit again")
-    .key(SHIFT_COMMAND, Key::Z);
+    .key(SHIFT_COMMAND, Key::Z)
+    .key(Modifiers::COMMAND, Key::Y);
 pub const NEXT_PROBLEM: Command = Command::new("Next problem", icons::ICON_ERROR, |state| {
     let has_problems = !state.edited()?.0.problems().is_empty();
     if has_problems { Ok(EditorAction::NextProblem.into()) } else { Err("The experiment has no problems") }
@@ -110,7 +112,8 @@ pub const TRAIN: Command = Command::new("Train", icons::ICON_PLAY_ARROW, |state|
     Ok(RunAction::Train(state.trainable()?.folder.clone()).into())
 })
 .help("Save the experiment and start a new run")
-.key(Modifiers::COMMAND, Key::Enter);
+.key(Modifiers::COMMAND, Key::Enter)
+.key(Modifiers::NONE, Key::F5);
 pub const PAUSE: Command = Command::new("Pause", icons::ICON_PAUSE, |state| {
     if state.steerable_job()?.is_paused() { Err("The run is paused") } else { Ok(RunAction::Pause.into()) }
 })
@@ -164,7 +167,7 @@ fn in_editor(state: &State, action: EditorAction) -> Result<Action, &'static str
 
 impl Command {
     const fn new(name: &'static str, icon: MaterialIcon, action: fn(&State) -> Result<Action, &'static str>) -> Self {
-        Self { name, help: "", icon, shortcut: None, action, is_on: None }
+        Self { name, help: "", icon, shortcuts: [None; 2], action, is_on: None }
     }
 
     const fn help(self, help: &'static str) -> Self {
@@ -172,7 +175,8 @@ impl Command {
     }
 
     const fn key(self, modifiers: Modifiers, key: Key) -> Self {
-        Self { shortcut: Some(KeyboardShortcut::new(modifiers, key)), ..self }
+        let (new, [first, _]) = (Some(KeyboardShortcut::new(modifiers, key)), self.shortcuts);
+        Self { shortcuts: if first.is_some() { [first, new] } else { [new, None] }, ..self }
     }
 
     const fn switch(self, is_on: fn(&State) -> bool) -> Self {
@@ -182,15 +186,16 @@ impl Command {
 
 /// Takes the shortcuts out of this frame's input, before any widget sees them.
 pub fn pressed(ctx: &Context, state: &State) -> Vec<Action> {
-    let entries = MENUS.iter().flat_map(|(_, entries)| *entries);
-    let mut available: Vec<_> = entries
-        .filter_map(|entry| match entry {
-            Do(command) => Some((command.shortcut?, (command.action)(state).ok()?)),
-            _ => None,
-        })
-        .collect();
+    let mut shortcuts = Vec::new();
+    for entry in MENUS.iter().flat_map(|(_, entries)| *entries) {
+        if let Do(command) = entry {
+            shortcuts.extend(command.shortcuts.iter().flatten().map(|shortcut| (shortcut, command)));
+        }
+    }
     // A shortcut also matches with Shift held, so those that name Shift go first.
-    available.sort_by_key(|(shortcut, _)| !shortcut.modifiers.shift);
-    available.retain(|(shortcut, _)| ctx.input_mut(|input| input.consume_shortcut(shortcut)));
-    available.into_iter().map(|(_, action)| action).collect()
+    shortcuts.sort_by_key(|(shortcut, _)| !shortcut.modifiers.shift);
+    let is_pressed = |shortcut| ctx.input_mut(|input| input.consume_shortcut(shortcut));
+    let actions =
+        shortcuts.into_iter().map(|(shortcut, command)| (command.action)(state).ok().filter(|_| is_pressed(shortcut)));
+    actions.flatten().collect()
 }

@@ -16,7 +16,7 @@ fn icon(icon: MaterialIcon) -> RichText {
 
 fn paint_icon(ui: &Ui, rect: Rect, icon: MaterialIcon, colour: Color32) {
     let font = FontId::new(size::ICON, icon.font_family());
-    ui.painter().text(rect.center(), Align2::CENTER_CENTER, icon.codepoint, font, colour);
+    ui.painter().text(rect.center() + vec2(0.0, 1.0), Align2::CENTER_CENTER, icon.codepoint, font, colour);
 }
 
 /// An icon that only decorates.

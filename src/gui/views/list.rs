@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use eframe::egui::{Frame, RichText, ScrollArea, Ui};
+use eframe::egui::{Frame, RectAlign, Response, RichText, ScrollArea, Tooltip, Ui};
 use egui_material_icons::icons;
 
 use super::Scene;
@@ -73,7 +73,9 @@ impl List {
                 ui.spacing_mut().item_spacing.x = 0.0;
                 let (picture, verb) =
                     if is_folded { (icons::ICON_CHEVRON_RIGHT, "Unfold") } else { (icons::ICON_EXPAND_MORE, "Fold") };
-                if widgets::icon_button(ui, picture, &format!("{verb} {name}")).clicked()
+                if experiment.runs.is_empty() {
+                    ui.add_space(size::CONTROL);
+                } else if widgets::icon_button(ui, picture, &format!("{verb} {name}")).clicked()
                     && !self.folded.remove(&experiment.folder)
                 {
                     self.folded.insert(experiment.folder.clone());
@@ -84,7 +86,8 @@ impl List {
                 );
             });
         });
-        if row.on_hover_text(format::path(&experiment.folder)).clicked() {
+        tooltip_beside(&row, |ui| drop(ui.label(format::path(&experiment.folder))));
+        if row.clicked() {
             scene.queue(ViewAction::Select { experiment: experiment.folder.clone(), run: None });
         }
     }
@@ -117,7 +120,8 @@ impl List {
         if row.contains_pointer() && is_charted {
             self.pointed_at = Some(run.folder.clone());
         }
-        if row.on_hover_ui(|ui| run_tooltip(ui, run, status)).clicked() {
+        tooltip_beside(&row, |ui| run_tooltip(ui, run, status));
+        if row.clicked() {
             scene.queue(ViewAction::Select { experiment: experiment.folder.clone(), run: Some(run.folder.clone()) });
         }
     }
@@ -131,6 +135,13 @@ fn heading(ui: &mut Ui, name: &str, score: &str) {
     {
         ui.label(RichText::new(score).font(font::SMALL).color(colour));
     }
+}
+
+/// Below, it would hide the next rows.
+fn tooltip_beside(row: &Response, contents: impl FnOnce(&mut Ui)) {
+    let mut tooltip = Tooltip::for_enabled(row).gap(space::WIDE);
+    tooltip.popup = tooltip.popup.align(RectAlign::RIGHT_START);
+    tooltip.show(contents);
 }
 
 fn run_tooltip(ui: &mut Ui, run: &Run, status: &str) {

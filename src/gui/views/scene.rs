@@ -50,7 +50,7 @@ impl<'a> Scene<'a> {
 
     pub fn menu_item(&mut self, ui: &mut Ui, command: &Command) {
         let picture = command.is_on.map_or(Some(command.icon), |is_on| is_on(self.state).then_some(icons::ICON_CHECK));
-        let keys = command.shortcut.map(|shortcut| ui.format_shortcut(&shortcut)).unwrap_or_default();
+        let keys = command.shortcuts[0].map(|shortcut| ui.format_shortcut(&shortcut)).unwrap_or_default();
         self.control(ui, command, |ui| {
             let button = Button::new((widgets::menu_icon(ui, picture), command.name)).shortcut_text(keys);
             ui.add(button).accessible_name(command.name)
@@ -65,8 +65,7 @@ impl<'a> Scene<'a> {
         let tooltip = |ui: &mut Ui| {
             ui.horizontal(|ui| {
                 ui.label(widgets::strong(ui, command.name));
-                command
-                    .shortcut
+                command.shortcuts[0]
                     .iter()
                     .for_each(|shortcut| drop(ui.label(widgets::weak(ui, ui.format_shortcut(shortcut)))));
             });
@@ -111,7 +110,7 @@ impl<'a> Scene<'a> {
             Status::Running => (icons::ICON_PLAY_ARROW, colours.accent_text),
             Status::Finished => (icons::ICON_CHECK, colours.success),
             Status::Stopped => (icons::ICON_STOP, colours.text_weak),
-            Status::Failed => (icons::ICON_CLOSE, colours.error),
+            Status::Failed => (icons::ICON_ERROR, colours.error),
             Status::Interrupted => (icons::ICON_BOLT, colours.warning),
         };
         (status.name(), picture, colour)

@@ -2,20 +2,20 @@
 
 use std::sync::LazyLock;
 
-use eframe::egui::{Align, Label, Layout, Rect, RichText, ScrollArea, Ui, UiBuilder, vec2};
+use eframe::egui::{Align, Frame, Label, Layout, Rect, RichText, ScrollArea, Separator, Ui, UiBuilder, vec2};
 use egui_material_icons::icons;
 
 use super::Scene;
 use crate::experiment::templates::{self, Template};
 use crate::gui::action::FileAction;
-use crate::gui::look::tokens::{colours, font, space};
+use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::widgets::{self, Weight};
 use crate::gui::look::{self, format};
 use crate::gui::{NAME, command};
 
-const PAGE_WIDTH: f32 = 760.0;
-const CARD_WIDTH: f32 = 300.0;
-const DESCRIPTION_HEIGHT: f32 = 36.0;
+const PAGE_WIDTH: f32 = 980.0;
+/// The width of the column for the user's own folders. A page under three times as wide has one column.
+const OWN_WIDTH: f32 = 250.0;
 
 static TEMPLATES: LazyLock<Vec<Template>> = LazyLock::new(templates::all);
 
@@ -26,15 +26,21 @@ pub fn show(ui: &mut Ui, scene: &mut Scene) {
     }
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
         let room = ui.available_rect_before_wrap();
-        let page = Rect::from_center_size(
-            room.center(),
-            vec2(PAGE_WIDTH.min(room.width() - 2.0 * space::SECTION), room.height()),
-        );
+        let width = PAGE_WIDTH.min(room.width() - 2.0 * space::SECTION);
+        let page = Rect::from_center_size(room.center(), vec2(width, room.height()));
         ui.scope_builder(UiBuilder::new().max_rect(page), |ui| {
-            ui.add_space((0.12 * room.height() - space::SECTION).max(space::SECTION));
+            ui.add_space((0.3 * (room.height() - 560.0)).max(space::SECTION));
             title(ui);
-            bundled(ui, scene);
-            own(ui, scene);
+            if width < 3.0 * OWN_WIDTH {
+                bundled(ui, scene);
+                own(ui, scene);
+            } else {
+                let rest = ui.available_rect_before_wrap();
+                let (left, right) = rest.split_left_right_at_x(rest.right() - OWN_WIDTH);
+                let left = left.with_max_x(left.right() - 2.0 * space::SECTION);
+                ui.scope_builder(UiBuilder::new().max_rect(right), |ui| own(ui, scene));
+                ui.scope_builder(UiBuilder::new().max_rect(left), |ui| bundled(ui, scene));
+            }
             ui.add_space(space::SECTION);
         });
     });
@@ -62,50 +68,46 @@ fn section(ui: &mut Ui, name: &str, advice: &str) {
 fn bundled(ui: &mut Ui, scene: &mut Scene) {
     let advice = format!("You get a copy of your own, in `{}`.", format::path(&scene.state.home));
     section(ui, "Start from a bundled experiment", &advice);
-    let columns = ((ui.available_width() / CARD_WIDTH) as usize).max(1);
-    for row in TEMPLATES.chunks(columns) {
-        ui.scope(|ui| {
-            ui.spacing_mut().item_spacing.x = space::WIDE;
-            ui.columns(columns, |cells| cells.iter_mut().zip(row).for_each(|(ui, template)| card(ui, scene, template)));
-        });
-        ui.add_space(space::NORMAL);
-    }
+    widgets::card(ui).inner_margin(0).show(ui, |ui| {
+        ui.spacing_mut().item_spacing.y = 0.0;
+        for (index, template) in TEMPLATES.iter().enumerate() {
+            if index > 0 {
+                ui.add(Separator::default().spacing(1.0));
+            }
+            Frame::new().inner_margin(widgets::margin(space::WIDE, 10.0)).show(ui, |ui| {
+                let row = vec2(ui.available_width(), size::HEADER);
+                ui.allocate_ui_with_layout(row, Layout::right_to_left(Align::Center), |ui| offer(ui, scene, template));
+            });
+        }
+    });
 }
 
-fn card(ui: &mut Ui, scene: &mut Scene, template: &Template) {
-    widgets::card(ui).show(ui, |ui| {
-        ui.with_layout(Layout::top_down(Align::Min), |ui| {
-            ui.set_width(ui.available_width());
+/// From the right.
+fn offer(ui: &mut Ui, scene: &mut Scene, template: &Template) {
+    for (train, picture, verb) in [(true, Some(command::TRAIN.icon), "Train"), (false, None, "Open")] {
+        let is_possible = !train || scene.state.job.is_none();
+        let is_suggested = train && is_possible && template.name == templates::DEFAULT;
+        let weight = if is_suggested { Weight::Primary } else { Weight::Normal };
+        let button = ui.add_enabled(is_possible, |ui: &mut Ui| widgets::button(ui, weight, picture, verb));
+        if button.accessible_name(format!("{verb} {}", template.name)).clicked() {
+            scene.queue(FileAction::Create { template: template.clone(), train });
+        }
+    }
+    ui.vertical(|ui| {
+        ui.spacing_mut().item_spacing.y = 3.0;
+        ui.spacing_mut().interact_size.y = size::ICON;
+        ui.horizontal(|ui| {
             ui.label(widgets::strong(ui, template.name));
-            ui.scope(|ui| {
-                ui.set_min_height(DESCRIPTION_HEIGHT);
-                ui.add(Label::new(widgets::weak(ui, &template.description)).wrap());
-            });
-            ui.horizontal(|ui| {
-                for (train, picture, verb) in [(true, Some(command::TRAIN.icon), "Train"), (false, None, "Open")] {
-                    let is_possible = !train || scene.state.job.is_none();
-                    let weight = if train && is_possible { Weight::Primary } else { Weight::Normal };
-                    let button = ui.add_enabled(is_possible, |ui: &mut Ui| widgets::button(ui, weight, picture, verb));
-                    if button.accessible_name(format!("{verb} {}", template.name)).clicked() {
-                        scene.queue(FileAction::Create { template: template.clone(), train });
-                    }
-                }
-                if template.downloads {
-                    ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-                        widgets::line(ui, widgets::weak(ui, "Downloads its data").font(font::SMALL));
-                    });
-                }
-            });
+            if template.downloads {
+                ui.label(RichText::new("downloads its data").font(font::SMALL).color(colours(ui).text_faint));
+            }
         });
+        ui.add(Label::new(widgets::weak(ui, &template.description)).truncate());
     });
 }
 
 fn own(ui: &mut Ui, scene: &mut Scene) {
-    section(
-        ui,
-        "Or open your own",
-        "Any folder with an `experiment.toml` or runs in it. You can also drop it on this window.",
-    );
+    section(ui, "Or open your own", "Drop a folder here, or choose one.");
     ui.horizontal(|ui| scene.button(ui, Weight::Normal, &command::OPEN));
     ui.add_space(space::NORMAL);
     ui.spacing_mut().item_spacing.y = 1.0;
@@ -119,7 +121,7 @@ fn own(ui: &mut Ui, scene: &mut Scene) {
                 widgets::line(ui, widgets::weak(ui, format::path(folder.parent().unwrap_or(folder))));
             });
         });
-        if row.clicked() {
+        if row.on_hover_text(format::path(folder)).clicked() {
             scene.queue(FileAction::Open(folder.clone()));
         }
     }

@@ -30,7 +30,10 @@ pub struct Trace<'a> {
 impl<'a> Trace<'a> {
     /// Its bounds take in the values over the positions in `view` alone, so that the height fits a zoomed stretch.
     pub fn new(curve: Curve<'a>, scale: Scale, colour: Color32, view: Option<RangeInclusive<f64>>) -> Self {
-        let rows = view.map_or(0..curve.len(), |view| curve.rows_before(*view.start())..curve.rows_before(*view.end()));
+        let around = |view: RangeInclusive<f64>| {
+            curve.rows_before(*view.start()).saturating_sub(1)..curve.len().min(curve.rows_before(*view.end()) + 1)
+        };
+        let rows = view.map_or(0..curve.len(), around);
         let mut bounds = PlotBounds::NOTHING;
         bounds.extend_with_x(0.0);
         bounds.extend_with_x(curve.position(curve.len() - 1));

@@ -1,17 +1,20 @@
 //! The text of `experiment.toml`, with its mistakes underlined and each node's shape and size beside its line.
 
 mod highlight;
+mod history;
 mod layout;
 mod margins;
 mod problems;
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use eframe::egui::text::{CCursor, CCursorRange};
 use eframe::egui::text_edit::{TextEditOutput, TextEditState};
 use eframe::egui::{Frame, Id, ScrollArea, Shape, TextBuffer, TextEdit, Ui};
 
+use self::history::{History, Version};
 use self::margins::Margins;
 use super::Scene;
 use crate::gui::action::{EditorAction, FileAction};
@@ -26,6 +29,7 @@ use crate::run::EXPERIMENT_FILE;
 pub struct Editor {
     /// Carried out at the next drawing, when the text's layout is at hand.
     pub pending: Option<EditorAction>,
+    histories: HashMap<PathBuf, History>,
 }
 
 impl Editor {
@@ -41,8 +45,18 @@ impl Editor {
 
     fn text(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, document: &Document) {
         let id = Id::unique(("editor", &experiment.folder));
-        let mut text = document.text().to_owned();
-        let moved_to = self.pending.take().and_then(|action| perform(ui, id, action, experiment, &mut text));
+        let (history, seconds) =
+            (self.histories.entry(experiment.folder.clone()).or_default(), ui.input(|input| input.time));
+        let mut state = TextEditState::load(ui, id).unwrap_or_default();
+        let found = Version { text: document.text().into(), selection: state.cursor.char_range().unwrap_or_default() };
+        history.found(seconds, found.clone());
+        let performed = self.pending.take().and_then(|action| perform(action, experiment, history, &found));
+        let moved_to = performed.as_ref().map(|version| version.selection);
+        if moved_to.is_some() {
+            state.cursor.set_char_range(moved_to);
+            state.store(ui, id);
+        }
+        let mut text = performed.unwrap_or(found).text;
 
         let margins = Margins::new(ui, experiment, &text);
         let behind_text = ui.painter().add(Shape::Noop);
@@ -50,11 +64,13 @@ impl Editor {
         margins.paint(ui, &output, behind_text);
         problems::underline(ui, &output, experiment, margins.number_column(&output));
 
-        if let Some(cursor) = moved_to {
-            let place = output.galley.pos_from_cursor(cursor).translate(output.galley_pos.to_vec2());
+        if let Some(selection) = moved_to {
+            let place = output.galley.pos_from_cursor(selection.primary).translate(output.galley_pos.to_vec2());
             ui.scroll_to_rect(place.expand(2.0 * size::CODE_LINE), None);
             output.response.request_focus();
         }
+        let selection = output.state.cursor.char_range().unwrap_or_default();
+        history.typed(seconds, Version { text: text.clone(), selection });
         if text != document.text() {
             scene.queue(FileAction::Edit(experiment.folder.clone(), text));
         }
@@ -104,30 +120,22 @@ fn text_edit(ui: &mut Ui, id: Id, text: &mut String, margins: &Margins) -> TextE
     output
 }
 
-/// Returns where the cursor went, if the action did anything.
-fn perform(ui: &Ui, id: Id, action: EditorAction, experiment: &Experiment, text: &mut String) -> Option<CCursor> {
-    let mut state = TextEditState::load(ui, id).unwrap_or_default();
-    let selection = state.cursor.char_range().unwrap_or_default();
+/// The text and selection after `action`, if it does anything.
+fn perform(action: EditorAction, experiment: &Experiment, history: &mut History, now: &Version) -> Option<Version> {
+    let text = &now.text;
     let selection = match action {
-        EditorAction::Undo | EditorAction::Redo => {
-            let (mut history, now) = (state.undoer(), (selection, text.clone()));
-            let then = if action == EditorAction::Undo { history.undo(&now) } else { history.redo(&now) }?.clone();
-            state.set_undoer(history);
-            *text = then.1;
-            then.0
-        }
+        EditorAction::Undo => return history.undo(),
+        EditorAction::Redo => return history.redo(),
         EditorAction::Reveal(place) => characters(text, problems::locate(&place, experiment, text)?),
         EditorAction::NextProblem => {
             let mut places: Vec<_> =
                 problems::located(experiment, text).map(|(bytes, _)| characters(text, bytes)).collect();
             places.sort_by_key(|place| place.secondary.index);
-            let cursor = selection.sorted_cursors()[0].index;
+            let cursor = now.selection.sorted_cursors()[0].index;
             *places.iter().find(|place| place.secondary.index > cursor).or(places.first())?
         }
     };
-    state.cursor.set_char_range(Some(selection));
-    state.store(ui, id);
-    Some(selection.primary)
+    Some(Version { text: text.clone(), selection })
 }
 
 fn characters(text: &str, bytes: Range<usize>) -> CCursorRange {
