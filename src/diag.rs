@@ -160,7 +160,7 @@ impl Error {
     /// Says what to try, where nothing says so yet.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         let hint = hint.into();
-        self.edit(|diagnostic| drop(diagnostic.hint.get_or_insert_with(|| hint.clone())))
+        self.edit(|diagnostic| _ = diagnostic.hint.get_or_insert_with(|| hint.clone()))
     }
 
     /// Hints at the known name that is nearest to `unknown`, or else lists the names if they are few.
@@ -197,7 +197,7 @@ impl Error {
     }
 
     fn placed(self, place: &Place) -> Self {
-        self.edit(|diagnostic| drop(diagnostic.place.get_or_insert_with(|| place.clone())))
+        self.edit(|diagnostic| _ = diagnostic.place.get_or_insert_with(|| place.clone()))
     }
 
     fn edit(mut self, change: impl FnMut(&mut Diagnostic)) -> Self {

@@ -6,6 +6,15 @@ pub mod minibatch;
 pub mod seed;
 pub mod settings;
 
+mod autodiff;
+mod graph;
+mod kernels;
+mod ops;
+mod plan;
+
+mod functions;
+mod syntax;
+
 pub mod engine;
 pub mod learn;
 pub mod network;

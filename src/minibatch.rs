@@ -58,6 +58,50 @@ pub struct Stream {
     pub lengths: Vec<u32>,
 }
 
+impl Stream {
+    pub fn sparse_row_count(&self) -> usize {
+        self.pattern.as_ref().map_or(0, |pattern| pattern.starts.len().saturating_sub(1))
+    }
+
+    /// The indices and values of one sparse sample.
+    pub fn sparse_row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        self.pattern.iter().flat_map(move |pattern| {
+            let entries = pattern.starts[row] as usize..pattern.starts[row + 1] as usize;
+            entries.map(|entry| (pattern.indices[entry] as usize, self.values.get(entry)))
+        })
+    }
+
+    /// The first index of a sparse sample's largest value, or 0 if none is positive.
+    pub fn sparse_argmax(&self, row: usize) -> usize {
+        let better =
+            |best: (usize, f64), next: (usize, f64)| if (next.1, best.0) > (best.1, next.0) { next } else { best };
+        self.sparse_row(row).fold((0, 0.0), better).0
+    }
+
+    /// Becomes the given samples of the sparse `source`, with an empty one for each `None`.
+    pub fn take_sparse_rows(&mut self, source: &Self, rows: impl Iterator<Item = Option<usize>>) {
+        let (pattern, Some(from)) = (self.pattern.get_or_insert_default(), &source.pattern) else { return };
+        pattern.starts.clear();
+        pattern.starts.push(0);
+        pattern.indices.clear();
+        match (&mut self.values, &source.values) {
+            (Values::F32(values), Values::F32(_)) => values.clear(),
+            (_, Values::F32(_)) => self.values = Values::F32(Vec::new()),
+            (_, Values::F64(_)) => self.values = Values::F64(Vec::new()),
+        }
+        for row in rows {
+            let entries = row.map_or(0..0, |row| from.starts[row] as usize..from.starts[row + 1] as usize);
+            pattern.indices.extend(&from.indices[entries.clone()]);
+            pattern.starts.push(pattern.indices.len() as u32);
+            match (&mut self.values, &source.values) {
+                (Values::F32(values), Values::F32(from)) => values.extend(&from[entries]),
+                (Values::F64(values), Values::F64(from)) => values.extend(&from[entries]),
+                _ => unreachable!("the precisions were made equal above"),
+            }
+        }
+    }
+}
+
 /// What one step sees. Every stream has one sequence, or one sample, for each id.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Minibatch {

@@ -12,6 +12,7 @@ use crate::minibatch::Values;
 use crate::train::{Number, evaluate};
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub(super) struct Args {
     #[command(flatten)]
     source: eval::Args,

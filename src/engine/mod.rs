@@ -1,15 +1,27 @@
-//! API sketch: being implemented.
-#![allow(unused_variables, dead_code)]
+//! Runs networks: a device with its threads, and the evaluator, stepper and statistics that work on it.
 
-use std::collections::BTreeMap;
+mod criteria;
+mod evaluator;
+mod session;
+mod statistics;
+mod stepper;
 
-use candle_core::Tensor;
-use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::Arc;
 
-use crate::diag::Result;
-use crate::learn::Learner;
-use crate::minibatch::{Minibatch, Stream};
-use crate::network::{Network, Variable};
+pub use self::criteria::Total;
+pub use self::evaluator::{Evaluation, Evaluator, Fetched};
+pub use self::statistics::Statistics;
+pub use self::stepper::Stepper;
+use crate::diag::{Error, Result};
+use crate::dtype::DType;
+use crate::kernels::{Isa, flush_denormals};
+pub use crate::plan::Timing;
+use crate::plan::{Backend, Portable, Tuned};
+
+/// Names an instruction set to use in place of the best.
+const ISA_VARIABLE: &str = "TALLOW_ISA";
+const MOST_THREADS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Device {
@@ -20,14 +32,26 @@ pub enum Device {
 
 impl std::str::FromStr for Device {
     type Err = String;
+
     fn from_str(text: &str) -> Result<Self, String> {
-        todo!()
+        match text {
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            _ => text
+                .strip_prefix("cuda:")
+                .and_then(|number| number.parse().ok())
+                .map(Self::Cuda)
+                .ok_or("a device is `cpu`, `cuda` or `cuda:N`".into()),
+        }
     }
 }
 
-impl std::fmt::Display for Device {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        todo!()
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(number) => write!(f, "cuda:{number}"),
+        }
     }
 }
 
@@ -42,135 +66,67 @@ pub struct Options {
 
 /// A device with its thread pool. Cheap to clone.
 #[derive(Clone)]
-pub struct Engine;
+pub struct Engine {
+    options: Options,
+    isa: Isa,
+    pool: Arc<rayon::ThreadPool>,
+}
 
 impl Engine {
     /// Fails with a hint if the device is absent.
     pub fn new(options: Options) -> Result<Self> {
-        todo!()
+        if options.device != Device::Cpu {
+            return Err(Error::input("this build of Tallow has no CUDA support").hint("use `--device cpu`"));
+        }
+        let threads = options
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+        if !(1..=MOST_THREADS).contains(&threads) {
+            return Err(Error::input(format!("the number of threads must be from 1 to {MOST_THREADS}, not {threads}")));
+        }
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .stack_size(8 << 20)
+            .thread_name(|index| format!("engine-{index}"));
+        let pool = pool
+            .start_handler(|_| flush_denormals())
+            .build()
+            .map_err(|error| Error::run(format!("cannot start {threads} threads: {error}")))?;
+        Ok(Self { options, isa: chosen_isa()?, pool: Arc::new(pool) })
     }
-    /// Such as `cpu (AVX-512, 2 threads)`.
+
+    /// One engine for each instruction set that this CPU has, the fastest first.
+    pub fn for_each_instruction_set(&self) -> Vec<Self> {
+        Isa::available().into_iter().map(|isa| Self { isa, ..self.clone() }).collect()
+    }
+
+    /// Such as `cpu (avx512, 2 threads)`.
     pub fn describe(&self) -> String {
-        todo!()
+        let (kernels, threads) =
+            (if self.options.portable { "portable" } else { self.isa.name() }, self.pool.current_num_threads());
+        format!("{} ({kernels}, {threads} thread{})", self.options.device, if threads == 1 { "" } else { "s" })
     }
+
     /// Runs `work` inside the pool. Entering costs about 20 µs, so wrap a whole loop, not each step.
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        todo!()
+        self.pool.install(work)
+    }
+
+    fn backend(&self, dtype: DType) -> Result<Box<dyn Backend>> {
+        Ok(if self.options.portable || dtype == DType::F64 {
+            Box::new(Portable(candle_core::Device::Cpu))
+        } else {
+            Box::new(Tuned(self.isa))
+        })
     }
 }
 
-/// A criterion summed over samples.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Total {
-    pub sum: f64,
-    pub count: u64,
-}
-
-impl Total {
-    /// `None` if there were no samples.
-    pub fn mean(self) -> Option<f64> {
-        todo!()
-    }
-}
-
-impl std::ops::AddAssign for Total {
-    fn add_assign(&mut self, other: Self) {
-        todo!()
-    }
-}
-
-/// A node's value for one minibatch, always dense.
-#[derive(Clone, Debug)]
-pub struct Fetched {
-    pub shape: Vec<usize>,
-    /// If false, there is one value for the whole minibatch.
-    pub per_sample: bool,
-    /// Whether `stream.lengths` divides the samples into sequences.
-    pub sequence: bool,
-    pub stream: Stream,
-}
-
-#[derive(Clone, Debug)]
-pub struct Evaluation {
-    pub totals: Vec<Total>,
-    pub outputs: Vec<Fetched>,
-}
-
-/// Runs a network in inference mode, over the parameters as they are at each call.
-pub struct Evaluator;
-
-impl Evaluator {
-    pub fn new(engine: &Engine, network: &Network, criteria: &[String], outputs: &[String]) -> Result<Self> {
-        todo!()
-    }
-    /// The streams that a minibatch must have, in order.
-    pub fn inputs(&self) -> &[Variable] {
-        todo!()
-    }
-    /// Begins a pass: resets epoch accumulators.
-    pub fn start_pass(&mut self) -> Result<()> {
-        todo!()
-    }
-    /// `None` for an empty minibatch.
-    pub fn evaluate(&mut self, minibatch: &Minibatch) -> Result<Option<Evaluation>> {
-        todo!()
-    }
-}
-
-/// Computes the network's `mean` and `inv_std_dev` constants.
-pub struct Statistics;
-
-impl Statistics {
-    /// The next pass over the training data that is needed, or `None` when all statistics have values (loaded ones count).
-    /// Statistics of values that themselves use statistics need a further pass, so call this in a loop.
-    pub fn pending(engine: &Engine, network: &Network) -> Result<Option<Self>> {
-        todo!()
-    }
-    pub fn inputs(&self) -> &[Variable] {
-        todo!()
-    }
-    pub fn add(&mut self, minibatch: &Minibatch) -> Result<()> {
-        todo!()
-    }
-    pub fn finish(self) -> Result<()> {
-        todo!()
-    }
-}
-
-/// Takes training steps on a network's parameters, in place.
-pub struct Stepper;
-
-impl Stepper {
-    /// `criteria` are the loss and then the metrics.
-    pub fn new(engine: &Engine, network: &Network, criteria: &[String], learner: &Learner) -> Result<Self> {
-        todo!()
-    }
-    pub fn inputs(&self) -> &[Variable] {
-        todo!()
-    }
-    /// Resets epoch accumulators.
-    pub fn start_epoch(&mut self) -> Result<()> {
-        todo!()
-    }
-    /// Computes gradients and updates the parameters, with one rate for each of the learner's groups. Gradients from
-    /// earlier calls of `accumulate` join in.
-    pub fn step(&mut self, minibatch: &Minibatch, rates: &[f64]) -> Result<()> {
-        todo!()
-    }
-    /// Computes gradients and keeps them for the next `step`. Needs `Learner::accumulates`.
-    pub fn accumulate(&mut self, minibatch: &Minibatch) -> Result<()> {
-        todo!()
-    }
-    /// The totals of the criteria for each minibatch since the last call, oldest first. On a GPU this waits for the
-    /// device, so call it only to report, checkpoint or stop.
-    pub fn take_totals(&mut self) -> Result<Vec<Vec<Total>>> {
-        todo!()
-    }
-    /// Everything beside the network's stored variables that is needed to go on exactly, as CPU tensors.
-    pub fn state(&self) -> Result<BTreeMap<String, Tensor>> {
-        todo!()
-    }
-    pub fn restore(&mut self, state: &BTreeMap<String, Tensor>) -> Result<()> {
-        todo!()
-    }
+fn chosen_isa() -> Result<Isa> {
+    let available = Isa::available();
+    let Ok(wanted) = std::env::var(ISA_VARIABLE) else { return Ok(available[0]) };
+    let absent = || {
+        Error::input(format!("{ISA_VARIABLE} is `{wanted}`, which this CPU lacks"))
+            .suggest(&wanted, available.iter().map(|isa| isa.name()))
+    };
+    available.iter().copied().find(|isa| isa.name() == wanted).ok_or_else(absent)
 }

@@ -1,205 +1,259 @@
-//! API sketch: being implemented.
-#![allow(unused_variables, dead_code)]
+//! Networks: checked definitions with their parameters.
+//!
+//! A network keeps no primitives. It is lowered afresh for each mode (training or not, and each size of an unpacked
+//! axis), always over the same store of parameters, so a graph is never mutated and shapes are always concrete.
 
-use std::collections::BTreeMap;
+mod definition;
+mod file;
+mod lower;
+mod parsed;
+mod summary;
+mod variable;
 
-use candle_core::Tensor;
-use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
-use crate::diag::{Result, Span};
+use indexmap::IndexMap;
+
+pub use self::definition::{Block, Definition, Entry, Term, UnsizedInput};
+pub use self::file::Loaded;
+use self::lower::Named;
+use self::parsed::{Key, Parsed, mention};
+pub use self::summary::Summary;
+pub use self::variable::{Axes, Kind, Variable};
+use crate::diag::{Error, Result};
 use crate::dtype::DType;
+use crate::functions::{Arg, Mode, Statistic, Target};
+pub use crate::functions::{FAMILIES, Function, functions};
+use crate::graph::{Graph, Node, Store, Var};
+use crate::seed::Seed;
 
-/// The value of a key: an expression, or a hyperparameter.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Term {
-    Bool(bool),
-    Number(f64),
-    /// A string. Directly under a key it is an expression; inside a list it is plain text.
-    Text(String),
-    List(Vec<Term>),
-}
-
-/// A key of `[network]` or of a block.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    pub name: String,
-    pub term: Term,
-    /// The value in the file, quotes included.
-    #[serde(skip)]
-    pub span: Option<Span>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Block {
-    pub name: String,
-    pub args: Vec<String>,
-    pub entries: Vec<Entry>,
-    #[serde(skip)]
-    pub span: Option<Span>,
-}
-
-/// A network as its author wrote it: public functions and their arguments. This is what a model file stores.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Definition {
-    pub entries: Vec<Entry>,
-    pub blocks: Vec<Block>,
-    /// The sizes that the data gave to inputs written without a shape, as `input()`.
-    pub input_sizes: BTreeMap<String, usize>,
-}
-
-impl Definition {
-    /// The keys that are inputs without a shape, for which `input_sizes` needs a value before the network is built.
-    pub fn unsized_inputs(&self) -> Vec<UnsizedInput> {
-        todo!()
-    }
-
-    /// `base` followed by this one. Redefining a name of the base is an error.
-    pub fn on_top_of(self, base: &Definition) -> Result<Definition> {
-        todo!()
-    }
-}
-
-pub struct UnsizedInput {
-    pub name: String,
-    pub sparse: bool,
-    pub sequence: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Input,
-    Output,
-    Parameter,
-    Constant,
-    Placeholder,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Axes {
-    /// One value for the whole minibatch.
-    None,
-    /// One value for each sample.
-    Batch,
-    /// One value for each step of the named sequence axis.
-    Sequence(String),
-}
-
-/// A cheap, shared handle.
-#[derive(Clone, Debug)]
-pub struct Variable;
-
-impl Variable {
-    pub fn name(&self) -> &str {
-        todo!()
-    }
-    pub fn kind(&self) -> Kind {
-        todo!()
-    }
-    pub fn shape(&self) -> &[usize] {
-        todo!()
-    }
-    pub fn dtype(&self) -> DType {
-        todo!()
-    }
-    pub fn axes(&self) -> &Axes {
-        todo!()
-    }
-    pub fn is_sparse(&self) -> bool {
-        todo!()
-    }
-    /// A copy, on the CPU, of a parameter's or constant's value. The first call initializes it.
-    pub fn value(&self) -> Result<Tensor> {
-        todo!()
-    }
-    /// Checks shape and dtype (`DType::storage`).
-    pub fn set_value(&self, value: &Tensor) -> Result<()> {
-        todo!()
-    }
-}
-
-/// What one key of `[network]` amounts to.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub name: String,
-    /// Such as `[784]`, `steps × [300]`, or a hyperparameter's value.
-    pub shape: String,
-    pub parameters: u64,
-    /// Floating-point operations for one sample, forward.
-    pub flops: u64,
-    pub span: Option<Span>,
-}
-
-/// A checked definition with its parameters. A clone shares them.
+/// A clone shares the parameters; see also [`Network::copied`] and [`Network::frozen`].
 #[derive(Clone)]
-pub struct Network;
+pub struct Network(Arc<Parts>);
+
+struct Parts {
+    definition: Definition,
+    parsed: Parsed,
+    dtype: DType,
+    seed: u64,
+    frozen: bool,
+    model: Store,
+    variables: IndexMap<String, Variable>,
+    /// The stored variables that a pass over the data fills.
+    statistics: Vec<String>,
+    summaries: Vec<Summary>,
+}
+
+/// A network as primitives, for one mode.
+pub(crate) struct Lowered<'g> {
+    pub graph: &'g Graph,
+    named: Named<'g>,
+    pub statistics: Vec<Statistic>,
+    used_extent: bool,
+}
+
+impl<'g> Lowered<'g> {
+    fn roots(&self) -> impl Iterator<Item = Node> {
+        let nodes = self
+            .named
+            .values()
+            .flat_map(Arg::items)
+            .filter_map(|value| if let Arg::Node(var) = value { Some(var.node) } else { None });
+        nodes.chain(self.statistics.iter().map(|statistic| statistic.of))
+    }
+}
+
+impl Parts {
+    fn lower<'g>(&self, graph: &'g Graph, mode: &Mode, model: &Store, state: &Store) -> Result<Lowered<'g>> {
+        let (seed, frozen, input_sizes) = (Seed(self.seed), self.frozen, &self.definition.input_sizes);
+        let target = Target {
+            graph,
+            mode,
+            seed,
+            model,
+            settled: model,
+            state,
+            frozen,
+            input_sizes,
+            statistics: Default::default(),
+            used_extent: Default::default(),
+        };
+        let named = lower::lower(&self.parsed, &target)?;
+        Ok(Lowered { graph, named, used_extent: target.used_extent.get(), statistics: target.statistics.into_inner() })
+    }
+}
 
 impl Network {
     /// Infers every shape and touches no weights. Reports all independent mistakes, too large parameters included.
     pub fn new(definition: Definition, dtype: DType, seed: u64) -> Result<Self> {
-        todo!()
+        Self::build(definition, dtype, seed, false)
     }
+
+    fn build(definition: Definition, dtype: DType, seed: u64, frozen: bool) -> Result<Self> {
+        let parsed = Parsed::new(&definition);
+        let mut parts = Parts {
+            definition,
+            parsed,
+            dtype,
+            seed,
+            frozen,
+            model: Store::default(),
+            variables: IndexMap::new(),
+            statistics: Vec::new(),
+            summaries: Vec::new(),
+        };
+        let (graph, other_graph, mode) =
+            (Graph::new(dtype), Graph::new(dtype), Mode { training: true, ..Mode::default() });
+        let lowered = parts.lower(&graph, &mode, &parts.model, &Store::default())?;
+        graph.order(lowered.roots())?;
+        let other = lowered.used_extent.then(|| {
+            parts.lower(&other_graph, &Mode { other_stand_in: true, ..mode }, &parts.model, &Store::default())
+        });
+        let other = other.transpose().map_err(|error| {
+            error.hint("an unpacked axis changes its length with each minibatch, so no shape can be fixed to it")
+        })?;
+        parts.summaries = summary::summarize(&parts.definition, &lowered, other.as_ref().unwrap_or(&lowered));
+        summary::check_memory(&parts.summaries, dtype.storage().size_in_bytes())?;
+        parts.statistics = lowered.statistics.iter().map(|statistic| statistic.stored.name.clone()).collect();
+        let keys = lowered.named.iter().filter_map(|(name, value)| Some((name.clone(), value.node(&graph).ok()?)));
+        let stored = parts.model.all().into_iter().map(|stored| (stored.name.clone(), graph.stored(&stored)));
+        parts.variables = keys.chain(stored).map(|(name, var)| (name.clone(), Variable::new(&name, var))).collect();
+        Ok(Self(Arc::new(parts)))
+    }
+
+    /// A network of its own, whose parameters start as these are now.
+    pub fn copied(&self) -> Result<Self> {
+        self.duplicate(self.0.frozen)
+    }
+
+    /// A copy whose parameters are constants.
+    pub fn frozen(&self) -> Result<Self> {
+        self.duplicate(true)
+    }
+
+    fn duplicate(&self, frozen: bool) -> Result<Self> {
+        let copy = Self::build(self.definition().clone(), self.dtype(), self.0.seed, frozen)?;
+        let mut changed = self.stored().into_iter().filter(|variable| variable.timestamp() > 0);
+        changed.try_for_each(|variable| copy.variable(variable.name())?.set_value(&variable.value()?)).map(|()| copy)
+    }
+
     pub fn definition(&self) -> &Definition {
-        todo!()
+        &self.0.definition
     }
+
     pub fn dtype(&self) -> DType {
-        todo!()
+        self.0.dtype
     }
+
     pub fn summaries(&self) -> &[Summary] {
-        todo!()
+        &self.0.summaries
     }
-    /// A key or a parameter; the error suggests the nearest name.
+
+    /// A key, a key inside a block call, or a parameter; the error suggests the nearest name.
     pub fn variable(&self, name: &str) -> Result<Variable> {
-        todo!()
+        self.0.variables.get(name).cloned().ok_or_else(|| {
+            match self.summaries().iter().find(|summary| summary.name == name) {
+                Some(summary) => Error::input(format!("`{name}` is not a single node: it is {}", summary.shape))
+                    .at(summary.span.clone()),
+                None => {
+                    Error::input(format!("the network has no node `{name}`")).suggest(name, self.0.variables.keys())
+                }
+            }
+        })
     }
-    /// The inputs that the named nodes depend on, in the order of the definition.
+
+    /// The inputs that the named nodes depend on, in the order in which minibatches must have them.
     pub fn inputs_of(&self, nodes: &[String]) -> Result<Vec<Variable>> {
-        todo!()
+        let graph = Graph::new(self.dtype());
+        let lowered = self.lower(&graph, &Mode::default(), &Store::default())?;
+        let roots = nodes.iter().map(|name| Ok(self.node(&lowered, name)?.node)).collect::<Result<Vec<_>>>()?;
+        graph.inputs_for(&roots).iter().map(|&input| self.variable(&graph.var(input).entry().origin.key)).collect()
     }
+
     /// What learners train.
     pub fn parameters(&self) -> Vec<Variable> {
-        todo!()
+        self.stored().into_iter().filter(|variable| variable.kind() == Kind::Parameter).collect()
     }
+
     /// All that a model file holds: the parameters, and constants such as statistics and running means.
     pub fn stored(&self) -> Vec<Variable> {
-        todo!()
+        self.0.model.all().iter().map(|stored| self.0.variables[&stored.name].clone()).collect()
     }
-    /// The nodes to predict when none is named: those that `criteria` (the loss and metrics) are computed from.
+
+    /// The stored variables but for statistics that have yet to be computed.
+    fn with_values(&self) -> impl Iterator<Item = Variable> {
+        self.stored().into_iter().filter(|variable| {
+            variable.timestamp() > 0 || !self.0.statistics.iter().any(|name| name == variable.name())
+        })
+    }
+
+    /// The nodes to predict when none is named: the last ones before the losses, metrics and other `criteria`.
     pub fn outputs(&self, criteria: &[String]) -> Vec<String> {
-        todo!()
+        let body = &self.0.parsed.network;
+        let mentions =
+            |key: &Key| key.parts().into_iter().filter_map(mention).map(str::to_owned).collect::<BTreeSet<_>>();
+        let losses = FAMILIES.iter().filter(|(heading, _)| heading.contains("osses")).flat_map(|(_, family)| *family);
+        let mut judged: HashSet<String> =
+            criteria.iter().cloned().chain(losses.map(|function| function.name.to_owned())).collect();
+        let mut learned: HashSet<String> = self
+            .summaries()
+            .iter()
+            .filter(|summary| summary.parameters > 0)
+            .map(|summary| summary.name.clone())
+            .collect();
+        let mut used = HashSet::new();
+        for (group, _) in &body.groups {
+            let names = || group.iter().map(|&at| body.keys[at].name.clone());
+            let needs: BTreeSet<String> = group
+                .iter()
+                .flat_map(|&at| mentions(&body.keys[at]))
+                .filter(|need| names().all(|name| name != *need))
+                .collect();
+            for set in [&mut judged, &mut learned] {
+                if needs.iter().any(|need| set.contains(need)) {
+                    set.extend(names());
+                }
+            }
+            used.extend(needs.into_iter().filter(|_| !names().any(|name| judged.contains(&name))));
+        }
+        let is_output = |name: &&String| {
+            self.0
+                .variables
+                .get(*name)
+                .is_some_and(|variable| variable.kind() == Kind::Output && *variable.axes() != Axes::None)
+        };
+        let last: Vec<String> = body
+            .keys
+            .iter()
+            .map(|key| &key.name)
+            .filter(is_output)
+            .filter(|name| !judged.contains(*name) && !used.contains(*name))
+            .cloned()
+            .collect();
+        let (trained, others): (Vec<String>, Vec<String>) = last.into_iter().partition(|name| learned.contains(name));
+        [trained, others, criteria.to_vec()].into_iter().find(|names| !names.is_empty()).unwrap_or_default()
     }
 
-    /// A safetensors file with the stored variables by name, and in its metadata a format version, the definition and `extra`.
-    pub fn to_bytes(&self, extra: &BTreeMap<String, String>) -> Result<Vec<u8>> {
-        todo!()
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.model
     }
-    /// The reverse. The caller attaches the file's name to errors.
-    pub fn from_bytes(bytes: &[u8]) -> Result<(Self, BTreeMap<String, String>)> {
-        todo!()
+
+    pub(crate) fn seed(&self) -> Seed {
+        Seed(self.0.seed)
     }
-    /// Sets the stored variables that the safetensors file `bytes` has by name, converting the dtype. A wrong shape is an error.
-    pub fn load_values(&self, bytes: &[u8]) -> Result<Loaded> {
-        todo!()
+
+    /// `state` gets what belongs to the one trainer or evaluator that the graph is for.
+    pub(crate) fn lower<'g>(&self, graph: &'g Graph, mode: &Mode, state: &Store) -> Result<Lowered<'g>> {
+        self.0.lower(graph, mode, &self.0.model, state)
     }
-}
 
-#[derive(Clone, Debug, Default)]
-pub struct Loaded {
-    pub loaded: Vec<String>,
-    /// Variables that the file lacks.
-    pub missing: Vec<String>,
-    /// Tensors of the file that match no variable.
-    pub unused: Vec<String>,
-}
-
-/// A public function of the expression language.
-pub struct Function {
-    pub name: &'static str,
-    /// Such as `x, units, bias=true`.
-    pub signature: &'static str,
-    pub help: &'static str,
-}
-
-pub fn functions() -> impl Iterator<Item = &'static Function> {
-    std::iter::empty()
+    pub(crate) fn node<'g>(&self, lowered: &Lowered<'g>, name: &str) -> Result<Var<'g>> {
+        self.variable(name)?;
+        self.0
+            .model
+            .get(name)
+            .filter(|_| !lowered.named.contains_key(name))
+            .map_or_else(|| lowered.named[name].node(lowered.graph), |stored| Ok(lowered.graph.stored(&stored)))
+    }
 }

@@ -1,0 +1,70 @@
+//! Runs a network in inference mode: criteria as sums and counts, and further outputs from the same pass.
+
+use super::session::{Job, Session, Wanted};
+use super::{Engine, Total};
+use crate::diag::Result;
+use crate::graph::Rows;
+use crate::learn::Phase;
+use crate::minibatch::{Minibatch, Stream};
+use crate::network::{Network, Variable};
+
+/// A node's value for one minibatch, always dense.
+#[derive(Clone, Debug)]
+pub struct Fetched {
+    pub shape: Vec<usize>,
+    /// If false, there is one value for the whole minibatch.
+    pub per_sample: bool,
+    /// Whether `stream.lengths` divides the samples into sequences.
+    pub sequence: bool,
+    pub stream: Stream,
+}
+
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    pub totals: Vec<Total>,
+    pub outputs: Vec<Fetched>,
+}
+
+/// It sees the network's parameters as they are at each call.
+pub struct Evaluator(Session);
+
+impl Evaluator {
+    pub fn new(engine: &Engine, network: &Network, criteria: &[String], outputs: &[String]) -> Result<Self> {
+        let wanted = outputs.iter().cloned().map(Wanted::Node).collect();
+        Session::new(engine, network, Job { criteria: criteria.into(), wanted, learner: None }).map(Self)
+    }
+
+    /// An evaluator whose outputs are the gradients of `criterion`'s sum for `variables`: inputs, parameters or other nodes.
+    pub fn of_gradients(engine: &Engine, network: &Network, criterion: &str, variables: &[String]) -> Result<Self> {
+        let wanted = variables.iter().cloned().map(Wanted::Gradient).collect();
+        Session::new(engine, network, Job { criteria: vec![criterion.into()], wanted, learner: None }).map(Self)
+    }
+
+    /// The streams that a minibatch must have, in order.
+    pub fn inputs(&self) -> &[Variable] {
+        &self.0.inputs
+    }
+
+    /// Begins a pass: resets epoch accumulators.
+    pub fn start_pass(&mut self) -> Result<()> {
+        self.0.start_pass()
+    }
+
+    /// `None` for an empty minibatch.
+    pub fn evaluate(&mut self, minibatch: &Minibatch) -> Result<Option<Evaluation>> {
+        if minibatch.is_empty() {
+            return Ok(None);
+        }
+        self.0.run(minibatch, Phase::Update)?;
+        let totals = self.0.take_totals()?.pop().unwrap_or_default();
+        let outputs = self.0.fetch().map(|fetched| {
+            fetched.map(|(ty, stream)| Fetched {
+                shape: ty.shape.clone(),
+                per_sample: ty.rows != Rows::One,
+                sequence: matches!(ty.rows, Rows::Steps(_)),
+                stream,
+            })
+        });
+        Ok(Some(Evaluation { totals, outputs: outputs.collect::<Result<_>>()? }))
+    }
+}

@@ -1,0 +1,234 @@
+//! What the evaluator, the stepper and the statistics share: plans for each mode that the data calls for, over one
+//! workspace.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::Engine;
+use super::criteria::{Total, joined, summed};
+use crate::autodiff::gradients;
+use crate::diag::{Error, Result, bail};
+use crate::functions::Mode;
+use crate::graph::{Clock, Context, Graph, Role, Rows, Store, Type, Var};
+use crate::learn::{Learner, Phase, Training};
+use crate::minibatch::{Minibatch, Stream};
+use crate::network::{Lowered, Network, Variable};
+use crate::plan::{Backend, Outcome, Plan, Timing, Workspace};
+
+/// Each length of an unpacked axis has a plan of its own; beyond this many, the oldest is dropped.
+const MOST_PLANS: usize = 256;
+
+/// A value to fetch.
+#[derive(Clone)]
+pub enum Wanted {
+    Node(String),
+    /// The gradient, for the named variable, of the first criterion's sum.
+    Gradient(String),
+    /// The operand of the statistic of this name.
+    Measured(String),
+}
+
+#[derive(Default)]
+pub struct Job {
+    pub criteria: Vec<String>,
+    pub wanted: Vec<Wanted>,
+    /// With one, the network runs in training mode and the first criterion is its loss.
+    pub learner: Option<Learner>,
+}
+
+struct Compiled {
+    plan: Plan,
+    /// What each criterion's samples are.
+    counted: Vec<Rows>,
+}
+
+pub struct Session {
+    engine: Engine,
+    network: Network,
+    job: Job,
+    pub state: Store,
+    backend: Box<dyn Backend>,
+    workspace: Workspace,
+    mode: Mode,
+    plans: IndexMap<(Phase, Mode), Compiled>,
+    /// The plan that ran last, and the phase that it is for.
+    current: Option<(usize, Phase)>,
+    pub inputs: Vec<Variable>,
+    pub profiles: bool,
+    sums: Vec<f64>,
+    counts: Vec<u64>,
+}
+
+impl Session {
+    pub fn new(engine: &Engine, network: &Network, job: Job) -> Result<Self> {
+        let mut session = Self {
+            engine: engine.clone(),
+            network: network.clone(),
+            mode: Mode { training: job.learner.is_some(), ..Mode::default() },
+            job,
+            state: Store::default(),
+            backend: engine.backend(network.dtype())?,
+            workspace: Workspace::default(),
+            plans: IndexMap::new(),
+            current: None,
+            inputs: Vec::new(),
+            profiles: false,
+            sums: Vec::new(),
+            counts: Vec::new(),
+        };
+        let first = session.select(Phase::Update)?;
+        session.inputs =
+            session.plans[first].plan.input_names().map(|name| network.variable(name)).collect::<Result<_>>()?;
+        Ok(session)
+    }
+
+    fn compile(&self, phase: Phase) -> Result<Compiled> {
+        let (network, graph) = (&self.network, Graph::new(self.network.dtype()));
+        let lowered = network.lower(&graph, &self.mode, &self.state)?;
+        let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name).map(summed));
+        let (sums, counted): (Vec<Var>, Vec<Rows>) = criteria.collect::<Result<_>>()?;
+        let mut wanted = self
+            .job
+            .wanted
+            .iter()
+            .map(|wanted| Ok(self.find(wanted, &lowered, sums.first())?.dense().node))
+            .collect::<Result<Vec<_>>>()?;
+        if !sums.is_empty() {
+            wanted.push(joined(&sums)?.node);
+        }
+        if let Some(learner) = &self.job.learner {
+            let (Some(&loss), Some(&rows)) = (sums.first(), counted.first()) else { bail!("training needs a loss") };
+            Training { learner, loss, rows, model: network.store(), state: &self.state, seed: network.seed() }
+                .add(phase)?;
+        }
+        graph.check()?;
+        Ok(Compiled { plan: Plan::new(&graph, &wanted, self.backend.as_ref())?, counted })
+    }
+
+    fn find<'g>(&self, wanted: &Wanted, lowered: &Lowered<'g>, sum: Option<&Var<'g>>) -> Result<Var<'g>> {
+        match wanted {
+            Wanted::Node(name) => self.network.node(lowered, name),
+            Wanted::Gradient(name) => {
+                let (target, sum) = (
+                    self.network.node(lowered, name)?,
+                    sum.ok_or_else(|| Error::input("a gradient needs a criterion"))?,
+                );
+                if target.is_sparse() {
+                    bail!("`{name}` is sparse, and so has no gradient");
+                }
+                Ok(gradients(*sum, lowered.graph.number(1.0), &[target])?[0].unwrap_or_else(|| target.filled(0.0)))
+            }
+            Wanted::Measured(name) => {
+                let statistic = lowered.statistics.iter().find(|statistic| statistic.stored.name == *name);
+                Ok(lowered.graph.var(statistic.expect("each lowering has the same statistics").of))
+            }
+        }
+    }
+
+    /// The index of the plan for `phase` in the present mode.
+    fn select(&mut self, phase: Phase) -> Result<usize> {
+        if let Some((index, _)) = self.current.filter(|&(_, current)| current == phase) {
+            return Ok(index);
+        }
+        let key = (phase, self.mode.clone());
+        let index = match self.plans.get_index_of(&key) {
+            Some(index) => index,
+            None => {
+                self.plans.drain(..self.plans.len().saturating_sub(MOST_PLANS));
+                let compiled = self.compile(phase)?;
+                self.plans.insert_full(key, compiled).0
+            }
+        };
+        self.current = Some((index, phase));
+        Ok(index)
+    }
+
+    /// Runs on a minibatch that is not empty, and queues the criteria's totals.
+    pub fn run(&mut self, minibatch: &Minibatch, phase: Phase) -> Result<()> {
+        if minibatch.continues.len() > self.mode.lanes {
+            self.widen_lanes(minibatch.continues.len().next_power_of_two())?;
+        }
+        self.engine.clone().install(|| {
+            loop {
+                let index = self.select(phase)?;
+                let (Compiled { plan, counted }, access) = (&mut self.plans[index], &self.network.store().access);
+                plan.profiles = self.profiles;
+                let _access =
+                    if self.mode.training { (Some(access.write()), None) } else { (None, Some(access.read())) };
+                match plan.run(minibatch, &mut self.workspace, self.backend.as_mut())? {
+                    Outcome::Resize(rows, extent) => {
+                        self.mode.extents.insert(rows, extent);
+                        self.current = None;
+                    }
+                    Outcome::Done if counted.is_empty() => return Ok(()),
+                    Outcome::Done => {
+                        self.counts.extend(counted.iter().map(|&rows| self.workspace.context.row_count(rows) as u64));
+                        return plan.post(
+                            self.job.wanted.len(),
+                            &self.workspace,
+                            self.backend.as_mut(),
+                            &mut self.sums,
+                        );
+                    }
+                }
+            }
+        })
+    }
+
+    /// Makes room for the state of more sequences, and keeps that of the present ones.
+    pub fn widen_lanes(&mut self, lanes: usize) -> Result<()> {
+        let mut carried = HashMap::new();
+        for stored in self.state.all().into_iter().filter(|stored| stored.role == Role::Carried) {
+            carried.insert(stored.name.clone(), stored.value()?);
+            self.state.remove(&stored.name);
+        }
+        (self.mode.lanes, self.current) = (lanes, None);
+        self.plans.clear();
+        self.select(Phase::Update)?;
+        for (stored, value) in carried.iter().filter_map(|(name, value)| Some((self.state.get(name)?, value))) {
+            stored.set_value(&value.pad_with_zeros(0, 0, lanes.saturating_sub(value.dim(0)?))?)?;
+        }
+        Ok(())
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.mode.lanes
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.workspace.context.clock
+    }
+
+    pub fn context(&mut self) -> &mut Context {
+        &mut self.workspace.context
+    }
+
+    /// The first criterion's samples in the last run.
+    pub fn last_count(&self) -> u64 {
+        self.counts[self.counts.len() - self.job.criteria.len()]
+    }
+
+    /// The criteria's totals for each run since the last call.
+    pub fn take_totals(&mut self) -> Result<Vec<Vec<Total>>> {
+        self.backend.collect(&mut self.sums)?;
+        let totals: Vec<Total> =
+            self.sums.drain(..).zip(self.counts.drain(..)).map(|(sum, count)| Total { sum, count }).collect();
+        Ok(totals.chunks(self.job.criteria.len().max(1)).map(<[Total]>::to_vec).collect())
+    }
+
+    /// The wanted values of the last run.
+    pub fn fetch(&self) -> impl Iterator<Item = Result<(&Type, Stream)>> {
+        self.current.iter().flat_map(move |&(index, _)| {
+            (0..self.job.wanted.len()).map(move |wanted| self.plans[index].plan.fetch(wanted, &self.workspace))
+        })
+    }
+
+    pub fn start_pass(&self) -> Result<()> {
+        self.state.all().iter().filter(|stored| stored.role == Role::PassState).try_for_each(|stored| stored.reset())
+    }
+
+    pub fn timings(&self) -> Vec<Timing> {
+        self.plans.values().flat_map(|compiled| compiled.plan.timings()).collect()
+    }
+}

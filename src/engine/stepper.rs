@@ -1,0 +1,117 @@
+//! Takes training steps on a network's parameters, in place.
+
+use std::collections::BTreeMap;
+
+use candle_core::{Device, Tensor};
+
+use super::session::{Job, Session};
+use super::{Engine, Timing, Total};
+use crate::diag::{Error, Result, bail};
+use crate::learn::{Learner, Phase};
+use crate::minibatch::Minibatch;
+use crate::network::{Network, Variable};
+
+/// The name in a saved state of: the updates made, the samples accumulated since, and the lanes of carried state.
+const COUNTERS: &str = "counters";
+
+pub struct Stepper {
+    session: Session,
+    groups: usize,
+    accumulates: bool,
+}
+
+impl Stepper {
+    /// `criteria` are the loss and then the metrics. Parameters that the loss does not reach stay as they are.
+    pub fn new(engine: &Engine, network: &Network, criteria: &[String], learner: &Learner) -> Result<Self> {
+        let session = Session::new(
+            engine,
+            network,
+            Job { criteria: criteria.into(), wanted: Vec::new(), learner: Some(learner.clone()) },
+        )?;
+        Ok(Self { session, groups: learner.groups.len(), accumulates: learner.accumulates })
+    }
+
+    /// The streams that a minibatch must have, in order.
+    pub fn inputs(&self) -> &[Variable] {
+        &self.session.inputs
+    }
+
+    /// Resets epoch accumulators.
+    pub fn start_epoch(&mut self) -> Result<()> {
+        self.session.start_pass()
+    }
+
+    /// Computes gradients and updates the parameters, with one rate for each of the learner's groups. Gradients from
+    /// earlier calls of `accumulate` join in. An empty minibatch changes and reports nothing.
+    pub fn step(&mut self, minibatch: &Minibatch, rates: &[f64]) -> Result<()> {
+        if rates.len() != self.groups {
+            bail!("the learner has {} groups, but {} rates are given", self.groups, rates.len());
+        }
+        if minibatch.is_empty() {
+            return Ok(());
+        }
+        let clock = &mut self.session.context().clock;
+        clock.update += 1;
+        clock.rates.clear();
+        clock.rates.extend(rates);
+        self.session.run(minibatch, Phase::Update)?;
+        self.session.context().clock.earlier_samples = 0;
+        Ok(())
+    }
+
+    /// Computes gradients and keeps them for the next `step`.
+    pub fn accumulate(&mut self, minibatch: &Minibatch) -> Result<()> {
+        if !self.accumulates {
+            bail!("to accumulate gradients, the learner needs `accumulates`");
+        }
+        if !minibatch.is_empty() {
+            self.session.run(minibatch, Phase::Accumulate)?;
+            self.session.context().clock.earlier_samples += self.session.last_count();
+        }
+        Ok(())
+    }
+
+    /// The totals of the criteria for each minibatch since the last call, oldest first. On a GPU this waits for the
+    /// device, so call it only to report, checkpoint or stop.
+    pub fn take_totals(&mut self) -> Result<Vec<Vec<Total>>> {
+        self.session.take_totals()
+    }
+
+    /// Starts timing each step of the plan, which costs a little speed.
+    pub fn start_profile(&mut self) {
+        self.session.profiles = true;
+    }
+
+    pub fn profile(&self) -> Vec<Timing> {
+        self.session.timings()
+    }
+
+    /// Everything beside the network's stored variables that is needed to go on exactly, as CPU tensors.
+    pub fn state(&self) -> Result<BTreeMap<String, Tensor>> {
+        let clock = self.session.clock();
+        let counters = Tensor::new(
+            &[clock.update as i64, clock.earlier_samples as i64, self.session.lanes() as i64],
+            &Device::Cpu,
+        )?;
+        let values = self.session.state.all().into_iter().map(|stored| Ok((stored.name.clone(), stored.value()?)));
+        values.chain([Ok((COUNTERS.into(), counters))]).collect()
+    }
+
+    /// State that `state` lacks starts afresh, and what this learner does not use is ignored.
+    pub fn restore(&mut self, state: &BTreeMap<String, Tensor>) -> Result<()> {
+        let counters = state.get(COUNTERS).and_then(|counters| counters.to_vec1::<i64>().ok());
+        let Some(&[update @ (0..), earlier_samples @ (0..), lanes @ 0..=0xffff_ffff]) = counters.as_deref() else {
+            return Err(Error::input("the saved state of the learner has no counters"));
+        };
+        let clock = &mut self.session.context().clock;
+        (clock.update, clock.earlier_samples) = (update as u64, earlier_samples as u64);
+        if lanes > 0 {
+            self.session.widen_lanes(lanes as usize)?;
+        }
+        self.session
+            .state
+            .all()
+            .iter()
+            .try_for_each(|stored| state.get(&stored.name).map_or(Ok(()), |value| stored.set_value(value)))
+    }
+}

@@ -1,0 +1,82 @@
+//! Dense layers, embeddings, attention and positions.
+
+use super::{Call, Function, function};
+use crate::diag::{Error, Result};
+use crate::graph::{Initializer, Var};
+use crate::ops::Link;
+
+pub const FUNCTIONS: &[Function] = &[
+    function(
+        "dense",
+        "x, units, bias=true, init=glorot_uniform(), share=None",
+        "A fully connected layer over all static axes of `x`. Parameters: `W` [x's shape…, units], `b` [units].",
+        |c| affine(c, c.node("x")?, c.size("units")?, "W", c.flag("bias")?.then_some("b")),
+    ),
+    function(
+        "embedding",
+        "x, units, init=glorot_uniform(), share=None",
+        "Looks up a learned vector for each entry of a sparse or one-hot `x`, and sums them by weight. Parameters: `E` [dimension, units].",
+        embedding,
+    ),
+    function(
+        "attention",
+        "x, heads, causal=false, memory=x, init=glorot_uniform(), share=None",
+        "Multi-head attention along the sequence axis. Parameters: `Wq`, `Wk`, `Wv`, `Wo` [units, units], `bq`, `bk`, `bv`, `bo`.",
+        attention,
+    ),
+    function(
+        "positions",
+        "x, max_length, init=normal(0.02), share=None",
+        "Adds a learned vector for each step. Parameters: `P` [max_length, x's shape…].",
+        positions,
+    ),
+];
+
+/// A layer's weights, whose last axis is its outputs.
+pub(super) fn matrix<'g>(call: &Call<'_, 'g>, name: &str, shape: &[usize]) -> Result<Var<'g>> {
+    call.parameter(name, shape, call.init()?.with_ranks(1, 0)?)
+}
+
+/// `x · weights + bias`, over all static axes of `x`.
+pub(super) fn affine<'g>(
+    call: &Call<'_, 'g>,
+    x: Var<'g>,
+    units: usize,
+    weights: &str,
+    bias: Option<&str>,
+) -> Result<Var<'g>> {
+    let weights = matrix(call, weights, &[x.shape(), vec![units]].concat())?;
+    let product = x.flat().times(weights.with_shape(&[x.width(), units]), false)?;
+    bias.map_or(Ok(product), |bias| Ok(product + call.zeros(bias, &[units])?))
+}
+
+fn embedding<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let x = call.node("x")?;
+    let dimension = x.shape().pop().ok_or_else(|| call.wrong("x", "a vector"))?;
+    x.times(matrix(call, "E", &[dimension, call.size("units")?])?, false)
+}
+
+fn attention<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let (x, heads) = (call.sequence("x")?, call.size("heads")?);
+    let (memory, units) = (call.optional("memory", Call::sequence)?.unwrap_or(x), x.width());
+    if x.rank() != 1 || !units.is_multiple_of(heads) {
+        return Err(call.blame(
+            "heads",
+            Error::input(format!(
+                "{heads} heads need a vector whose length they divide, not the shape {:?}",
+                x.shape()
+            )),
+        ));
+    }
+    let project = |x: Var<'g>, part: &str| affine(call, x, units, &format!("W{part}"), Some(&format!("b{part}")));
+    project(project(x, "q")?.attend(project(memory, "k")?, project(memory, "v")?, heads, call.flag("causal")?)?, "o")
+}
+
+fn positions<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let (x, length) = (call.sequence("x")?, call.size("max_length")?);
+    let small =
+        Initializer::Random { distribution: crate::graph::Distribution::Normal, scale: 0.02, fans: None, seed: None };
+    let table =
+        call.parameter("P", &[vec![length], x.shape()].concat(), if call.has("init") { call.init()? } else { small })?;
+    Ok(x + table.take(Link::Position(length), x.rows())?)
+}

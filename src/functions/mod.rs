@@ -1,0 +1,137 @@
+//! The public functions of the expression language, each a composition of primitives.
+//!
+//! This registry is the one source for the parser, completion, the suggestions in errors and the reference page.
+
+mod call;
+mod convolution;
+mod criteria;
+mod elementwise;
+mod layers;
+mod leaves;
+mod normalization;
+mod random;
+mod recurrent;
+mod reductions;
+mod scope;
+mod sequence;
+mod shapes;
+mod statistics;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+pub use call::{Arg, Call, Given, check_size};
+pub use scope::{Mode, Moment, Scope, Statistic, Target};
+
+use crate::diag::{Error, Result};
+use crate::graph::Var;
+use crate::syntax::{self, Expression, Form};
+
+/// The families, under the headings of the reference page.
+pub const FAMILIES: &[(&str, &[Function])] = &[
+    ("Leaves and initializers", leaves::FUNCTIONS),
+    ("Layers", layers::FUNCTIONS),
+    ("Recurrent layers", recurrent::FUNCTIONS),
+    ("Convolution and pooling", convolution::FUNCTIONS),
+    ("Normalization", normalization::FUNCTIONS),
+    ("Statistics of the data", statistics::FUNCTIONS),
+    ("Elementwise", elementwise::FUNCTIONS),
+    ("Reductions", reductions::FUNCTIONS),
+    ("Shapes, indexing and products", shapes::FUNCTIONS),
+    ("Sequences", sequence::FUNCTIONS),
+    ("Losses and metrics", criteria::FUNCTIONS),
+    ("Random values", random::FUNCTIONS),
+];
+
+pub struct Function {
+    pub name: &'static str,
+    /// Such as `x, units, bias=true`. A first parameter with a star takes all positional arguments. A default that is
+    /// not a literal only documents what the function does without that argument.
+    pub signature: &'static str,
+    pub help: &'static str,
+    body: Body,
+}
+
+enum Body {
+    Node(for<'g> fn(&Call<'_, 'g>) -> Result<Var<'g>>),
+    Other(for<'g> fn(&Call<'_, 'g>) -> Result<Arg<'g>>),
+}
+
+/// A function that gives a node.
+const fn function(
+    name: &'static str,
+    signature: &'static str,
+    help: &'static str,
+    body: for<'g> fn(&Call<'_, 'g>) -> Result<Var<'g>>,
+) -> Function {
+    Function { name, signature, help, body: Body::Node(body) }
+}
+
+/// A function that gives something else: an initializer, or several nodes.
+const fn other_function(
+    name: &'static str,
+    signature: &'static str,
+    help: &'static str,
+    body: for<'g> fn(&Call<'_, 'g>) -> Result<Arg<'g>>,
+) -> Function {
+    Function { name, signature, help, body: Body::Other(body) }
+}
+
+pub fn functions() -> impl Iterator<Item = &'static Function> {
+    FAMILIES.iter().flat_map(|(_, family)| *family)
+}
+
+/// One parameter of a signature.
+#[derive(Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub default: Option<Expression>,
+    pub takes_rest: bool,
+}
+
+/// The function called `name`, with its parameters.
+pub fn find(name: &str) -> Option<&'static (&'static Function, Vec<Parameter>)> {
+    static BY_NAME: LazyLock<HashMap<&str, (&Function, Vec<Parameter>)>> =
+        LazyLock::new(|| functions().map(|function| (function.name, (function, function.parameters()))).collect());
+    BY_NAME.get(name)
+}
+
+/// The error for a function that does not exist, with what to use instead.
+pub fn unknown<'a>(name: &str, blocks: impl Iterator<Item = &'a String>) -> Error {
+    let error = Error::input(format!("there is no function `{name}`"));
+    let in_family = |function: &&Function| function.name.split_once('.').is_some_and(|(_, short)| short == name);
+    match functions().find(in_family) {
+        Some(function) => error.hint(format!("did you mean `{}`?", function.name)),
+        None => error.suggest(
+            name,
+            functions().map(|function| function.name).chain(["repeat"]).chain(blocks.map(String::as_str)),
+        ),
+    }
+}
+
+impl Function {
+    fn parameters(&self) -> Vec<Parameter> {
+        let parsed = syntax::parse(&format!("f({})", self.signature.trim_start_matches('*')));
+        let Ok(Expression { form: Form::Call { arguments, .. }, .. }) = parsed else {
+            panic!("the signature of {} is malformed", self.name)
+        };
+        let parameter = |(index, argument): (usize, syntax::Argument)| match (argument.keyword, argument.value) {
+            (None, Expression { form: Form::Name(name), .. }) => {
+                Parameter { name, default: None, takes_rest: index == 0 && self.signature.starts_with('*') }
+            }
+            (keyword, default) => {
+                Parameter { name: keyword.unwrap_or_default(), default: Some(default), takes_rest: false }
+            }
+        };
+        arguments.into_iter().enumerate().map(parameter).collect()
+    }
+
+    pub(crate) fn apply<'g>(&self, call: &Call<'_, 'g>) -> Result<Arg<'g>> {
+        let result = match self.body {
+            Body::Node(body) => body(call).map(Arg::Node),
+            Body::Other(body) => body(call),
+        };
+        // A deferred mistake came first, and may be the cause of any other.
+        call.graph.check().and(result)
+    }
+}

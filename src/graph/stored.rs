@@ -1,0 +1,165 @@
+//! Values that outlive a run of a plan: parameters, running statistics and learner state.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+
+use candle_core::{DType, Device, Tensor};
+use indexmap::IndexMap;
+
+use super::{Initializer, elements};
+use crate::diag::{Result, bail};
+use crate::kernels::Buffer;
+use crate::seed::Seed;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A learner changes it.
+    Parameter,
+    /// Only the graph itself, or a pass over the data, changes it.
+    Constant,
+    /// A constant that goes back to its starting value with each epoch or evaluation pass.
+    PassState,
+    /// What sequences hand to the next minibatch under truncated back-propagation, with a first axis of lanes.
+    Carried,
+}
+
+/// A named tensor that takes no memory until it is first read or set.
+#[derive(Debug)]
+pub struct Stored {
+    id: u64,
+    pub name: String,
+    pub role: Role,
+    shape: Vec<usize>,
+    dtype: DType,
+    init: Initializer,
+    seed: Seed,
+    buffer: Mutex<Option<Buffer>>,
+    timestamp: AtomicU64,
+    access: Arc<RwLock<()>>,
+}
+
+impl Stored {
+    /// Unique in this process.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// How often the value has been set or updated.
+    pub fn timestamp(&self) -> u64 {
+        self.timestamp.load(Ordering::Relaxed)
+    }
+
+    pub fn record_update(&self) {
+        self.timestamp.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// The memory itself, initialized and moved to `device` if need be. Hold [`Store::access`] while using it.
+    pub fn buffer(&self, device: &Device) -> Result<Buffer> {
+        let mut slot = locked(&self.buffer);
+        let buffer = match slot.clone() {
+            Some(buffer) => buffer,
+            None => self.initial()?,
+        };
+        Ok(slot.insert(buffer.on(device)?).clone())
+    }
+
+    fn initial(&self) -> Result<Buffer> {
+        let count = elements(&self.shape);
+        match self.dtype {
+            DType::F64 => Buffer::filled::<f64>(count, |values| self.init.fill(&self.shape, self.seed, values)),
+            _ => Buffer::filled::<f32>(count, |values| self.init.fill(&self.shape, self.seed, values)),
+        }
+    }
+
+    /// A copy on the CPU.
+    pub fn value(&self) -> Result<Tensor> {
+        let _reading = self.access.read();
+        let device = locked(&self.buffer).as_ref().map_or(Device::Cpu, |buffer| buffer.tensor().device().clone());
+        Ok(self.buffer(&device)?.tensor().force_contiguous()?.to_device(&Device::Cpu)?.reshape(self.shape())?)
+    }
+
+    pub fn set_value(&self, value: &Tensor) -> Result<()> {
+        if value.dims() != self.shape {
+            bail!("`{}` has the shape {:?}, but the value has {:?}", self.name, self.shape, value.dims());
+        }
+        if value.dtype() != self.dtype {
+            bail!("`{}` holds {}, but the value is {}", self.name, self.dtype.as_str(), value.dtype().as_str());
+        }
+        let _writing = self.access.write();
+        let mut slot = locked(&self.buffer);
+        let buffer = slot.clone().map_or_else(|| Buffer::zeros(value.elem_count(), self.dtype, &Device::Cpu), Ok)?;
+        slot.insert(buffer).write(0, value)?;
+        self.record_update();
+        Ok(())
+    }
+
+    /// Goes back to the starting value.
+    pub fn reset(&self) -> Result<()> {
+        self.set_value(&self.initial()?.tensor().reshape(self.shape())?)
+    }
+}
+
+/// Stored values by name, in the order in which they were declared.
+#[derive(Debug, Default)]
+pub struct Store {
+    values: Mutex<IndexMap<String, Arc<Stored>>>,
+    /// Kernels use raw memory, so whoever runs a plan holds this: for writing, if the plan assigns.
+    pub access: Arc<RwLock<()>>,
+}
+
+impl Store {
+    /// The value called `name`, which is made if it is new.
+    pub fn declare(
+        &self,
+        name: &str,
+        role: Role,
+        shape: &[usize],
+        dtype: DType,
+        init: Initializer,
+        seed: Seed,
+    ) -> Result<Arc<Stored>> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let mut values = locked(&self.values);
+        if let Some(stored) = values.get(name) {
+            if stored.shape != shape {
+                bail!("`{name}` would need two shapes, {:?} and {shape:?}", stored.shape);
+            }
+            return Ok(stored.clone());
+        }
+        init.check(shape)?;
+        let stored = Arc::new(Stored {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            name: name.into(),
+            role,
+            shape: shape.into(),
+            dtype,
+            init,
+            seed: seed.named(name),
+            buffer: Mutex::default(),
+            timestamp: AtomicU64::default(),
+            access: self.access.clone(),
+        });
+        values.insert(name.into(), stored.clone());
+        Ok(stored)
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Stored>> {
+        locked(&self.values).get(name).cloned()
+    }
+
+    pub fn remove(&self, name: &str) -> Option<Arc<Stored>> {
+        locked(&self.values).shift_remove(name)
+    }
+
+    pub fn all(&self) -> Vec<Arc<Stored>> {
+        locked(&self.values).values().cloned().collect()
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,103 @@
+//! Strided views of memory as matrices, and their packing into the panels that tiles read.
+
+use std::ops::Range;
+
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+
+use super::simd::{each_vector, load_part, prefetch, store};
+use super::{Isa, Region};
+
+/// One of the two strides is 1. All elements lie inside the region.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    region: Region<'a>,
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+    pub(super) down: usize,
+    pub(super) across: usize,
+}
+
+impl<'a> Matrix<'a> {
+    /// All of `region`, in rows of `columns`.
+    pub fn new(region: Region<'a>, columns: usize) -> Self {
+        Self { region, rows: region.len() / columns, columns, down: columns, across: 1 }
+    }
+
+    pub fn transposed_if(self, flip: bool) -> Self {
+        if flip { self.transposed() } else { self }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { rows: self.columns, columns: self.rows, down: self.across, across: self.down, ..self }
+    }
+
+    pub(super) fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        assert!(rows.end <= self.rows && columns.end <= self.columns);
+        let start = (rows.start * self.down + columns.start * self.across).min(self.region.len());
+        Self { region: self.region.part(start..self.region.len()), rows: rows.len(), columns: columns.len(), ..self }
+    }
+
+    pub(super) fn start(self) -> *mut f32 {
+        self.region.start()
+    }
+
+    /// One row of a matrix whose rows are contiguous.
+    #[inline]
+    pub(super) fn row(self, row: usize) -> Region<'a> {
+        assert!(self.across == 1 || self.columns == 1);
+        self.region.part(row * self.down..row * self.down + self.columns)
+    }
+
+    /// Copies this into rows of `step` elements, with zeros up to the next whole vector.
+    pub(super) fn pack(self, isa: Isa, into: &mut [f32], step: usize) {
+        assert!(step >= self.columns.next_multiple_of(isa.lanes()) && into.len() >= self.rows * step);
+        // SAFETY: the source is in bounds by the type's invariant, and the target by the assertion.
+        dispatch!(isa.0, simd => unsafe {
+            if self.across == 1 { self.copy(simd, into.as_mut_ptr(), step) } else { self.turn(simd, into.as_mut_ptr(), step) }
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn copy<S: Simd>(self, simd: S, into: *mut f32, step: usize) {
+        for row in 0..self.rows {
+            // SAFETY: as for `pack`.
+            each_vector!(S, self.columns, |column, lanes| unsafe {
+                let source = self.start().add(row * self.down + column);
+                prefetch(source.wrapping_add(12 * self.down));
+                store::<S>(load_part(simd, source, lanes), into.add(row * step + column));
+            });
+        }
+    }
+
+    /// Transposes a square of vectors at a time: as many rounds of interleaving as the lane count has bits.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "counted loops unroll into registers")]
+    unsafe fn turn<S: Simd>(self, simd: S, into: *mut f32, step: usize) {
+        let side = S::f32s::LEN;
+        for column in (0..self.columns).step_by(side) {
+            // SAFETY: as for `pack`.
+            each_vector!(S, self.rows, |row, lanes| unsafe {
+                let mut square = [S::f32s::splat(simd, 0.0); 16];
+                for line in 0..side {
+                    if column + line < self.columns {
+                        let source = self.start().add((column + line) * self.across + row);
+                        prefetch(source.wrapping_add(side * self.across));
+                        square[line] = load_part(simd, source, lanes);
+                    }
+                }
+                for _ in 0..side.ilog2() {
+                    let before = square;
+                    for line in 0..side / 2 {
+                        (square[2 * line], square[2 * line + 1]) = before[line].interleave(before[line + side / 2]);
+                    }
+                }
+                for line in 0..side {
+                    if line < lanes {
+                        store::<S>(square[line], into.add((row + line) * step + column));
+                    }
+                }
+            });
+        }
+    }
+}

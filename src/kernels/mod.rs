@@ -1,0 +1,37 @@
+//! Tuned f32 kernels for the CPU, and the memory that they work on. They know nothing of graphs.
+//!
+//! All `unsafe` code of the CPU path is here, behind functions that check lengths and strides. Results never depend
+//! on the number of threads: work is either split so that each element has one owner, or split by shape alone.
+#![allow(unsafe_code)]
+
+mod attention;
+mod buffer;
+mod conv;
+mod func;
+mod machine;
+mod math;
+mod matrix;
+mod pool;
+mod product;
+mod program;
+mod random;
+mod rows;
+mod simd;
+mod sweep;
+mod threads;
+mod tile;
+mod window;
+
+pub use attention::{Attender, Side};
+pub use buffer::{Buffer, Region};
+pub use conv::Convolver;
+pub use func::{Fold, Func, Half, Library};
+pub use matrix::Matrix;
+pub use pool::Pooler;
+pub use product::{Packed, multiply, multiply_each, multiply_packed};
+pub use program::Program;
+pub use random::{fill_uniform, uniform};
+pub use rows::{SparseRows, spill_rows, take_rows};
+pub use simd::{Isa, flush_denormals};
+pub use sweep::{Access, Sweep, Term, Write};
+pub use window::{Filters, Slide, Window};

@@ -1,0 +1,311 @@
+//! Compiles a [`Sweep`] for the machine of `machine.rs`, and splits its runs over threads.
+
+use smallvec::SmallVec;
+
+use super::machine::{Instruction, Port, TEMPORARY, run_plane};
+use super::threads::{each, share, with_scratch};
+use super::tile::TILE_ROWS;
+use super::{Access, Fold, Isa, Region, Sweep, Term};
+
+/// Elements times instructions that are worth a task of their own.
+const WORK_PER_TASK: usize = 1 << 17;
+/// Folds keep a partial result for each task, so their number follows the shape alone, up to this.
+const MOST_TASKS: usize = 32;
+/// A last axis at least this long is walked along; a shorter one, several rows at a time.
+const LONG_ROW: usize = 512;
+
+/// What an instruction's operand is.
+enum Socket {
+    Read(Access),
+    Write(Access, Option<Fold>),
+    Number(f32),
+    Temporary,
+}
+
+pub struct Program {
+    isa: Isa,
+    extents: Vec<usize>,
+    per_row: bool,
+    sockets: Vec<Socket>,
+    code: Vec<Instruction>,
+}
+
+type Ports = SmallVec<[Port; 32]>;
+type Regions<'a> = SmallVec<[Option<Region<'a>>; 32]>;
+
+impl Program {
+    /// `shared` lists the (result, input) pairs that are the same memory, with the same accesses.
+    pub fn new(isa: Isa, sweep: &Sweep, shared: &[(usize, usize)]) -> Self {
+        let mut compiler =
+            Compiler { sweep, sockets: Vec::new(), code: Vec::new(), homes: vec![None; sweep.terms.len()], held: None };
+        compiler.compile(shared);
+        Self {
+            isa,
+            extents: sweep.extents.clone(),
+            per_row: sweep.per_row,
+            sockets: compiler.sockets,
+            code: compiler.code,
+        }
+    }
+
+    pub fn run<'a>(&self, rows: usize, input: impl Fn(usize) -> Region<'a>, result: impl Fn(usize) -> Region<'a>) {
+        let mut extents = SmallVec::<[usize; 8]>::from_slice(&self.extents);
+        extents[0] *= if self.per_row { rows } else { 1 };
+        let elements: usize = extents.iter().product();
+        let checked = |access: &Access, region: Region<'a>| {
+            let last = || {
+                access.offset
+                    + extents.iter().zip(&access.strides).map(|(extent, stride)| (extent - 1) * stride).sum::<usize>()
+            };
+            assert!(elements == 0 || last() < region.len(), "an access leaves its buffer");
+            Some(region)
+        };
+        let regions: Regions = self
+            .sockets
+            .iter()
+            .map(|socket| match socket {
+                Socket::Read(access) => checked(access, input(access.buffer)),
+                Socket::Write(access, _) => checked(access, result(access.buffer)),
+                Socket::Number(_) | Socket::Temporary => None,
+            })
+            .collect();
+        let folds = self.sockets.iter().zip(&regions).filter_map(|pair| match pair {
+            (Socket::Write(access, Some(fold)), Some(region)) => Some((*fold, *region, access.strides[0] == 0)),
+            _ => None,
+        });
+        folds.clone().for_each(|(fold, region, _)| region.write().fill(fold.identity() as f32));
+        if elements == 0 {
+            return;
+        }
+        let unit = match extents.len() {
+            1 => TILE_ROWS * 16,
+            2 if extents[1] < LONG_ROW => TILE_ROWS,
+            _ => 1,
+        };
+        let tasks = (elements * self.code.len() / WORK_PER_TASK).clamp(1, MOST_TASKS).min(extents[0].div_ceil(unit));
+        let tasks = 1 << tasks.ilog2();
+        let partial_folds = folds.filter(|&(.., crosses_tasks)| crosses_tasks && tasks > 1);
+        let partial_length: usize = partial_folds.clone().map(|(_, region, _)| region.len().next_multiple_of(16)).sum();
+        with_scratch(tasks * partial_length, |partials| {
+            let partials = Region::from(partials);
+            each(tasks, |task| {
+                let range = share(extents[0], unit, tasks, task);
+                let mut extents = extents.clone();
+                extents[0] = range.len();
+                self.run_task(&extents, range.start, &regions, (tasks > 1).then(|| partials.row(task, partial_length)));
+            });
+            let mut start = 0;
+            for (fold, region, _) in partial_folds {
+                for task in 0..tasks {
+                    let pairs = region.write().iter_mut().zip(&partials.row(task, partial_length).read()[start..]);
+                    match fold {
+                        Fold::Sum => pairs.for_each(|(total, part)| *total += part),
+                        Fold::Max => pairs.for_each(|(total, part)| *total = total.max(*part)),
+                    }
+                }
+                start += region.len().next_multiple_of(16);
+            }
+        });
+    }
+
+    fn run_task(&self, extents: &[usize], first: usize, regions: &Regions, mut partials: Option<Region>) {
+        let (last, lanes) = (extents.len() - 1, self.isa.lanes());
+        let is_long = last == 0 || extents[last] >= LONG_ROW;
+        let outer = &extents[..if is_long { last } else { last - 1 }];
+        with_scratch(self.sockets.len() * TEMPORARY, |temporaries| {
+            let temporaries = Region::from(temporaries);
+            let mut ports = Ports::new();
+            for (index, (socket, region)) in self.sockets.iter().zip(regions).enumerate() {
+                let temporary = temporaries.row(index, TEMPORARY).start();
+                ports.push(match (socket, *region) {
+                    (Socket::Read(access) | Socket::Write(access, _), Some(mut region)) => {
+                        if let (Socket::Write(_, Some(fold)), Some(rest), 0) =
+                            (socket, &mut partials, access.strides[0])
+                        {
+                            region = rest.part(0..region.len());
+                            region.write().fill(fold.identity() as f32);
+                            *rest = rest.part(region.len().next_multiple_of(16)..rest.len());
+                        }
+                        let across = access.strides[last];
+                        let down = if is_long { lanes * across } else { access.strides[last - 1] };
+                        Port::memory(
+                            region.start().wrapping_add(access.offset + first * access.strides[0]),
+                            down,
+                            across,
+                            temporary,
+                        )
+                    }
+                    (Socket::Number(number), _) => Port::memory(std::ptr::from_ref(number).cast_mut(), 0, 0, temporary),
+                    _ => Port::temporary(temporary, lanes),
+                });
+            }
+            let mut index = SmallVec::<[usize; 8]>::from_elem(0, outer.len());
+            loop {
+                // SAFETY: `run` checked each access over the whole index space, of which this is one plane.
+                unsafe {
+                    if is_long {
+                        let (whole, rest) = (extents[last] / lanes, extents[last] % lanes);
+                        run_plane(self.isa, &self.code, &ports, 0..whole, lanes);
+                        run_plane(self.isa, &self.code, &ports, whole..whole + usize::from(rest > 0), rest);
+                    } else {
+                        run_plane(self.isa, &self.code, &ports, 0..extents[last - 1], extents[last]);
+                    }
+                }
+                let Some(axis) = (0..outer.len()).rfind(|&axis| index[axis] + 1 < outer[axis]) else { break };
+                for (port, socket) in ports.iter_mut().zip(&self.sockets) {
+                    if let Socket::Read(access) | Socket::Write(access, _) = socket {
+                        let back: usize =
+                            (axis + 1..outer.len()).map(|inner| index[inner] * access.strides[inner]).sum();
+                        port.start = port.start.wrapping_add(access.strides[axis]).wrapping_sub(back);
+                    }
+                }
+                index[axis] += 1;
+                index[axis + 1..].fill(0);
+            }
+        });
+    }
+}
+
+struct Compiler<'a> {
+    sweep: &'a Sweep,
+    sockets: Vec<Socket>,
+    code: Vec<Instruction>,
+    /// The socket from which each term can be loaded.
+    homes: Vec<Option<usize>>,
+    /// The term in the accumulator.
+    held: Option<usize>,
+}
+
+impl Compiler<'_> {
+    fn socket(&mut self, socket: Socket) -> usize {
+        self.sockets.push(socket);
+        self.sockets.len() - 1
+    }
+
+    fn home(&self, term: usize) -> usize {
+        self.homes[term].expect("a term that is used later is saved")
+    }
+
+    fn hold(&mut self, term: usize) {
+        if self.held.replace(term) != Some(term) {
+            self.code.push(Instruction::Load(self.home(term)));
+        }
+    }
+
+    fn compile(&mut self, shared: &[(usize, usize)]) {
+        let Sweep { terms, writes, .. } = self.sweep;
+        let mut users = vec![Vec::new(); terms.len()];
+        for (index, term) in terms.iter().enumerate() {
+            match *term {
+                Term::Read(ref access) => self.homes[index] = Some(self.socket(Socket::Read(access.clone()))),
+                Term::Number(number) => self.homes[index] = Some(self.socket(Socket::Number(number as f32))),
+                Term::Apply(_, a, b) => [a, b].into_iter().for_each(|operand| users[operand].push(index)),
+            }
+        }
+        // A result that shares an input's memory waits for that input's last use.
+        let due = |write: &super::Write| {
+            let overwritten = |term: &usize| matches!(&terms[*term], Term::Read(read) if shared.contains(&(write.to.buffer, read.buffer)));
+            (0..terms.len())
+                .filter(overwritten)
+                .flat_map(|term| users[term].iter().copied().chain([term]))
+                .fold(write.term, usize::max)
+        };
+        let dues: Vec<usize> = writes.iter().map(due).collect();
+        for (index, term) in terms.iter().enumerate() {
+            if let Term::Apply(func, a, b) = *term {
+                let swapped = a != b && self.held == Some(b);
+                self.hold(if swapped { b } else { a });
+                self.code.push(match (func.is_binary(), a == b) {
+                    (false, _) => Instruction::Unary(func),
+                    (true, true) => Instruction::Binary { func, other: None, swapped },
+                    (true, false) => {
+                        Instruction::Binary { func, other: Some(self.home(if swapped { a } else { b })), swapped }
+                    }
+                });
+                self.held = Some(index);
+                let next = (index + 1..terms.len())
+                    .find(|&later| matches!(terms[later], Term::Apply(..)))
+                    .unwrap_or(terms.len());
+                let is_disturbed =
+                    writes.iter().zip(&dues).any(|(write, due)| write.term != index && (index..next).contains(due));
+                let is_written_later =
+                    writes.iter().zip(&dues).any(|(write, &due)| write.term == index && (due > index || is_disturbed));
+                if is_written_later || users[index].iter().any(|&user| user != next || is_disturbed) {
+                    self.homes[index] = Some(self.socket(Socket::Temporary));
+                    self.code.push(Instruction::Store(self.home(index)));
+                }
+            }
+            for (write, _) in writes.iter().zip(&dues).filter(|&(_, &due)| due == index) {
+                self.hold(write.term);
+                let to = self.socket(Socket::Write(write.to.clone(), write.fold));
+                self.code.push(write.fold.map_or(Instruction::Store(to), |fold| Instruction::Fold(fold, to)));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::{Func, Half, Write};
+
+    #[test]
+    fn vector_functions_match_their_definitions() {
+        use Func::*;
+        let special = [
+            0.0,
+            1.0,
+            -1.0,
+            1e-6,
+            1e-20,
+            0.3,
+            88.5,
+            -80.0,
+            65519.0,
+            65520.0,
+            1e30,
+            f32::INFINITY,
+            f32::NEG_INFINITY,
+            f32::NAN,
+        ];
+        let mut a: Vec<f32> = (-600..600).map(|step| step as f32 * 0.0371).chain(special).collect();
+        let mut b: Vec<f32> = a.iter().enumerate().map(|(index, &a)| [a, 0.0, 2.5][index % 3]).collect();
+        let unary = [
+            Copy,
+            Neg,
+            Abs,
+            Sqrt,
+            Exp,
+            Log,
+            Tanh,
+            Sigmoid,
+            Erf,
+            Floor,
+            Round(Half::Bf16),
+            Round(Half::F16),
+            Library(&super::super::Library::COS),
+        ];
+        for func in unary.into_iter().chain([Add, Sub, Mul, Div, Max, Min, Equal, Less, LessEqual, Gate]) {
+            let access = |buffer| Access { buffer, offset: 0, strides: vec![1] };
+            let terms =
+                vec![Term::Read(access(0)), Term::Read(access(1)), Term::Apply(func, 0, usize::from(func.is_binary()))];
+            let sweep = Sweep {
+                extents: vec![a.len()],
+                per_row: false,
+                terms,
+                writes: vec![Write { term: 2, to: access(0), fold: None }],
+            };
+            for isa in Isa::available() {
+                let mut results = vec![0.0; a.len()];
+                let regions = [&mut a[..], &mut b[..], &mut results[..]].map(Region::from);
+                Program::new(isa, &sweep, &[]).run(1, |input| regions[input], |_| regions[2]);
+                for ((&a, &b), &got) in a.iter().zip(&b).zip(&results) {
+                    let wanted = func.apply(a.into(), b.into()) as f32;
+                    let allowed = if func == Erf { 6e-7 } else { 6e-7 * wanted.abs() };
+                    let agrees = got == wanted || (got - wanted).abs() <= allowed || (got.is_nan() && wanted.is_nan());
+                    assert!(agrees, "{func:?}({a}, {b}) on {} is {got}, not {wanted}", isa.name());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A fused elementwise computation, described apart from any device.
+//!
+//! One description covers broadcasting, slices, transpositions, joins and reductions, since each is only a choice of
+//! strides over a common index space.
+
+use super::{Fold, Func};
+
+/// The element at an index is at `offset + Σ index[axis] · strides[axis]` of a buffer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// Among the inputs for a read, among the results for a write.
+    pub buffer: usize,
+    pub offset: usize,
+    pub strides: Vec<usize>,
+}
+
+/// Operands are earlier terms. A unary function has the same one twice.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Term {
+    Read(Access),
+    Number(f64),
+    Apply(Func, usize, usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub term: usize,
+    pub to: Access,
+    /// How values that meet in one element combine. A folded result is written by nothing else.
+    pub fold: Option<Fold>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    /// The index space. Never empty.
+    pub extents: Vec<usize>,
+    /// Whether the first extent is for one row, and is to be multiplied by the run-time row count.
+    pub per_row: bool,
+    pub terms: Vec<Term>,
+    pub writes: Vec<Write>,
+}
+
+impl Sweep {
+    /// The same with as few axes as possible: neighbours that every access walks as one become one.
+    pub fn merged(mut self) -> Self {
+        let reads =
+            self.terms.iter_mut().filter_map(|term| if let Term::Read(access) = term { Some(access) } else { None });
+        let mut accesses: Vec<&mut Access> = reads.chain(self.writes.iter_mut().map(|write| &mut write.to)).collect();
+        for inner in (1..self.extents.len()).rev() {
+            let (outer, length) = (inner - 1, self.extents[inner]);
+            let outer_is_unit = self.extents[outer] == 1 && !(outer == 0 && self.per_row);
+            let dropped = match length {
+                1 => inner,
+                _ if outer_is_unit
+                    || accesses.iter().all(|access| access.strides[outer] == access.strides[inner] * length) =>
+                {
+                    outer
+                }
+                _ => continue,
+            };
+            self.extents[outer] *= length;
+            self.extents.remove(inner);
+            for access in &mut accesses {
+                access.strides.remove(dropped);
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,120 @@
+//! Convolution over 1 to 3 spatial axes, channels last.
+//!
+//! One trilinear form ties an image `[input…, channels]`, filters `[filters, channels / groups, size…]` and a response
+//! `[output…, filters]`. Solving for each of the three gives the convolution, its transpose and the filters' gradient.
+
+use std::sync::Arc;
+
+use candle_core::Tensor;
+
+use crate::diag::Result;
+use crate::graph::{Call, Gradients, Op, Rows, Site, Type, Value, Var};
+use crate::kernels::{Filters, Window};
+
+/// What is computed. The operands are the other two, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unknown {
+    Image,
+    Filters,
+    Response,
+}
+
+#[derive(Clone, Debug)]
+pub struct Convolution {
+    pub filters: Arc<Filters>,
+    pub unknown: Unknown,
+}
+
+/// The window of each output cell as a line of its own: `[rows, outputs, taps, channels]`, zero where it overhangs.
+pub(super) fn unfold(call: &Call, window: &Window, image: &Tensor) -> Result<Tensor> {
+    let (rows, channels) = (image.dim(0)?, image.dim(image.rank() - 1)?);
+    let cells =
+        image.reshape((rows, window.input_cells(), channels))?.index_select(&call.indices(window.cells())?, 1)?;
+    Ok(cells.reshape((rows, window.output_cells(), window.taps(), channels))?)
+}
+
+/// The adjoint of [`unfold`].
+pub(super) fn fold(call: &Call, window: &Window, lines: &Tensor) -> Result<Tensor> {
+    let (rows, outputs, taps, channels) = lines.dims4()?;
+    let lines = lines.contiguous()?.reshape((rows, outputs * taps, channels))?;
+    Ok(call.zeros(&[rows, window.input_cells(), channels])?.index_add(&call.indices(window.cells())?, &lines, 1)?)
+}
+
+impl Op for Convolution {
+    fn run(&self, call: &Call) -> Result<Vec<Value>> {
+        let Filters { ref window, channels, count, groups } = *self.filters;
+        let (taps, depth, each) = (window.taps(), channels / groups, count / groups);
+        let rows = call.dense(usize::from(self.unknown == Unknown::Image)).dim(0)?;
+        let cells = rows * window.output_cells();
+        if cells == 0 {
+            return Ok(vec![call.zeros(&call.dims())?.into()]);
+        }
+        // Each is a matrix for each group.
+        let image = |tensor| -> Result<Tensor> {
+            let lines = unfold(call, window, tensor)?.reshape((cells, taps, groups, depth))?;
+            Ok(lines.permute((2, 0, 3, 1))?.reshape((groups, cells, depth * taps))?)
+        };
+        let filters = |tensor: &Tensor| tensor.reshape((groups, each, depth * taps));
+        let response = |tensor: &Tensor| tensor.reshape((cells, groups, each))?.transpose(0, 1)?.contiguous();
+        let (first, second) = (call.dense(0), call.dense(1));
+        let result = match self.unknown {
+            Unknown::Response => image(first)?.matmul(&filters(second)?.t()?)?.transpose(0, 1)?,
+            Unknown::Filters => response(second)?.t()?.matmul(&image(first)?)?,
+            Unknown::Image => {
+                let lines = response(second)?.matmul(&filters(first)?)?.reshape((groups, cells, depth, taps))?;
+                fold(
+                    call,
+                    window,
+                    &lines.permute((1, 3, 0, 2))?.reshape((rows, window.output_cells(), taps, channels))?,
+                )?
+            }
+        };
+        Ok(vec![result.into()])
+    }
+
+    fn gradient<'g>(&self, at: &Site<'g>) -> Result<Gradients<'g>> {
+        let mut known = at.inputs.clone();
+        known.insert(self.unknown as usize, at.upstream);
+        let others =
+            [Unknown::Image, Unknown::Filters, Unknown::Response].into_iter().filter(|&other| other != self.unknown);
+        let solve = |unknown: Unknown| {
+            let mut operands = known.clone();
+            operands.remove(unknown as usize);
+            Some(Self { unknown, ..self.clone() }.add(operands[0], operands[1]))
+        };
+        Ok(others.map(solve).collect())
+    }
+
+    fn flops(&self, _: &[Type], _: &Type) -> usize {
+        let Filters { ref window, channels, count, groups } = *self.filters;
+        crate::graph::elements(&[2, window.output_cells(), window.taps(), channels / groups, count])
+    }
+}
+
+impl Convolution {
+    fn add<'g>(self, first: Var<'g>, second: Var<'g>) -> Var<'g> {
+        let Filters { ref window, channels, count, groups } = *self.filters;
+        let ty = match self.unknown {
+            Unknown::Image => Type::dense(second.rows(), [window.input(), vec![channels]].concat()),
+            Unknown::Filters => Type::dense(Rows::One, [vec![count, channels / groups], window.size()].concat()),
+            Unknown::Response => Type::dense(first.rows(), [window.output(), vec![count]].concat()),
+        };
+        first.graph.apply(self, &[first, second], ty)
+    }
+}
+
+impl<'g> Var<'g> {
+    /// The response of `weights`, which have no dynamic axes, to this image. The caller has checked the shapes.
+    pub fn convolve(self, weights: Self, filters: Filters) -> Self {
+        Convolution { filters: Arc::new(filters), unknown: Unknown::Response }
+            .add(self.dense().rounded(), weights.rounded())
+            .rounded()
+    }
+
+    /// The transpose of [`Var::convolve`]: from this response to an image.
+    pub fn deconvolve(self, weights: Self, filters: Filters) -> Self {
+        Convolution { filters: Arc::new(filters), unknown: Unknown::Image }
+            .add(weights.rounded(), self.dense().rounded())
+            .rounded()
+    }
+}

@@ -1,0 +1,108 @@
+//! Indexing by values: whole slices of a shared table, or single elements of each row.
+
+use candle_core::Tensor;
+
+use super::{align_rows, no_gradient};
+use crate::diag::{Result, bail};
+use crate::graph::{Call, Gradients, Op, Rows, Site, Type, Value, Var, elements};
+
+/// Reads `table [outer, length, inner]` at `indices [count]`, giving `[outer, count, inner]`; or, as the adjoint,
+/// sums such values back into a table. A table without dynamic axes serves all rows.
+#[derive(Clone, Copy, Debug)]
+struct Gather {
+    scatters: bool,
+    /// Whether the indices are `[outer, count]`, so that each outer index has its own.
+    per_outer: bool,
+}
+
+impl Gather {
+    /// For each slice of `inner` elements in the gathered values, the slice of the table that it comes from.
+    fn slices(self, call: &Call, gathered: &[usize], table: &[usize]) -> Result<Tensor> {
+        let (indices, index_rows) = (call.host(1)?, call.dense(1).dim(0)?);
+        let ([rows, outer, count], length) = ([gathered[0], gathered[1], gathered[2]], table[2]);
+        if let Some(index) = indices.iter().find(|index| !(0.0..length as f64).contains(index)) {
+            bail!("the index {index} is out of range for an axis of length {length}");
+        }
+        let lines = if self.per_outer { outer } else { 1 };
+        call.indices((0..rows * outer * count).map(|slice| {
+            let (row, line, at) = (slice / (outer * count), slice / count % outer, slice % count);
+            let index = indices[((row % index_rows) * lines + line % lines) * count + at] as usize;
+            (((row % table[0]) * outer + line) * length + index) as u32
+        }))
+    }
+}
+
+impl Op for Gather {
+    fn run(&self, call: &Call) -> Result<Vec<Value>> {
+        let (source, dims) = (call.dense(0), call.dims());
+        let slices = |tensor: &Tensor| tensor.reshape((tensor.elem_count() / dims[3], dims[3]));
+        let result = match self.scatters {
+            true if source.elem_count() == 0 => call.zeros(&dims)?,
+            true => slices(&call.zeros(&dims)?)?.index_add(
+                &self.slices(call, source.dims(), &dims)?,
+                &slices(source)?,
+                0,
+            )?,
+            false => slices(source)?.index_select(&self.slices(call, &dims, source.dims())?, 0)?,
+        };
+        Ok(vec![result.into()])
+    }
+
+    fn gradient<'g>(&self, at: &Site<'g>) -> Result<Gradients<'g>> {
+        if self.scatters {
+            return no_gradient("the gradient of `gather`");
+        }
+        Ok(vec![Some(at.result.graph.apply(
+            Self { scatters: true, ..*self },
+            &[at.upstream, at.inputs[1]],
+            at.inputs[0].ty(),
+        ))])
+    }
+}
+
+impl<'g> Var<'g> {
+    /// NumPy's `take`: `axis` is replaced by the axes of `indices`.
+    pub fn gather(self, indices: Self, axis: usize) -> Result<Self> {
+        let shape = self.shape();
+        let (before, after) = (&shape[..axis], &shape[axis + 1..]);
+        let result_shape = [before, &indices.shape(), after].concat();
+        if axis == 0 && self.rows() == Rows::One && indices.rows() != Rows::One {
+            // As a sparse product, an embedding keeps its tuned kernels and its sparse updates.
+            let checked = indices.checked_indices(shape[0]);
+            return checked
+                .one_hot(shape[0])
+                .look_up(self.with_shape(&[shape[0], elements(after)]))
+                .reshape(&result_shape);
+        }
+        self.with_shape(&[elements(before), shape[axis], elements(after)])
+            .gathered(indices, indices.width(), false)?
+            .reshape(&result_shape)
+    }
+
+    pub fn gather_at(self, indices: impl IntoIterator<Item = usize>, axis: usize) -> Result<Self> {
+        let indices: Vec<f64> = indices.into_iter().map(|index| index as f64).collect();
+        self.gather(self.graph.table(indices.iter().copied(), &[indices.len()]), axis)
+    }
+
+    /// NumPy's `take_along_axis` for the last axis.
+    pub fn pick(self, indices: Self) -> Result<Self> {
+        let [length, count] = [self, indices].map(|operand| operand.shape()[operand.rank() - 1]);
+        self.with_shape(&[self.width() / length, length, 1]).gathered(indices, count, true)?.reshape(&indices.shape())
+    }
+
+    fn gathered(self, indices: Self, count: usize, per_outer: bool) -> Result<Self> {
+        let (rows, operands) = align_rows(&[self.dense(), indices.dense()])?;
+        let mut shape = self.shape();
+        shape[1] = count;
+        Ok(self.graph.apply(Gather { scatters: false, per_outer }, &operands, Type::dense(rows, shape)))
+    }
+
+    fn checked_indices(self, length: usize) -> Self {
+        self.graph.on_host("gather", &[self], self.ty(), true, move |call| {
+            match call.inputs[0].iter().find(|index| !(0.0..length as f64).contains(index)) {
+                Some(index) => bail!("the index {index} is out of range for an axis of length {length}"),
+                None => Ok(call.inputs[0].clone()),
+            }
+        })
+    }
+}

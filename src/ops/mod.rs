@@ -1,0 +1,38 @@
+//! The primitives. Each file has a family's shape rules (as methods of `Var`), gradients and portable kernels.
+//!
+//! Everything else is composed from these. Convolution and pooling take their channels last.
+
+mod attention;
+mod conv;
+mod fold;
+mod gather;
+mod host;
+mod map;
+mod operators;
+mod pool;
+mod product;
+mod random;
+mod route;
+mod shape;
+mod sparse;
+
+pub use attention::{Attention, AttentionGradient};
+pub use conv::{Convolution, Unknown};
+pub use fold::Reduce;
+pub use host::{Dial, HostCall};
+pub use map::{Map, align_rows, in_any_layout};
+pub use pool::{Pool, Pooling};
+pub use product::Product;
+pub use random::Random;
+pub use route::{Link, Route};
+pub use shape::{Concat, Narrow, Reshape, Transpose, add_all, concat};
+pub use sparse::Sparse;
+
+use crate::diag::{Error, Result};
+use crate::graph::Gradients;
+
+/// A missing gradient is an error, never a silent zero.
+pub fn no_gradient<'g>(what: &str) -> Result<Gradients<'g>> {
+    Err(Error::input(format!("{what} has no gradient, but the loss depends on a parameter through it"))
+        .hint("wrap it in `stop_gradient(…)`, or use it only as a metric"))
+}

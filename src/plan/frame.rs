@@ -1,0 +1,170 @@
+//! Where values are during a run, and the view of them that one step gets.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use candle_core::{DType, Device, Tensor};
+
+use super::Step;
+use crate::diag::Result;
+use crate::graph::{Call, Context, Op, Rows, Type, Value};
+use crate::kernels::{Buffer, Region};
+use crate::minibatch::Stream;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Slot(usize),
+    Held(usize),
+    Sparse(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Operand {
+    pub place: Place,
+    pub ty: Type,
+    pub width: usize,
+}
+
+/// The memory of a run. Plans that take turns may share one, and each overwrites what the last left.
+#[derive(Default)]
+pub struct Workspace {
+    pub context: Context,
+    pub(super) slots: Vec<Option<Buffer>>,
+    pub(super) held: Vec<Buffer>,
+    pub(super) sparse: Vec<Arc<Stream>>,
+}
+
+impl Workspace {
+    /// Whether a slot has to grow before it can take `operand`.
+    pub(super) fn lacks_room(&self, operand: &Operand) -> bool {
+        matches!(operand.place, Place::Slot(slot) if self.slots[slot].as_ref().is_none_or(|buffer| buffer.len() < self.length(operand)))
+    }
+
+    /// Grows with some to spare, since the next minibatch may have a few more steps.
+    pub(super) fn grow(&mut self, operand: &Operand, dtype: DType, device: &Device) -> Result<()> {
+        if let Place::Slot(slot) = operand.place {
+            let spare = if matches!(operand.ty.rows, Rows::Steps(_)) { self.length(operand) / 8 } else { 0 };
+            self.slots[slot] = None;
+            self.slots[slot] = Some(Buffer::zeros(self.length(operand).saturating_add(spare), dtype, device)?);
+        }
+        Ok(())
+    }
+
+    fn length(&self, operand: &Operand) -> usize {
+        self.context.row_count(operand.ty.rows).saturating_mul(operand.width)
+    }
+
+    #[inline]
+    pub(super) fn buffer(&self, operand: &Operand) -> &Buffer {
+        match operand.place {
+            Place::Slot(slot) => self.slots[slot].as_ref().expect("a slot gets memory before its first step"),
+            Place::Held(index) => &self.held[index],
+            Place::Sparse(_) => unreachable!("sparse values have no buffer"),
+        }
+    }
+
+    pub(super) fn stream(&self, operand: &Operand) -> &Arc<Stream> {
+        let Place::Sparse(index) = operand.place else { unreachable!("dense values have no stream") };
+        &self.sparse[index]
+    }
+
+    /// A view of the given rows.
+    pub(super) fn tensor(&self, operand: &Operand, rows: Range<usize>) -> Result<Tensor> {
+        let elements =
+            self.buffer(operand).tensor().narrow(0, rows.start * operand.width, rows.len() * operand.width)?;
+        Ok(elements.reshape([&[rows.len()], &operand.ty.shape[..]].concat())?)
+    }
+
+    pub(super) fn whole(&self, operand: &Operand) -> Result<Tensor> {
+        self.tensor(operand, 0..self.context.row_count(operand.ty.rows))
+    }
+}
+
+pub struct Frame<'a> {
+    pub step: &'a Step,
+    pub workspace: &'a Workspace,
+    /// Inside a recurrence, the rows of the present time step.
+    pub window: Option<Range<usize>>,
+    /// False from the second time step of a recurrence on, when what has no rows is still the same.
+    pub is_first: bool,
+}
+
+impl<'a> Frame<'a> {
+    pub fn context(&self) -> &'a Context {
+        &self.workspace.context
+    }
+
+    /// The rows of this kind that the step works on.
+    #[inline]
+    pub fn rows(&self, rows: Rows) -> Range<usize> {
+        self.window.clone().filter(|_| rows != Rows::One).unwrap_or_else(|| 0..self.context().row_count(rows))
+    }
+
+    /// The buffer of an operand, with the elements that the step works on.
+    #[inline]
+    pub fn elements(&self, operand: &Operand) -> (&'a Buffer, Range<usize>) {
+        let rows = self.rows(operand.ty.rows);
+        (self.workspace.buffer(operand), rows.start * operand.width..rows.end * operand.width)
+    }
+
+    #[inline]
+    pub fn input(&self, index: usize) -> Region<'a> {
+        let (buffer, elements) = self.elements(&self.step.inputs[index]);
+        buffer.region().part(elements)
+    }
+
+    #[inline]
+    pub fn result(&self, index: usize) -> Region<'a> {
+        let (buffer, elements) = self.elements(&self.step.results[index]);
+        buffer.region().part(elements)
+    }
+
+    /// The same step with all rows in view, as a delay needs.
+    pub fn unwindowed(&self) -> Self {
+        Self { window: None, ..*self }
+    }
+
+    /// The last input, which is sparse, with the rows that the step works on.
+    pub fn sparse(&self) -> (&'a Stream, Range<usize>) {
+        let operand = &self.step.inputs[self.step.inputs.len() - 1];
+        (self.workspace.stream(operand), self.rows(operand.ty.rows))
+    }
+
+    /// Runs the step on candle's own ops, and stores its dense results. A sparse one is returned.
+    pub(super) fn run_portably(&self, op: &dyn Op, dtype: DType, device: &Device) -> Result<Option<Arc<Stream>>> {
+        let source = if op.delay().is_some() { &self.unwindowed() } else { self };
+        let value = |operand: &Operand| {
+            let rows = source.rows(operand.ty.rows);
+            if !operand.ty.sparse {
+                return self.workspace.tensor(operand, rows).map(Value::Dense);
+            }
+            let mut stream = Stream::default();
+            stream.take_sparse_rows(self.workspace.stream(operand), rows.map(Some));
+            Ok(Value::Sparse(Arc::new(stream)))
+        };
+        let inputs = self.step.inputs.iter().map(value).collect::<Result<_>>()?;
+        let call = Call {
+            inputs,
+            result: &self.step.results[0].ty,
+            rows: self.rows(self.step.task.rows),
+            context: self.context(),
+            dtype,
+            device,
+        };
+        if call.rows.is_empty() && self.step.results.len() == 1 && !call.result.sparse {
+            return Ok(None);
+        }
+        let values = op.run(&call)?;
+        for (operand, &position) in self.step.results.iter().zip(&self.step.task.positions) {
+            match &values[position] {
+                Value::Sparse(stream) => return Ok(Some(stream.clone())),
+                Value::Dense(tensor) => {
+                    let (buffer, elements) = self.elements(operand);
+                    assert_eq!(tensor.elem_count(), elements.len(), "{op:?} gave a result of the wrong size");
+                    buffer.write(elements.start, tensor)?;
+                }
+            }
+        }
+        Ok(None)
+    }
+}

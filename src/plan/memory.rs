@@ -1,0 +1,205 @@
+//! Gives each value a place: a slot that is reused once the value is dead, or the memory of a stored value.
+//!
+//! Slots grow to what a run needs, so only their sharing is settled here. A step works in place where it can, and an
+//! assignment is computed straight into its target where nothing later reads the old value.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use candle_core::{Device, Tensor};
+
+use super::frame::{Operand, Place};
+use super::outline::Outline;
+use super::{Backend, Stage, Task, Work, sweeps};
+use crate::diag::Result;
+use crate::graph::{Assignment, Node, Rows, Source, Stored, Type};
+use crate::kernels::{Buffer, Func, Term};
+use crate::ops::Map;
+
+/// Memory that is not a slot.
+pub enum Held {
+    Constant(Buffer),
+    Stored { stored: Arc<Stored>, is_assigned: bool },
+}
+
+#[derive(Default)]
+pub struct Memory {
+    places: HashMap<Node, Place>,
+    pub held: Vec<Held>,
+    /// The rows and the greatest width of each slot's values.
+    slots: Vec<(Rows, usize)>,
+    free: Vec<usize>,
+    sparse_count: usize,
+}
+
+impl Memory {
+    /// Also appends the copies for assignments that cannot be made in place.
+    pub fn assign(outline: &Outline, stages: &mut Vec<Stage<Task>>, backend: &dyn Backend) -> Result<Self> {
+        stages.retain(|stage| !stage.steps.is_empty());
+        let mut last_reads: HashMap<Node, usize> = HashMap::new();
+        for (at, stage) in stages.iter().enumerate() {
+            last_reads.extend(stage.steps.iter().flat_map(|task| &task.inputs).map(|&input| (outline.root(input), at)));
+        }
+        last_reads.extend(outline.kept().map(|node| (outline.root(node), usize::MAX)));
+
+        let mut memory = Self::default();
+        for node in outline.live() {
+            let is_assigned = outline.assignments.iter().any(|one| one.target == node);
+            match &outline.entry(node).source {
+                Source::Stored(stored) => memory.hold(node, Held::Stored { stored: stored.clone(), is_assigned }),
+                Source::Input(_) => memory.allot(node, &outline.entry(node).ty),
+                Source::Op(_) | Source::Extra(_) | Source::Placeholder => {}
+                _ if !last_reads.contains_key(&node) => {}
+                _ => memory.hold(node, Held::Constant(constant(outline, node, backend)?)),
+            }
+        }
+        let copies = memory.place_assignments(outline, stages, &last_reads);
+        for (at, stage) in stages.iter().enumerate() {
+            memory.place_results(outline, stage, |node| last_reads.get(&node).is_none_or(|&last| last <= at));
+        }
+        stages.extend(
+            copies.into_iter().map(|one| Stage { recurrence: None, steps: vec![copy(outline, one, backend.fuses())] }),
+        );
+        Ok(memory)
+    }
+
+    pub fn operand(&self, outline: &Outline, node: Node) -> Operand {
+        let ty = outline.entry(node).ty.clone();
+        Operand { place: self.places[&outline.root(node)], width: ty.width(), ty }
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.slots.len().max(self.sparse_count)
+    }
+
+    fn hold(&mut self, node: Node, held: Held) {
+        self.places.insert(node, Place::Held(self.held.len()));
+        self.held.push(held);
+    }
+
+    /// Takes the free slot nearest in size, and of those the one freed last, which is the warmest.
+    fn allot(&mut self, node: Node, ty: &Type) {
+        if ty.sparse {
+            self.places.insert(node, Place::Sparse(self.sparse_count));
+            self.sparse_count += 1;
+            return;
+        }
+        let width = ty.width();
+        let fitting = self
+            .free
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|&(_, &slot)| self.slots[slot].0 == ty.rows && self.slots[slot].1 / 4 <= width);
+        let slot = match fitting.min_by_key(|&(_, &slot)| self.slots[slot].1.abs_diff(width)) {
+            Some((at, _)) => self.free.remove(at),
+            None => {
+                self.slots.push((ty.rows, 0));
+                self.slots.len() - 1
+            }
+        };
+        self.slots[slot].1 = self.slots[slot].1.max(width);
+        self.places.insert(node, Place::Slot(slot));
+    }
+
+    /// Returns those that need a copy.
+    fn place_assignments(
+        &mut self,
+        outline: &Outline,
+        stages: &[Stage<Task>],
+        last_reads: &HashMap<Node, usize>,
+    ) -> Vec<Assignment> {
+        let tasks = stages.iter().enumerate().flat_map(|(at, stage)| stage.steps.iter().map(move |task| (at, task)));
+        let makers: HashMap<Node, (usize, &Task)> =
+            tasks.flat_map(|maker| maker.1.results.iter().map(move |&result| (result, maker))).collect();
+        // A run starts over if a computed axis has another size than assumed, so nothing may have changed by then.
+        let settled =
+            outline.computed_axes.iter().filter_map(|(_, lengths)| Some(makers.get(&outline.root(*lengths))?.0)).max();
+        let needs_copy = |one: &Assignment| {
+            let value = outline.root(one.value);
+            let in_place = makers.get(&value).is_some_and(|&(at, task)| {
+                let is_unread =
+                    |&last: &usize| last < at || (last == at && can_share(outline, task, value, one.target));
+                Some(at) > settled
+                    && !self.places.contains_key(&value)
+                    && last_reads.get(&one.target).is_none_or(is_unread)
+            });
+            if in_place {
+                self.places.insert(value, self.places[&one.target]);
+            }
+            !in_place
+        };
+        outline.assignments.iter().copied().filter(needs_copy).collect()
+    }
+
+    fn place_results(&mut self, outline: &Outline, stage: &Stage<Task>, is_dead_after: impl Fn(Node) -> bool) {
+        let inputs = stage.steps.iter().flat_map(|task| &task.inputs).map(|&input| outline.root(input));
+        let mut dying: Vec<Node> = inputs
+            .chain(stage.steps.iter().flat_map(|task| task.results.clone()))
+            .filter(|&node| is_dead_after(node))
+            .collect();
+        dying.sort_unstable();
+        dying.dedup();
+        for task in &stage.steps {
+            for &result in &task.results {
+                if self.places.contains_key(&result) {
+                    continue;
+                }
+                let is_donor = |input: &Node| {
+                    matches!(self.places.get(input), Some(Place::Slot(_))) && can_share(outline, task, result, *input)
+                };
+                match dying.iter().position(is_donor).filter(|_| stage.recurrence.is_none()) {
+                    Some(at) => drop(self.places.insert(result, self.places[&dying.remove(at)])),
+                    None => self.allot(result, &outline.entry(result).ty),
+                }
+            }
+        }
+        self.free.extend(
+            dying.iter().filter_map(|node| if let Place::Slot(slot) = self.places[node] { Some(slot) } else { None }),
+        );
+    }
+}
+
+/// Whether `task` may write `result` over the memory of its input `root`.
+fn can_share(outline: &Outline, task: &Task, result: Node, root: Node) -> bool {
+    let [from, to] = [root, result].map(|node| &outline.entry(node).ty);
+    let mut readers = task.inputs.iter().enumerate().filter(|&(_, &input)| outline.root(input) == root);
+    let (Some((input, _)), None) = (readers.next(), readers.next()) else { return false };
+    if (from.rows, from.width()) != (to.rows, to.width()) {
+        return false;
+    }
+    match &task.work {
+        Work::Op(op) => op.works_in_place() && input == 0 && task.results[0] == result,
+        Work::Sweeps(sweeps) => {
+            let mut writes = sweeps[0].writes.iter().filter(|write| task.results[write.to.buffer] == result);
+            let (Some(write), None, 1) = (writes.next(), writes.next(), sweeps.len()) else { return false };
+            let is_in_step = |term: &Term| !matches!(term, Term::Read(read) if read.buffer == input && (read.offset, &read.strides) != (write.to.offset, &write.to.strides));
+            write.fold.is_none() && sweeps[0].terms.iter().all(is_in_step)
+        }
+    }
+}
+
+fn copy(outline: &Outline, assignment: Assignment, as_sweep: bool) -> Task {
+    let target = outline.entry(assignment.target);
+    Task {
+        work: if as_sweep { Work::Sweeps(vec![sweeps::copy(&target.ty)]) } else { Work::Op(Arc::new(Map(Func::Copy))) },
+        inputs: vec![assignment.value],
+        results: vec![assignment.target],
+        positions: vec![0],
+        rows: Rows::One,
+        origin: outline.entry(assignment.value).origin.clone(),
+        flops: Vec::new(),
+    }
+}
+
+fn constant(outline: &Outline, node: Node, backend: &dyn Backend) -> Result<Buffer> {
+    let entry = outline.entry(node);
+    let values: Vec<f64> = match &entry.source {
+        Source::Table(values) => values.to_vec(),
+        Source::Number(number) => vec![*number],
+        _ => (0..entry.ty.width()).map(|position| position as f64).collect(),
+    };
+    let buffer = Buffer::zeros(values.len(), outline.dtype, backend.device())?;
+    buffer.write(0, &Tensor::from_iter(values, &Device::Cpu)?.to_dtype(outline.dtype)?)?;
+    Ok(buffer)
+}

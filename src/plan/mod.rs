@@ -1,0 +1,164 @@
+//! Turns a graph into steps over reused memory, and runs them.
+//!
+//! A plan is compiled once for a set of wanted values. Row counts are run-time numbers, so a shorter minibatch needs no
+//! new plan. The passes, in order: `outline` (what is live, and in what order), `fuse`, `memory`; `run` executes.
+
+mod backend;
+mod cpu;
+mod feed;
+mod frame;
+mod fuse;
+mod memory;
+mod outline;
+mod run;
+mod sweeps;
+
+use std::sync::Arc;
+
+pub use backend::{Backend, Portable};
+pub use cpu::Tuned;
+pub use frame::Workspace;
+pub use run::{Outcome, Timing};
+
+use self::backend::Kernel;
+use self::frame::Operand;
+use self::memory::{Held, Memory};
+use self::outline::Outline;
+use crate::diag::Result;
+use crate::graph::{Axis, Graph, Node, Op, Origin, Rows};
+use crate::kernels::Sweep;
+
+/// What one step computes.
+#[derive(Clone, Debug)]
+pub enum Work {
+    Op(Arc<dyn Op>),
+    /// Fused elementwise work. There are several only for joining pieces of unequal size.
+    Sweeps(Vec<Sweep>),
+}
+
+/// A step before it has memory.
+struct Task {
+    work: Work,
+    inputs: Vec<Node>,
+    results: Vec<Node>,
+    /// The number of each result among those of the op. One that nothing reads may be missing.
+    positions: Vec<usize>,
+    /// The rows of a sweep's index space, or of an op's first result.
+    rows: Rows,
+    origin: Arc<Origin>,
+    /// Floating-point operations, each for one row of the given kind.
+    flops: Vec<(Rows, usize)>,
+}
+
+/// Steps that run once, or over and over for the time steps of an axis.
+struct Stage<T> {
+    recurrence: Option<Recurrence>,
+    steps: Vec<T>,
+}
+
+#[derive(Clone, Copy)]
+struct Recurrence {
+    axis: Axis,
+    backward: bool,
+}
+
+pub struct Step {
+    task: Task,
+    inputs: Vec<Operand>,
+    results: Vec<Operand>,
+    /// The (result, input) pairs that are the same memory.
+    shared: Vec<(usize, usize)>,
+    in_recurrence: bool,
+}
+
+struct Runnable {
+    step: Step,
+    /// Without one, the step runs on candle's own ops.
+    kernel: Option<Box<dyn Kernel>>,
+    /// The sequence axes whose lengths are known after this step, with where they are.
+    defines: Vec<(Axis, Operand)>,
+    timing: Timing,
+}
+
+pub struct Plan {
+    stages: Vec<Stage<Runnable>>,
+    feeds: Vec<(String, Operand)>,
+    wanted: Vec<Operand>,
+    held: Vec<Held>,
+    /// The axes whose lengths are known before any step, since they are inputs or constants.
+    defined_at_start: Vec<(Axis, Operand)>,
+    assumptions: Vec<(Rows, usize)>,
+    axis_count: usize,
+    slot_count: usize,
+    by_time: bool,
+    /// Scratch memory for feeding sequences by time.
+    order: Vec<u32>,
+    /// Whether to time each step.
+    pub profiles: bool,
+    dtype: candle_core::DType,
+}
+
+impl Plan {
+    pub fn new(graph: &Graph, wanted: &[Node], backend: &dyn Backend) -> Result<Self> {
+        let outline = Outline::new(graph, wanted)?;
+        let mut tasks = if backend.fuses() { fuse::fused(&outline) } else { fuse::unfused(&outline) };
+        let memory = Memory::assign(&outline, &mut tasks, backend)?;
+        let operand = |node: Node| memory.operand(&outline, node);
+        let mut undefined = outline.computed_axes.clone();
+        let mut stages = Vec::new();
+        for Stage { recurrence, steps } in tasks {
+            let prepare = |task: Task| {
+                let (inputs, results): (Vec<_>, Vec<_>) = (
+                    task.inputs.iter().copied().map(operand).collect(),
+                    task.results.iter().copied().map(operand).collect(),
+                );
+                let pairs = (0..results.len()).flat_map(|result| (0..inputs.len()).map(move |input| (result, input)));
+                let shared = pairs.filter(|&(result, input)| results[result].place == inputs[input].place).collect();
+                let defines = undefined.extract_if(.., |(_, lengths)| task.results.contains(&outline.root(*lengths)));
+                let defines = defines.map(|(axis, lengths)| (axis, operand(lengths))).collect();
+                let step = Step { task, inputs, results, shared, in_recurrence: recurrence.is_some() };
+                Ok(Runnable { kernel: backend.kernel(&step)?, step, defines, timing: Timing::default() })
+            };
+            stages.push(Stage { recurrence, steps: steps.into_iter().map(prepare).collect::<Result<_>>()? });
+        }
+        Ok(Self {
+            by_time: stages.iter().any(|stage| stage.recurrence.is_some()),
+            stages,
+            order: Vec::new(),
+            profiles: false,
+            feeds: outline.inputs().map(|(name, node)| (name.to_owned(), operand(node))).collect(),
+            wanted: outline.wanted.iter().copied().map(operand).collect(),
+            defined_at_start: undefined.into_iter().map(|(axis, lengths)| (axis, operand(lengths))).collect(),
+            assumptions: outline.live().filter_map(|node| outline.entry(node).op()?.assumes()).collect(),
+            axis_count: graph.axes().len(),
+            slot_count: memory.slot_count(),
+            dtype: graph.dtype.storage(),
+            held: memory.held,
+        })
+    }
+
+    /// The streams that a minibatch must have, in order.
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        self.feeds.iter().map(|(name, _)| name.as_str())
+    }
+}
+
+impl Step {
+    fn op_as<T: Op>(&self) -> Option<&T> {
+        let Work::Op(op) = &self.task.work else { return None };
+        (op.as_ref() as &dyn std::any::Any).downcast_ref()
+    }
+
+    fn describe(&self) -> String {
+        match &self.task.work {
+            Work::Op(op) => format!("{op:?}"),
+            Work::Sweeps(sweeps) => format!(
+                "Sweep {:?} of {} terms, {} reads, {} writes",
+                sweeps[0].extents,
+                sweeps[0].terms.len(),
+                self.inputs.len(),
+                self.results.len()
+            ),
+        }
+    }
+}

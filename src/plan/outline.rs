@@ -1,0 +1,114 @@
+//! The part of a graph that a plan needs, in order, with nodes that merely rename others looked through.
+
+use std::collections::BTreeSet;
+
+use crate::diag::Result;
+use crate::graph::{Assignment, Axis, Entry, Graph, Node, Rows, Source, Unit};
+use crate::kernels::Func;
+use crate::ops::{Map, Reshape};
+
+pub struct Outline {
+    entries: Vec<Entry>,
+    pub dtype: candle_core::DType,
+    pub units: Vec<Unit>,
+    pub wanted: Vec<Node>,
+    /// At most one for each target.
+    pub assignments: Vec<Assignment>,
+    /// The live axes that a node gives the lengths of.
+    pub computed_axes: Vec<(Axis, Node)>,
+}
+
+impl Outline {
+    pub fn new(graph: &Graph, wanted: &[Node]) -> Result<Self> {
+        let triggered = graph.ancestors(wanted.iter().copied());
+        let mut targets = BTreeSet::new();
+        let mut assignments = graph.assignments();
+        assignments.reverse();
+        assignments.retain(|one| {
+            one.trigger.is_none_or(|trigger| triggered.binary_search(&trigger).is_ok()) && targets.insert(one.target)
+        });
+        assignments.reverse();
+        let mut roots: Vec<Node> =
+            wanted.iter().copied().chain(assignments.iter().flat_map(|one| [one.value, one.target])).collect();
+
+        roots.extend(graph.inputs_for(&roots));
+
+        let mut entries = graph.entries().to_vec();
+        let live = graph.ancestors(roots.clone());
+        let computed =
+            |rows: Rows| if let Rows::Steps(axis) = rows { Some((axis, graph.lengths_of(rows)?)) } else { None };
+        let mut computed_axes: Vec<(Axis, Node)> = live
+            .iter()
+            .map(|node| entries[node.0].ty.rows)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .filter_map(computed)
+            .collect();
+        let mut units = graph.order(roots)?;
+        let renames: Vec<Option<Node>> = entries.iter().map(|entry| renamed(entry, &entries)).collect();
+        let resolve = |node: Node| std::iter::successors(Some(node), |node| renames[node.0]).last().unwrap_or(node);
+        for node in live {
+            entries[node.0].inputs.iter_mut().for_each(|input| *input = resolve(*input));
+        }
+        units.retain_mut(|unit| match unit {
+            Unit::Single(node) => renames[node.0].is_none(),
+            Unit::Loop { nodes, .. } => {
+                nodes.retain(|node| renames[node.0].is_none());
+                true
+            }
+        });
+        assignments.iter_mut().for_each(|one| one.value = resolve(one.value));
+        assignments.retain(|one| one.value != one.target);
+        computed_axes.iter_mut().for_each(|(_, lengths)| *lengths = resolve(*lengths));
+        Ok(Self {
+            entries,
+            dtype: graph.dtype.storage(),
+            units,
+            wanted: wanted.iter().copied().map(resolve).collect(),
+            assignments,
+            computed_axes,
+        })
+    }
+
+    pub fn entry(&self, node: Node) -> &Entry {
+        &self.entries[node.0]
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = Node> {
+        self.units.iter().flat_map(|unit| unit.nodes()).copied()
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, Node)> {
+        self.live().filter_map(|node| {
+            if let Source::Input(name) = &self.entry(node).source { Some((name.as_str(), node)) } else { None }
+        })
+    }
+
+    /// The values that must exist whether or not a step reads them.
+    pub fn kept(&self) -> impl Iterator<Item = Node> {
+        let lengths = self.computed_axes.iter().map(|&(_, lengths)| lengths);
+        self.wanted.iter().copied().chain(self.assignments.iter().map(|one| one.value)).chain(lengths)
+    }
+
+    /// The node that gives the lengths of the sequences that `node` lies on, if one does.
+    pub fn lengths_for(&self, node: Node) -> Option<Node> {
+        self.computed_axes
+            .iter()
+            .find(|(axis, _)| self.entry(node).ty.rows == Rows::Steps(*axis))
+            .map(|&(_, lengths)| lengths)
+    }
+
+    /// The node whose memory this one is: a reshape has none of its own.
+    pub fn root(&self, mut node: Node) -> Node {
+        while self.entry(node).op_as::<Reshape>().is_some() {
+            node = self.entry(node).inputs[0];
+        }
+        node
+    }
+}
+
+fn renamed(entry: &Entry, entries: &[Entry]) -> Option<Node> {
+    let input = *entry.inputs.first()?;
+    let is_copy = entry.op_as::<Map>().is_some_and(|op| op.0 == Func::Copy) && entries[input.0].ty == entry.ty;
+    (is_copy || matches!(entry.source, Source::Placeholder)).then_some(input)
+}

@@ -1,0 +1,188 @@
+//! Executes a plan on one minibatch.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use candle_core::DType;
+
+use super::frame::{Frame, Operand, Place, Workspace};
+use super::memory::Held;
+use super::{Backend, Plan, Runnable, Work};
+use crate::diag::{Result, bail};
+use crate::graph::{Axis, Rows};
+use crate::minibatch::Minibatch;
+
+/// The most steps that a computed sequence axis may have in one minibatch.
+const MOST_COMPUTED_STEPS: f64 = 1e8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// The plan was made for another extent of these rows. Nothing has changed: run one that is made for this extent.
+    Resize(Rows, usize),
+}
+
+/// What a step has cost so far.
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    /// The key of the source that it came from.
+    pub key: String,
+    pub work: String,
+    pub seconds: f64,
+    pub flops: f64,
+}
+
+impl Plan {
+    /// The caller holds the lock on the stores that the plan reads.
+    pub fn run(
+        &mut self,
+        minibatch: &Minibatch,
+        workspace: &mut Workspace,
+        backend: &mut dyn Backend,
+    ) -> Result<Outcome> {
+        self.lay_out(minibatch, workspace)?;
+        let is_fed = |rows: Rows| rows == Rows::Batch || self.feeds.iter().any(|(_, operand)| operand.ty.rows == rows);
+        if let Some(resize) = mismatch(&self.assumptions, workspace, is_fed) {
+            return Ok(resize);
+        }
+        workspace.slots.resize(self.slot_count.max(workspace.slots.len()), None);
+        workspace.sparse.resize_with(workspace.slots.len(), Default::default);
+        workspace.held.clear();
+        for held in &self.held {
+            workspace.held.push(match held {
+                Held::Constant(buffer) => buffer.clone(),
+                Held::Stored { stored, .. } => stored.buffer(backend.device())?,
+            });
+        }
+        self.feed(minibatch, workspace, backend)?;
+
+        let mut runner = Runner {
+            workspace,
+            backend,
+            dtype: self.dtype,
+            profiles: self.profiles,
+            by_time: self.by_time,
+            assumptions: &self.assumptions,
+        };
+        if let Some(resize) = runner.define(&self.defined_at_start)? {
+            return Ok(resize);
+        }
+        for stage in &mut self.stages {
+            stage.steps.iter().try_for_each(|runnable| runner.make_room(runnable))?;
+            let Some(recurrence) = stage.recurrence else {
+                for runnable in &mut stage.steps {
+                    runner.run(runnable, None, true)?;
+                    if let Some(resize) = runner.define(&runnable.defines)? {
+                        return Ok(resize);
+                    }
+                }
+                continue;
+            };
+            let longest = runner.workspace.context.layout(recurrence.axis).longest();
+            for turn in 0..longest {
+                let window = runner.workspace.context.layout(recurrence.axis).rows_at(if recurrence.backward {
+                    longest - 1 - turn
+                } else {
+                    turn
+                });
+                stage
+                    .steps
+                    .iter_mut()
+                    .try_for_each(|runnable| runner.run(runnable, Some(window.clone()), turn == 0))?;
+            }
+        }
+        for held in &self.held {
+            if let Held::Stored { stored, is_assigned: true } = held {
+                stored.record_update();
+            }
+        }
+        backend.flush().map(|()| Outcome::Done)
+    }
+
+    pub fn timings(&self) -> impl Iterator<Item = Timing> {
+        let steps = self.stages.iter().flat_map(|stage| &stage.steps);
+        steps.map(|Runnable { step, timing, .. }| Timing {
+            key: step.task.origin.key.clone(),
+            work: step.describe(),
+            ..*timing
+        })
+    }
+}
+
+fn mismatch(assumptions: &[(Rows, usize)], workspace: &Workspace, is_known: impl Fn(Rows) -> bool) -> Option<Outcome> {
+    let mut actual = assumptions
+        .iter()
+        .filter(|&&(rows, _)| is_known(rows))
+        .map(|&(rows, assumed)| (rows, assumed, workspace.context.extent(rows)));
+    actual.find(|(_, assumed, extent)| assumed != extent).map(|(rows, _, extent)| Outcome::Resize(rows, extent))
+}
+
+struct Runner<'a> {
+    workspace: &'a mut Workspace,
+    backend: &'a mut dyn Backend,
+    dtype: DType,
+    profiles: bool,
+    by_time: bool,
+    assumptions: &'a [(Rows, usize)],
+}
+
+impl Runner<'_> {
+    fn make_room(&mut self, runnable: &Runnable) -> Result<()> {
+        for result in &runnable.step.results {
+            if self.workspace.lacks_room(result) {
+                self.backend.flush()?;
+                self.workspace
+                    .grow(result, self.dtype, self.backend.device())
+                    .map_err(|error| runnable.step.task.origin.blame(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, runnable: &mut Runnable, window: Option<Range<usize>>, is_first: bool) -> Result<()> {
+        let Runnable { step, kernel, timing, .. } = runnable;
+        let started = self.profiles.then(Instant::now);
+        let frame = Frame { step, workspace: self.workspace, window, is_first };
+        let sparse = match (kernel, &step.task.work) {
+            (Some(kernel), _) => kernel.run(&frame).map(|()| None),
+            (None, Work::Op(op)) => {
+                self.backend.flush().and_then(|()| frame.run_portably(op.as_ref(), self.dtype, self.backend.device()))
+            }
+            (None, Work::Sweeps(_)) => unreachable!("a back end that fuses has a kernel for every sweep"),
+        };
+        let sparse = sparse.map_err(|error| step.task.origin.blame(error))?;
+        if let Some(started) = started {
+            self.backend.flush()?;
+            self.backend.device().synchronize()?;
+            timing.seconds += started.elapsed().as_secs_f64();
+            timing.flops +=
+                step.task.flops.iter().map(|&(rows, flops)| frame.rows(rows).len() as f64 * flops as f64).sum::<f64>();
+        }
+        if let (Some(stream), Place::Sparse(index)) = (sparse, step.results[0].place) {
+            self.workspace.sparse[index] = stream;
+        }
+        Ok(())
+    }
+
+    /// Lays out axes whose lengths have just been computed.
+    fn define(&mut self, axes: &[(Axis, Operand)]) -> Result<Option<Outcome>> {
+        if axes.is_empty() {
+            return Ok(None);
+        }
+        self.backend.flush()?;
+        for (axis, operand) in axes {
+            let lengths = self.workspace.whole(operand)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>()?;
+            if lengths.iter().any(|length| length.is_nan() || *length < 0.0)
+                || lengths.iter().sum::<f64>() > MOST_COMPUTED_STEPS
+            {
+                bail!(
+                    "computed sequence lengths must be at least 0, and at most {MOST_COMPUTED_STEPS} in all; these are {:?}",
+                    &lengths[..lengths.len().min(8)]
+                );
+            }
+            let lengths: Vec<u32> = lengths.into_iter().map(|length| length as u32).collect();
+            self.workspace.context.layouts[axis.0].arrange(&lengths, self.by_time);
+        }
+        Ok(mismatch(self.assumptions, self.workspace, |rows| axes.iter().any(|&(axis, _)| rows == Rows::Steps(axis))))
+    }
+}
