@@ -13,7 +13,7 @@ use crate::gui::look::widgets::{self, Weight};
 use crate::gui::look::{self, format};
 use crate::gui::{NAME, command};
 
-const PAGE_WIDTH: f32 = 980.0;
+const PAGE_WIDTH: f32 = 1040.0;
 /// The width of the column for the user's own folders. A page under three times as wide has one column.
 const OWN_WIDTH: f32 = 250.0;
 

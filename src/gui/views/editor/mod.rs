@@ -55,6 +55,8 @@ impl Editor {
         if moved_to.is_some() {
             state.cursor.set_char_range(moved_to);
             state.store(ui, id);
+            // Without the focus, the widget would drop the selection.
+            ui.memory_mut(|memory| memory.request_focus(id));
         }
         let mut text = performed.unwrap_or(found).text;
 
@@ -67,7 +69,6 @@ impl Editor {
         if let Some(selection) = moved_to {
             let place = output.galley.pos_from_cursor(selection.primary).translate(output.galley_pos.to_vec2());
             ui.scroll_to_rect(place.expand(2.0 * size::CODE_LINE), None);
-            output.response.request_focus();
         }
         let selection = output.state.cursor.char_range().unwrap_or_default();
         history.typed(seconds, Version { text: text.clone(), selection });
