@@ -7,6 +7,7 @@ mod new;
 mod output;
 mod predict;
 mod predict_file;
+mod profile;
 mod terminal;
 mod train;
 
@@ -96,7 +97,8 @@ pub fn main() -> ExitCode {
 
 fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> {
     let threads = compute.threads.map(NonZeroUsize::get);
-    let options = Options { device: compute.device, threads, portable: compute.engine == Kernels::Portable };
+    let options =
+        Options { device: compute.device, threads, portable: compute.engine == Kernels::Portable, profile: false };
     if let Some(folder) = folders.iter().find(|folder| command.is_some() || !folder.exists()) {
         return Err(stray_argument(&folder.to_string_lossy()));
     }

@@ -44,14 +44,25 @@ struct Common {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
+    /// Report the time and GFLOP/s of each key of the network; with --json, of each step of the plan
+    #[arg(long)]
+    profile: bool,
 }
 
 pub(super) fn train(TrainArgs { experiment, out, common }: TrainArgs, options: Options) -> Result<Exit> {
-    run(Request::Train { experiment, out, overrides: common.overrides }, options, common.json)
+    run(
+        Request::Train { experiment, out, overrides: common.overrides },
+        Options { profile: common.profile, ..options },
+        common.json,
+    )
 }
 
 pub(super) fn resume(ResumeArgs { run: folder, common }: ResumeArgs, options: Options) -> Result<Exit> {
-    run(Request::Resume { run: folder, overrides: common.overrides }, options, common.json)
+    run(
+        Request::Resume { run: folder, overrides: common.overrides },
+        Options { profile: common.profile, ..options },
+        common.json,
+    )
 }
 
 fn run(request: Request, options: Options, json: bool) -> Result<Exit> {
@@ -62,12 +73,19 @@ fn run(request: Request, options: Options, json: bool) -> Result<Exit> {
     let outcome = job.join()?;
     say(describe(&outcome, &folder));
     if json {
-        let Outcome { ending, step, scores, .. } = &outcome;
-        print_json(&json!({ "run": folder.to_string_lossy(), "ending": ending, "step": step, "metrics": scores }))?;
+        let Outcome { ending, step, scores, profile, .. } = &outcome;
+        let mut result = json!({ "run": folder.to_string_lossy(), "ending": ending, "step": step, "metrics": scores });
+        if options.profile {
+            result["profile"] = json!(profile);
+        }
+        print_json(&result)?;
     } else if outcome.ending != Ending::Stopped {
         let rows: Vec<_> =
             outcome.scores.iter().map(|(name, value)| [name.into(), Number(value).to_string()]).collect();
         print_table(&rows, 2)?;
+    }
+    if options.profile && !json {
+        super::profile::print(&outcome.profile)?;
     }
     diagnose(Severity::Error, &outcome.unmet);
     Ok(match outcome.ending {

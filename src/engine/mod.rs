@@ -62,6 +62,8 @@ pub struct Options {
     pub threads: Option<usize>,
     /// Whether to use candle's own ops alone, with no tuned kernels.
     pub portable: bool,
+    /// Whether to time each step of training's plan, which costs a little speed.
+    pub profile: bool,
 }
 
 /// A device with its thread pool. Cheap to clone.

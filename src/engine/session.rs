@@ -55,7 +55,6 @@ pub struct Session {
     /// The plan that ran last, and the phase that it is for.
     current: Option<(usize, Phase)>,
     pub inputs: Vec<Variable>,
-    pub profiles: bool,
     sums: Vec<f64>,
     counts: Vec<u64>,
 }
@@ -73,7 +72,6 @@ impl Session {
             plans: IndexMap::new(),
             current: None,
             inputs: Vec::new(),
-            profiles: false,
             sums: Vec::new(),
             counts: Vec::new(),
         };
@@ -153,7 +151,7 @@ impl Session {
             loop {
                 let index = self.select(phase)?;
                 let (Compiled { plan, counted }, access) = (&mut self.plans[index], &self.network.store().access);
-                plan.profiles = self.profiles;
+                plan.profiles = self.engine.options.profile;
                 let _access =
                     if self.mode.training { (Some(access.write()), None) } else { (None, Some(access.read())) };
                 match plan.run(minibatch, &mut self.workspace, self.backend.as_mut())? {
@@ -229,6 +227,6 @@ impl Session {
     }
 
     pub fn timings(&self) -> Vec<Timing> {
-        self.plans.values().flat_map(|compiled| compiled.plan.timings()).collect()
+        self.plans.values().flat_map(|compiled| compiled.plan.timings()).filter(|timing| timing.seconds > 0.0).collect()
     }
 }

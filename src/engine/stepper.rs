@@ -77,11 +77,7 @@ impl Stepper {
         self.session.take_totals()
     }
 
-    /// Starts timing each step of the plan, which costs a little speed.
-    pub fn start_profile(&mut self) {
-        self.session.profiles = true;
-    }
-
+    /// What each step of the plan has cost so far. Empty without [`Options::profile`](super::Options::profile).
     pub fn profile(&self) -> Vec<Timing> {
         self.session.timings()
     }

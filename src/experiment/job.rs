@@ -124,7 +124,7 @@ impl Worker {
     fn recorded_outcome(&self, ending: Ending) -> Outcome {
         let record = &self.folder.run().record;
         let step = record.progress.map_or(0, |progress| progress.step);
-        Outcome { ending, step, scores: record.scores.last.clone(), unmet: Vec::new() }
+        Outcome { ending, step, scores: record.scores.last.clone(), unmet: Vec::new(), profile: Vec::new() }
     }
 
     fn prepare_start(&mut self, mut checked: Checked) -> Result<Ready> {

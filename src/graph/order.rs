@@ -33,7 +33,9 @@ impl Graph {
     /// A node's inputs, and the node that gives the lengths of its sequence axis, if one does.
     pub fn needs(&self, node: Node) -> Vec<Node> {
         let entry = &self.entries()[node.0];
-        entry.inputs.iter().copied().chain(self.lengths_of(entry.ty.rows)).collect()
+        // A shape rule may have looked through a gradient rule's input, which must not drop out of the order for that.
+        let of_rule = entry.rule.iter().flat_map(|rule| &rule.inputs);
+        entry.inputs.iter().chain(of_rule).copied().chain(self.lengths_of(entry.ty.rows)).collect()
     }
 
     pub fn lengths_of(&self, rows: Rows) -> Option<Node> {

@@ -142,6 +142,21 @@ pub(super) fn first_lanes<S: Simd>(simd: S, count: usize) -> S::mask32s {
     S::f32s::from_fn(simd, |lane| lane as f32).simd_lt(count as f32)
 }
 
+/// Runs the body for each index below a constant count of at most 8. The optimizer gives up on unrolling larger loop
+/// bodies, and an array that a loop indexes then lives in memory, not in registers.
+macro_rules! unrolled {
+    ($count:expr, |$index:ident| $body:expr) => {
+        unrolled!(@ [0 1 2 3 4 5 6 7] $count, $index, $body)
+    };
+    (@ [$($number:literal)*] $count:expr, $index:ident, $body:expr) => {{
+        $(if const { $number < $count } {
+            let $index: usize = std::convert::identity($number);
+            $body;
+        })*
+    }};
+}
+pub(super) use unrolled;
+
 /// Runs the body for each vector of `length` elements, with its start and its number of lanes.
 macro_rules! each_vector {
     ($simd:ty, $length:expr, |$start:ident, $lanes:ident| $body:expr) => {{

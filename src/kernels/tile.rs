@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
 use super::Isa;
-use super::simd::{has_many_registers, load, load_part, prefetch, store, store_part};
+use super::simd::{has_many_registers, load, load_part, prefetch, store, store_part, unrolled};
 
 /// The most vectors across a tile.
 pub const TILE_VECTORS: usize = 3;
@@ -117,20 +117,26 @@ impl Strip<'_> {
                 }
             }
             let last_lanes = self.columns - (VECTORS - 1) * lanes;
-            for row in 0..ROWS {
-                if first + row < self.rows {
-                    for vector in 0..VECTORS {
-                        let (address, sum) = (out[row].add(vector * lanes), sums[row][vector]);
-                        if vector + 1 < VECTORS || last_lanes == lanes {
-                            store::<S>(if self.accumulate { sum + load(simd, address) } else { sum }, address);
-                        } else {
-                            let total = if self.accumulate { sum + load_part(simd, address, last_lanes) } else { sum };
-                            store_part(simd, total, address, last_lanes);
-                        }
-                    }
+            unrolled!(ROWS, |row| if first + row < self.rows {
+                self.finish::<S, VECTORS>(simd, sums[row], out[row], last_lanes);
+            });
+        }
+        ROWS
+    }
+
+    #[inline(always)]
+    unsafe fn finish<S: Simd, const VECTORS: usize>(&self, simd: S, sums: [S::f32s; VECTORS], out: *mut f32, last_lanes: usize) {
+        for (vector, sum) in sums.into_iter().enumerate() {
+            // SAFETY: as for `run`.
+            unsafe {
+                let address = out.add(vector * S::f32s::LEN);
+                if vector + 1 < VECTORS || last_lanes == S::f32s::LEN {
+                    store::<S>(if self.accumulate { sum + load(simd, address) } else { sum }, address);
+                } else {
+                    let total = if self.accumulate { sum + load_part(simd, address, last_lanes) } else { sum };
+                    store_part(simd, total, address, last_lanes);
                 }
             }
         }
-        ROWS
     }
 }

@@ -23,7 +23,7 @@ pub enum Outcome {
 }
 
 /// What a step has cost so far.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Timing {
     /// The key of the source that it came from.
     pub key: String,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Metrics, Number, Snapshot};
 use crate::diag::{Diagnostic, Result};
+use crate::engine::Timing;
 
 /// An audience of a run. It is called on the training thread, so it should return quickly; an error fails the run.
 ///
@@ -165,4 +166,6 @@ pub struct Outcome {
     pub scores: Metrics,
     /// The expectations that do not hold.
     pub unmet: Vec<Diagnostic>,
+    /// What each step of the plan cost in this process, if the engine was asked to profile.
+    pub profile: Vec<Timing>,
 }

@@ -189,7 +189,7 @@ impl State {
     }
 
     pub fn command(&self, verb: &str, folder: &Path) -> String {
-        let Options { device, threads, portable } = self.engine;
+        let Options { device, threads, portable, .. } = self.engine;
         let options = [
             (device != Device::Cpu).then(|| format!(" --device {device}")),
             threads.map(|threads| format!(" --threads {threads}")),

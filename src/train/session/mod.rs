@@ -102,7 +102,13 @@ impl<'a> Session<'a> {
             ending = Ending::Stopped;
         }
         self.tell_progress(Phase::Train)?;
-        Ok(Outcome { ending, step: self.state.step, scores: self.state.scores.last, unmet: Vec::new() })
+        Ok(Outcome {
+            ending,
+            step: self.state.step,
+            scores: self.state.scores.last,
+            unmet: Vec::new(),
+            profile: self.stepper.profile(),
+        })
     }
 
     /// Works until the run is over or a command comes.
