@@ -125,7 +125,13 @@ impl Strip<'_> {
     }
 
     #[inline(always)]
-    unsafe fn finish<S: Simd, const VECTORS: usize>(&self, simd: S, sums: [S::f32s; VECTORS], out: *mut f32, last_lanes: usize) {
+    unsafe fn finish<S: Simd, const VECTORS: usize>(
+        &self,
+        simd: S,
+        sums: [S::f32s; VECTORS],
+        out: *mut f32,
+        last_lanes: usize,
+    ) {
         for (vector, sum) in sums.into_iter().enumerate() {
             // SAFETY: as for `run`.
             unsafe {
