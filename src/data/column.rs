@@ -30,8 +30,13 @@ pub(super) use with_cells;
 impl Cells {
     /// Bytes if all values are such, and else floats, rounded to f32 unless `precise`.
     pub fn narrowest(values: &[f64], precise: bool) -> Self {
-        if values.iter().all(|&value| f64::from(value as u8).to_bits() == value.to_bits()) {
-            Self::U8(values.iter().map(|&value| value as u8).collect())
+        // Adding 2^52 leaves a small whole number in the low bits, which vectorizes where a cast does not.
+        let byte = |value: f64| (value + 4_503_599_627_370_496.0).to_bits() as u8;
+        let differences = |values: &[f64]| {
+            values.iter().fold(0, |bits, &value| bits | (f64::from(byte(value)).to_bits() ^ value.to_bits()))
+        };
+        if values.chunks(256).all(|values| differences(values) == 0) {
+            Self::U8(values.iter().map(|&value| byte(value)).collect())
         } else if precise {
             Self::F64(values.to_vec())
         } else {

@@ -44,6 +44,13 @@ fn ctf_has_no_traps() {
     for (text, parts) in cases {
         ctf(text, "x 2, y 3 sparse", Err(parts));
     }
+    let wide = "|x 5:1\n".repeat(2000);
+    check(
+        &[("a.ctf", wide)],
+        "test = { path = 'a.ctf', max_errors = 9000 }",
+        "x 10000000",
+        Err(&["a.ctf:1", "sparse=true"]),
+    );
     ctf("0 |x 1 |y 1\n1 |x 1 |y 1\n|x 2", "x 1 steps, y 1 steps", Err(&["a.ctf:2", "2 samples of `x`, but 1 of `y`"]));
 }
 

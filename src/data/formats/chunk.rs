@@ -13,6 +13,8 @@ use crate::diag::{Diagnostic, Error, Result};
 
 /// The longest stretch of a bad value that a message quotes.
 const QUOTED_CHARS: usize = 60;
+/// The most placeholder values in a chunk. A wrongly declared wide input would otherwise fill memory with them.
+const MOST_PLACEHOLDER_VALUES: usize = 1 << 22;
 
 /// What rows are matched by across files.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,6 +40,8 @@ pub struct Chunk {
     /// For each field of the request, its samples and the words that their codes stand for.
     pub fields: Vec<(View, Vec<String>)>,
     pub bad: Vec<BadRow>,
+    /// Whether so much is bad that the fields are incomplete, and no row may be skipped.
+    pub is_spoilt: bool,
     /// Of the bytes that were parsed.
     pub hash: u64,
 }
@@ -59,6 +63,7 @@ pub struct FieldBuilder {
     pub indices: Vec<u32>,
     starts: Vec<u32>,
     samples: u32,
+    placeholder_values: usize,
     spans: Vec<[u32; 2]>,
     words: HashMap<Box<str>, u32>,
 }
@@ -66,7 +71,7 @@ pub struct FieldBuilder {
 impl FieldBuilder {
     fn new(form: Form) -> Self {
         let (values, indices, spans, words) = Default::default();
-        Self { form, values, indices, starts: vec![0], samples: 0, spans, words }
+        Self { form, values, indices, starts: vec![0], samples: 0, placeholder_values: 0, spans, words }
     }
 
     /// Adds a whole sample.
@@ -111,8 +116,11 @@ impl FieldBuilder {
         match self.form {
             Form::Words => return self.push_word(""),
             Form::Dense(width) => {
-                self.values.truncate(samples * width);
-                self.values.resize((samples + 1) * width, 0.0);
+                self.placeholder_values = self.placeholder_values.saturating_add(width);
+                if !self.is_spoilt() {
+                    self.values.truncate(samples * width);
+                    self.values.resize((samples + 1) * width, 0.0);
+                }
             }
             Form::Sparse(_) => {
                 self.values.truncate(self.starts[samples] as usize);
@@ -120,6 +128,10 @@ impl FieldBuilder {
             }
         }
         self.end_sample();
+    }
+
+    fn is_spoilt(&self) -> bool {
+        self.placeholder_values > MOST_PLACEHOLDER_VALUES
     }
 
     /// The samples of the unfinished row.
@@ -226,8 +238,9 @@ impl<'a> ChunkBuilder<'a> {
     }
 
     pub fn finish(self) -> Chunk {
+        let is_spoilt = self.fields.iter().any(FieldBuilder::is_spoilt);
         let fields = self.fields.into_iter().map(|field| field.finish(self.request.precise)).collect();
-        Chunk { fields, keys: self.keys, ..self.chunk }
+        Chunk { fields, is_spoilt, keys: self.keys, ..self.chunk }
     }
 }
 

@@ -1,11 +1,12 @@
 //! Comma-, semicolon- and tab-separated tables, as spreadsheets save them.
 
+use std::io;
 use std::sync::Arc;
 
-use csv::ByteRecord;
+use csv::{ByteRecord, Position};
 
 use super::chunk::{At, Chunk, ChunkBuilder};
-use super::csv_header::{Header, record_start, records, trim};
+use super::csv_header::{Header, records, trim};
 use super::file::{TextBlock, TextReader, after_last_line, count_lines};
 use super::table::{Cell, Layout};
 use super::{Found, Job, Request, Sink};
@@ -74,6 +75,19 @@ fn scan_quotes(bytes: &[u8], separator: u8) -> Quotes {
     Quotes { last_record_end, unclosed: open }
 }
 
+/// Where each cell of a row without quotes starts, and where one more would.
+fn find_bounds<'a>(row: &[u8], separator: u8, bounds: &'a mut Vec<u32>) -> &'a [u32] {
+    bounds.resize(bounds.len().max(row.len() + 2), 0);
+    let mut count = 1;
+    // Cells are too short for a search to pay, and a branch here would mostly be mispredicted.
+    for (after, &byte) in (1..).zip(row) {
+        bounds[count] = after;
+        count += usize::from(byte == separator);
+    }
+    bounds[count] = row.len() as u32 + 1;
+    &bounds[..=count]
+}
+
 impl Parser {
     fn parse(&self, block: &TextBlock) -> Result<Chunk> {
         let (request, bytes) = (&*self.request, &block.bytes[..]);
@@ -82,35 +96,48 @@ impl Parser {
             return Err(error.on_line(&request.path, block.first_line + count_lines(&bytes[..at])));
         }
         let mut chunk = ChunkBuilder::new(request, &self.layout.forms, bytes);
-        let (mut reader, mut record) = (records(bytes, self.separator), ByteRecord::new());
-        loop {
-            let (from, lines_before) = (reader.position().byte() as usize, reader.position().line() as usize - 1);
-            if !reader.read_byte_record(&mut record).map_err(|error| Error::input(error.to_string()))? {
-                return Ok(chunk.finish());
-            }
-            if record.iter().all(|cell| trim(cell).is_empty()) {
-                continue;
-            }
-            let blank_lines = bytes[from..record_start(bytes, from)].iter().filter(|&&byte| byte == b'\n').count();
-            let at = At::Line(block.first_line + lines_before + blank_lines);
-            if let Err(error) = self.check_length(&record) {
-                chunk.fail(at, error);
-            }
-            let cell = |column| [Cell::Text(trim(record.get(column).unwrap_or_default()))];
-            self.layout.push_row(request, &mut chunk, at, cell);
+        let (mut reader, mut record) = (records(io::Cursor::new(bytes), self.separator), ByteRecord::new());
+        let (mut start, mut line, mut bounds) = (0, block.first_line, Vec::new());
+        while start < bytes.len() {
+            let rest = &bytes[start..];
+            let stop = memchr::memchr3(b'\n', b'\r', b'"', rest).unwrap_or(rest.len());
+            let length = if rest.get(stop) == Some(&b'"') {
+                let position = Position::new().set_byte(start as u64).clone();
+                let read = reader.seek(position).and_then(|()| reader.read_byte_record(&mut record));
+                read.map_err(|error| Error::input(error.to_string()))?;
+                self.push_row(&mut chunk, line, record.len(), |cell| &record[cell]);
+                reader.position().byte() as usize - start
+            } else {
+                // Most rows have no quotes, and need no copy.
+                let bounds = find_bounds(&rest[..stop], self.separator, &mut bounds);
+                self.push_row(&mut chunk, line, bounds.len() - 1, |cell| {
+                    &rest[bounds[cell] as usize..bounds[cell + 1] as usize - 1]
+                });
+                rest.len().min(stop + 1)
+            };
+            line += if length == stop + 1 { usize::from(rest[stop] == b'\n') } else { count_lines(&rest[..length]) };
+            start += length;
         }
+        Ok(chunk.finish())
     }
 
-    fn check_length(&self, record: &ByteRecord) -> Result<()> {
-        let (cells, header_cells) = (record.len(), self.layout.names.len());
-        if cells >= self.named_cells && (header_cells..cells).all(|surplus| trim(&record[surplus]).is_empty()) {
-            return Ok(());
+    #[inline]
+    fn push_row<'a>(&self, chunk: &mut ChunkBuilder, line: usize, cells: usize, cell: impl Fn(usize) -> &'a [u8]) {
+        let cell = |column| if column < cells { trim(cell(column)) } else { b"" };
+        let Some(last_filled) = (0..cells).rfind(|&column| !cell(column).is_empty()) else { return };
+        if cells < self.named_cells || last_filled >= self.layout.names.len() {
+            chunk.fail(At::Line(line), self.wrong_length(cells));
         }
+        self.layout.push_row(&self.request, chunk, At::Line(line), |column| [Cell::Text(cell(column))]);
+    }
+
+    fn wrong_length(&self, cells: usize) -> Error {
+        let header_cells = self.layout.names.len();
         let error = Error::input(format!("this row has {cells} cells, but the header has {header_cells}"));
-        Err(error.hint(if cells > header_cells {
+        error.hint(if cells > header_cells {
             "a cell that holds the separator needs quotes around it"
         } else {
             "remove notes and totals from the table, and complete a row that was cut short"
-        }))
+        })
     }
 }

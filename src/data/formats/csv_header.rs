@@ -20,7 +20,7 @@ pub struct Header {
     start: usize,
 }
 
-pub fn records(bytes: &[u8], separator: u8) -> Reader<&[u8]> {
+pub fn records<R: std::io::Read>(bytes: R, separator: u8) -> Reader<R> {
     ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(bytes)
 }
 
@@ -28,14 +28,14 @@ pub fn records(bytes: &[u8], separator: u8) -> Reader<&[u8]> {
 #[inline]
 pub fn trim(cell: &[u8]) -> &[u8] {
     match cell {
-        [b'#'..=b'~', .., b'#'..=b'~'] => cell,
+        [first, ..] if first.is_ascii_graphic() && cell[cell.len() - 1].is_ascii_graphic() => cell,
         [b' ' | b'\t', ..] if let [b'"', inner @ .., b'"'] = cell.trim_ascii() => inner.trim_ascii(),
         _ => str::from_utf8(cell).map_or(cell, |text| text.trim().as_bytes()).trim_ascii(),
     }
 }
 
 /// Where the record that the reader began to look for at `from` starts, after blank lines.
-pub fn record_start(bytes: &[u8], from: usize) -> usize {
+fn record_start(bytes: &[u8], from: usize) -> usize {
     from + bytes[from..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count()
 }
 

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub use self::cbf::{MAGIC as CBF_MAGIC, VERSION as CBF_VERSION};
 pub use self::chunk::{At, BadRow, Chunk, Keys};
-pub use self::file::{read_text, unreadable};
+pub use self::file::{is_compressed, read_text, unreadable};
 pub use self::table::{find_column, is_gap};
 use super::spec::{Format, TextSpec};
 use crate::diag::{Error, Result};

@@ -16,6 +16,16 @@ pub fn is_gap(text: &[u8]) -> bool {
     ["", "?", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|gap| text.eq_ignore_ascii_case(gap.as_bytes()))
 }
 
+/// Up to three digits, as pixels and counts have. No branch depends on how many there are.
+#[inline]
+fn small_whole_number(text: &[u8]) -> Option<f64> {
+    const WEIGHTS: [[u32; 3]; 3] = [[1, 0, 0], [10, 0, 1], [100, 10, 1]];
+    let weights = WEIGHTS.get(text.len().wrapping_sub(1))?;
+    let digits = [0, text.len() / 2, text.len() - 1].map(|at| u32::from(text[at].wrapping_sub(b'0')));
+    let number: u32 = digits.iter().zip(weights).map(|(digit, weight)| digit * weight).sum();
+    (digits[0].max(digits[1]).max(digits[2]) < 10).then(|| number.into())
+}
+
 /// Whether `text` is like `12.500`.
 fn may_have_thousands(text: &[u8]) -> bool {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
@@ -122,16 +132,16 @@ impl Layout {
 
     #[inline]
     fn parse_number(&self, text: &[u8]) -> Option<f64> {
-        let mut pointed = [0; 64];
         if self.decimal_commas
             && let Some(comma) = text.iter().position(|&byte| byte == b',')
         {
+            let mut pointed = [0; 64];
             let pointed = pointed.get_mut(..text.len())?;
             pointed.copy_from_slice(text);
             pointed[comma] = b'.';
             return fast_float2::parse(pointed).ok();
         }
-        fast_float2::parse(text).ok()
+        small_whole_number(text).or_else(|| fast_float2::parse(text).ok())
     }
 
     /// The value of a cell that is not a plain finite number.

@@ -7,6 +7,8 @@ mod lanes;
 mod order;
 mod pack;
 mod pictures;
+#[cfg(target_arch = "x86_64")]
+mod prefetch;
 
 use serde::{Deserialize, Serialize};
 

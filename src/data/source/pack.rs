@@ -5,13 +5,9 @@ use std::ops::Range;
 use fearless_simd::{Level, dispatch};
 
 use super::order::Pick;
-use crate::data::column::{Cells, Column, append_pattern, entries, with_cells};
+use crate::data::column::{Cells, Column, append_pattern, entries};
 use crate::data::dataset::Channel;
 use crate::minibatch::{Pattern, Stream, Values};
-
-const CACHE_LINE_BYTES: usize = 64;
-/// Beyond this the processor's own prefetcher has taken over.
-const TOUCHED_BYTES: usize = 2048;
 
 /// A sequence, or some steps of it.
 pub struct Slice {
@@ -71,32 +67,13 @@ pub fn reset(stream: &mut Stream, channel: &Channel, precise: bool) {
 /// Appends the values of the channel numbered `channel`, whose samples have `width` values.
 pub fn pack(slices: &[Slice], channel: usize, width: usize, stream: &mut Stream) {
     let samples = || slices.iter().map(|slice| slice.samples(channel));
-    std::hint::black_box(samples().fold(0, |sum, (column, samples)| sum ^ touch(column, samples)));
+    #[cfg(target_arch = "x86_64")]
+    super::prefetch::samples(samples);
     let pattern = stream.pattern.as_mut();
     dispatch!(Level::new(), _ => match &mut stream.values {
         Values::F32(values) => pack_values(samples(), width, values, pattern),
         Values::F64(values) => pack_values(samples(), width, values, pattern),
     });
-}
-
-/// Reads a byte of each cache line. Shuffled rows are far apart, and this waits for all of them at once, not in turn.
-#[inline]
-fn touch(column: &Column, samples: Range<usize>) -> u8 {
-    fn lines<T: bytemuck::Pod>(values: &[T]) -> u8 {
-        let bytes: &[u8] = bytemuck::cast_slice(values);
-        let bytes = &bytes[..bytes.len().min(TOUCHED_BYTES)];
-        bytes.iter().step_by(CACHE_LINE_BYTES).fold(*bytes.last().unwrap_or(&0), |sum, byte| sum ^ byte)
-    }
-    match column {
-        Column::Dense { width, cells } => {
-            with_cells!(cells, values => lines(&values[samples.start * width..samples.end * width]))
-        }
-        Column::Sparse { starts, indices, cells, .. } => {
-            let entries = entries(starts, samples);
-            lines(&indices[entries.clone()]) ^ with_cells!(cells, values => lines(&values[entries]))
-        }
-        Column::Codes(_) => 0,
-    }
 }
 
 #[inline(always)]

@@ -79,6 +79,9 @@ impl Loading<'_> {
 
     fn parse(&self, job: Job) -> Result<Loaded> {
         let mut chunk = (job.parse)()?;
+        if chunk.is_spoilt {
+            too_many_errors(chunk.bad.iter().map(|bad| &bad.diagnostic), 0)?;
+        }
         let fields = chunk.fields.drain(..).zip(&self.lexicons);
         let views: Vec<View> = fields.map(|((view, words), lexicon)| lexicon.adopt(view, words)).collect();
         self.parsed_bytes.fetch_add(views.iter().map(View::bytes).sum(), Relaxed);
@@ -107,7 +110,12 @@ impl Loading<'_> {
     /// Runs all jobs. When the pool has enough waiting, the reading thread runs one itself, which bounds memory.
     fn run_all(&self, request: &Arc<Request>, watch: &Watch) -> Result<()> {
         let task = format!("Reading {}", request.path.file_name().unwrap_or_default().display());
-        let file_bytes = request.path.metadata().ok().map(|metadata| metadata.len());
+        let file_bytes = request
+            .path
+            .metadata()
+            .ok()
+            .filter(|_| !formats::is_compressed(&request.path))
+            .map(|metadata| metadata.len());
         let waiting = &AtomicUsize::new(0);
         let (mut number, mut done_bytes) = (0, 0);
         rayon::in_place_scope(|scope| {

@@ -1,0 +1,46 @@
+//! Shuffled rows lie far apart in memory. Asking for all of a minibatch's rows at once lets the waits overlap.
+
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+use std::ops::Range;
+
+use fearless_simd::{Level, Sse2, kernel};
+
+use crate::data::column::{Column, entries, with_cells};
+
+const CACHE_LINE_BYTES: usize = 64;
+/// Beyond this the processor's own prefetcher has taken over.
+const PREFETCHED_BYTES: usize = 1024;
+
+kernel!(
+    #[inline]
+    fn request(_sse2: Sse2, bytes: &[u8]) {
+        let bytes = &bytes[..bytes.len().min(PREFETCHED_BYTES)];
+        for byte in bytes.iter().step_by(CACHE_LINE_BYTES).chain(bytes.last()) {
+            _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(byte).cast());
+        }
+    }
+);
+
+#[inline]
+fn values<T: bytemuck::Pod>(sse2: Sse2, values: &[T]) {
+    request(sse2, bytemuck::cast_slice(values));
+}
+
+/// `each` is called twice, since sparse entries can only be found once their starts have arrived.
+pub fn samples<'a, I: Iterator<Item = (&'a Column, Range<usize>)>>(each: impl Fn() -> I) {
+    let Some(sse2) = Level::new().as_sse2() else { return };
+    for (column, samples) in each() {
+        match column {
+            Column::Dense { width, cells } => {
+                with_cells!(cells, all => values(sse2, &all[samples.start * width..samples.end * width]))
+            }
+            Column::Sparse { starts: all, .. } | Column::Codes(all) => values(sse2, &all[samples]),
+        }
+    }
+    for (column, samples) in each() {
+        let Column::Sparse { starts, indices, cells, .. } = column else { return };
+        let entries = entries(starts, samples);
+        values(sse2, &indices[entries.clone()]);
+        with_cells!(cells, all => values(sse2, &all[entries]));
+    }
+}
