@@ -131,6 +131,9 @@ impl<'g> Given<'g> {
         for argument in named {
             let (keyword, span) = (argument.keyword.clone().unwrap_or_default(), argument.span.clone());
             let Some(index) = names().position(|name| name == keyword) else {
+                if super::cntk::ignores(function, &keyword) {
+                    continue;
+                }
                 return Err(Error::input(format!("`{function}` has no argument `{keyword}`"))
                     .suggest(&keyword, names())
                     .at(span));
@@ -248,6 +251,10 @@ impl<'a, 'g> Call<'a, 'g> {
         self.read(name, "a whole number or a list of them", |arg| arg.items().iter().map(Arg::integer).collect())
     }
 
+    pub fn count(&self, name: &str) -> Result<usize> {
+        self.read(name, "a whole number from 0", |arg| usize::try_from(arg.integer()?).ok())
+    }
+
     pub fn size(&self, name: &str) -> Result<usize> {
         self.read(name, "a whole number from 1 to 2³² − 1", as_size)
     }
@@ -341,7 +348,11 @@ impl<'a, 'g> Call<'a, 'g> {
 
     /// A value that is saved with the model, but that no learner touches.
     pub fn saved(&self, name: &str, shape: &[usize], start: f64) -> Result<Var<'g>> {
-        self.declare(self.target.model, &self.stored_name(name)?, Role::Constant, shape, Initializer::Constant(start))
+        self.saved_from(name, shape, Initializer::Constant(start))
+    }
+
+    pub fn saved_from(&self, name: &str, shape: &[usize], init: Initializer) -> Result<Var<'g>> {
+        self.declare(self.target.model, &self.stored_name(name)?, Role::Constant, shape, init)
     }
 
     /// A value of this trainer or evaluator alone, which starts at zero.

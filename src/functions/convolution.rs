@@ -12,7 +12,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "conv",
         "x, filters, size, strides=1, pad=false, dilation=1, groups=1, bias=true, init=glorot_uniform(), share=None",
-        "Convolution of [channels, 1 to 3 spatial axes]. `pad=true` gives `ceil(length / stride)` outputs. Parameters: `W` [filters, channels / groups, size…], `b` [filters].",
+        "Convolution of [channels, 1 to 3 spatial axes]. `pad=true` gives `ceil(length / stride)` outputs. \
+         Parameters: `W` [filters, channels / groups, size…], `b` [filters].",
         conv,
     ),
     function(
@@ -28,19 +29,23 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     function(
         "convolution",
-        "convolution_map, operand, strides=[1], sharing=[true], auto_padding=[true], sequential=false, dilation=[1], reduction_rank=1, groups=1",
-        "Convolution with given filters. With `reduction_rank=0` the operand has no channel axis; with `sequential=true` the sequence axis is the first spatial one.",
+        "convolution_map, operand, strides=[1], sharing=[true], auto_padding=[true], sequential=false, dilation=[1], \
+         reduction_rank=1, groups=1",
+        "Convolution with given filters. With `reduction_rank=0` the operand has no channel axis; with \
+         `sequential=true` the sequence axis is the first spatial one.",
         convolution,
     ),
     function(
         "convolution_transpose",
-        "convolution_map, operand, strides=[1], sharing=[true], auto_padding=[true], output_shape=None, dilation=[1], reduction_rank=1",
+        "convolution_map, operand, strides=[1], sharing=[true], auto_padding=[true], output_shape=None, dilation=[1], \
+         reduction_rank=1",
         "The transpose of `convolution` with given filters.",
         convolution_transpose,
     ),
     function(
         "pooling",
-        "operand, pooling_type, pooling_window_shape, strides=[1], auto_padding=[false], ceil_out_dim=false, include_pad=false",
+        "operand, pooling_type, pooling_window_shape, strides=[1], auto_padding=[false], ceil_out_dim=false, \
+         include_pad=false",
         "`'max'` or `'average'` pooling over the last axes.",
         pooling,
     ),
@@ -319,8 +324,7 @@ fn pooling<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 
 fn unpooling<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     call.choice("unpooling_type", &[("max", ())])?;
-    let (rows, both) = crate::ops::align_rows(&[call.node("operand")?.dense(), call.node("pooling_input")?.dense()])?;
-    let (values, image) = (both[0].on_rows(rows)?, both[1].on_rows(rows)?);
+    let [values, image] = super::on_same_rows([call.node("operand")?.dense(), call.node("pooling_input")?.dense()])?;
     let window = given_window(call, image, "unpooling_window_shape", false)?;
     let channels = image.width() / window.input_cells();
     let winners = image

@@ -4,9 +4,9 @@ use super::elementwise::softplus;
 use super::reductions::{Over, argmax, class_axes, peak_and_log_sum};
 use super::{Call, Function, function};
 use crate::diag::{Error, Result};
-use crate::graph::{Var, broadcast, elements};
+use crate::graph::{Type, Var, broadcast, elements};
 use crate::kernels::Func;
-use crate::ops::{Map, align_rows, in_any_layout};
+use crate::ops::{Map, in_any_layout};
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -37,6 +37,12 @@ pub const FUNCTIONS: &[Function] = &[
         "output, target, weight",
         "`weight` times `binary_cross_entropy`.",
         |c| Ok(binary_cross_entropy(c)? * c.node("weight")?),
+    ),
+    function(
+        "fmeasure",
+        "output, target, beta=1",
+        "1 minus the F-measure of soft predictions: of each channel for an image, and otherwise of the whole sample.",
+        fmeasure,
     ),
 ];
 
@@ -72,9 +78,9 @@ fn classes<'g>(call: &Call<'_, 'g>) -> Result<(Var<'g>, Var<'g>, Over)> {
             .hint("for yes or no, use `binary_cross_entropy(sigmoid(score), target)`"));
     }
     let target = target.reshape(&scores.shape())?;
-    let (rows, both) =
-        align_rows(&[scores, if scores.count(&over.axes) == scores.width() { target } else { target.dense() }])?;
-    Ok((both[0].on_rows(rows)?, both[1].on_rows(rows)?, over))
+    let is_one_vector = scores.count(&over.axes) == scores.width();
+    let [scores, target] = super::on_same_rows([scores, if is_one_vector { target } else { target.dense() }])?;
+    Ok((scores, target, over))
 }
 
 fn cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
@@ -118,4 +124,14 @@ fn binary_cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         let log = |probability: Var<'g>| probability.is_zero().select(1e-37, probability).log();
         Ok(-(log(output) * target + log(1.0 - output) * (1.0 - target)))
     })
+}
+
+fn fmeasure<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let ((output, target), weight) = (pair(call)?, call.number("beta")?.powi(2));
+    let is_image = output.rank() == 3;
+    let total = |x: Var<'g>| if is_image { x.sum(&[1, 2]) } else { x.sum(&x.all_axes()).with_shape(&[]) };
+    let target = target.expand(&Type::dense(target.rows(), output.shape()))?;
+    // With precision and recall multiplied out, a sample without positives is no division by zero.
+    let all = total(target) * weight + total(output);
+    Ok(1.0 - total(output * target) * (1.0 + weight) / all.is_zero().select(1.0, all))
 }

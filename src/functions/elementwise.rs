@@ -6,7 +6,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 use super::{Call, Function, function};
 use crate::diag::{Result, bail};
 use crate::graph::Var;
-use crate::kernels::{Func, Library};
+use crate::kernels::{Func, Half, Library};
 use crate::ops::in_any_layout;
 
 const BOTH: &str = "left, right";
@@ -104,6 +104,13 @@ pub const FUNCTIONS: &[Function] = &[
     ),
     function("zeros_like", "x", "Zeros of the shape and axes of `x`.", |c| Ok(c.node("x")?.filled(0.0))),
     function("ones_like", "x", "Ones of the shape and axes of `x`.", |c| Ok(c.node("x")?.filled(1.0))),
+    function(
+        "cast",
+        "node_input, dtype",
+        "Rounds to `'float16'` or `'bfloat16'`. `'float32'` and `'float64'` change nothing, since all nodes have the \
+         experiment's `dtype`.",
+        cast,
+    ),
     function("alias", "x", "`x` itself.", |c| c.node("x")),
     function(
         "stop_gradient",
@@ -143,6 +150,12 @@ fn clip<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     Ok(x.less(low).select(low, x.greater(high).select(high, x)))
 }
 
+fn cast<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let formats = [("float16", Some(Half::F16)), ("bfloat16", Some(Half::Bf16)), ("float32", None), ("float64", None)];
+    let x = call.node("node_input")?;
+    Ok(call.choice("dtype", &formats)?.map_or(x, |half| x.unary(Func::Round(half))))
+}
+
 fn leaky<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?;
     Ok(x.less(0.0).select(x * call.node("alpha")?, x))
@@ -173,7 +186,7 @@ pub(super) fn softplus(x: Var) -> Var {
     x.graph.defer(with_slope(x, value, |x, _| x.sigmoid()), x)
 }
 
-fn log_add_exp<'g>(a: Var<'g>, b: Var<'g>) -> Var<'g> {
+pub(super) fn log_add_exp<'g>(a: Var<'g>, b: Var<'g>) -> Var<'g> {
     let peak = a.max(b).max(f64::from(f32::MIN)).stop_gradient();
     ((a - peak).exp() + (b - peak).exp()).log() + peak
 }

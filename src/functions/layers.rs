@@ -1,5 +1,6 @@
 //! Dense layers, embeddings, attention and positions.
 
+use super::reductions::softmax_along;
 use super::{Call, Function, function};
 use crate::diag::{Error, Result};
 use crate::graph::{Initializer, Var};
@@ -15,13 +16,15 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "embedding",
         "x, units, init=glorot_uniform(), share=None",
-        "Looks up a learned vector for each entry of a sparse or one-hot `x`, and sums them by weight. Parameters: `E` [dimension, units].",
+        "Looks up a learned vector for each entry of a sparse or one-hot `x`, and sums them by weight. Parameters: \
+         `E` [dimension, units].",
         embedding,
     ),
     function(
         "attention",
         "x, heads, causal=false, memory=x, init=glorot_uniform(), share=None",
-        "Multi-head attention along the sequence axis. Parameters: `Wq`, `Wk`, `Wv`, `Wo` [units, units], `bq`, `bk`, `bv`, `bo`.",
+        "Multi-head attention along the sequence axis. Parameters: `Wq`, `Wk`, `Wv`, `Wo` [units, units], `bq`, `bk`, \
+         `bv`, `bo`.",
         attention,
     ),
     function(
@@ -69,7 +72,26 @@ fn attention<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         ));
     }
     let project = |x: Var<'g>, part: &str| affine(call, x, units, &format!("W{part}"), Some(&format!("b{part}")));
-    project(project(x, "q")?.attend(project(memory, "k")?, project(memory, "v")?, heads, call.flag("causal")?)?, "o")
+    let (queries, keys, values) = (project(x, "q")?, project(memory, "k")?, project(memory, "v")?);
+    if call.scope.is_recurrent && call.has("memory") {
+        return project(attend_stepwise(call, queries, keys, values)?, "o");
+    }
+    project(queries.attend(keys, values, heads, call.flag("causal")?)?, "o")
+}
+
+/// Attention in which each query needs only its own row, as inside a recurrence: the memory's steps are a static axis.
+fn attend_stepwise<'g>(call: &Call<'_, 'g>, queries: Var<'g>, keys: Var<'g>, values: Var<'g>) -> Result<Var<'g>> {
+    let (heads, steps) = (call.size("heads")?, call.extent(keys.rows()));
+    let depth = queries.width() / heads;
+    let unpacked = |x: Var<'g>| x.unpack(steps)?.reshape(&[steps, heads, depth]);
+    let mut is_seen = call.graph.row_dial(keys.rows(), |_, _| 1.0).unpack(steps)?.with_shape(&[steps, 1, 1]);
+    if call.flag("causal")? {
+        is_seen = is_seen * is_seen.positions(&[0]).less_equal(call.graph.step_numbers(queries.rows()));
+    }
+    let scores = (unpacked(keys)? * queries.with_shape(&[heads, depth])).sum(&[2]) / (depth as f64).sqrt();
+    // The floor is finite, so that an empty memory gives zeros.
+    let weights = softmax_along(is_seen.select(scores, -1e30), vec![0]);
+    Ok((unpacked(values)? * weights).sum(&[0]).flat())
 }
 
 fn positions<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {

@@ -11,7 +11,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "input",
         "shape=None, sparse=false, sequence=false",
-        "Data from a reader. Inputs with the same `sequence` (`true` or a name) share that axis. Without a shape, it takes its size from the data.",
+        "Data from a reader. Inputs with the same `sequence` (`true` or a name) share that axis. Without a shape, it \
+         takes its size from the data.",
         input,
     ),
     function(
@@ -25,6 +26,13 @@ pub const FUNCTIONS: &[Function] = &[
         "value, shape=None",
         "A fixed number or nested list, spread or reshaped to `shape`.",
         constant,
+    ),
+    function(
+        "assign",
+        "ref, input",
+        "Gives `input`, and stores it in `ref`, the key of a `constant` or a `parameter`, after each training step \
+         that computes it. Other nodes of that step see the old value.",
+        assign,
     ),
     other_function("uniform", "scale, seed=None", "Initializes uniformly between `-scale` and `scale`.", |c| {
         plain(c, Uniform, "scale")
@@ -97,13 +105,30 @@ fn parameter<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 }
 
 fn constant<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
-    call.read("value", "a number, or nested lists of equal lengths", Arg::array)?;
+    let (_, values) = call.read("value", "a number, or nested lists of equal lengths", Arg::array)?;
     let value = call.node("value")?;
-    match call.optional("shape", Call::sizes)? {
-        Some(shape) if elements(&shape) == value.width() => value.reshape(&shape),
-        Some(shape) => value.expand(&Type::dense(Rows::One, shape)),
-        None => Ok(value),
+    let shape = call.optional("shape", Call::sizes)?.unwrap_or(value.shape());
+    match values[..] {
+        [number] if call.scope.is_assigned => call.saved("", &shape, number),
+        _ if call.scope.is_assigned => call.saved_from("", &shape, Initializer::Values(values.into())),
+        _ if elements(&shape) == value.width() => value.reshape(&shape),
+        _ => value.expand(&Type::dense(Rows::One, shape)),
     }
+}
+
+fn assign<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let (target, value) = (call.node("ref")?, call.weights("input")?.dense());
+    if !matches!(target.entry().source, Source::Stored(_)) {
+        return Err(call.wrong("ref", "the key of a `constant` or a `parameter`"));
+    }
+    if value.shape() != target.shape() {
+        return Err(call.wrong("input", &format!("of the shape of `ref`, {:?}", target.shape())));
+    }
+    let result = value.stop_gradient();
+    if call.target.mode.training && !call.target.frozen {
+        call.graph.assign(target, result, Some(result));
+    }
+    Ok(result)
 }
 
 fn random<'g>(call: &Call<'_, 'g>, distribution: Distribution, scale: &str, fans: Option<Fans>) -> Result<Arg<'g>> {
@@ -116,13 +141,11 @@ fn plain<'g>(call: &Call<'_, 'g>, distribution: Distribution, scale: &str) -> Re
 }
 
 fn scaled<'g>(call: &Call<'_, 'g>, distribution: Distribution, gain: f64, with_outputs: bool) -> Result<Arg<'g>> {
-    let rank =
-        |call: &Call, name: &str| call.read(name, "a whole number from 0", |arg| usize::try_from(arg.integer()?).ok());
     let fans = Fans {
         gain,
         with_outputs,
         output_rank: call.optional("output_rank", Call::integer)?,
-        filter_rank: call.optional("filter_rank", rank)?,
+        filter_rank: call.optional("filter_rank", Call::count)?,
     };
     random(call, distribution, "scale", Some(fans))
 }

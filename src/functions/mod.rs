@@ -2,16 +2,23 @@
 //!
 //! This registry is the one source for the parser, completion, the suggestions in errors and the reference page.
 
+mod alignment;
 mod call;
+mod cntk;
 mod convolution;
 mod criteria;
+mod crops;
 mod elementwise;
+mod images;
 mod layers;
 mod leaves;
 mod normalization;
 mod random;
+mod ranking;
 mod recurrent;
 mod reductions;
+mod reference;
+mod sampling;
 mod scope;
 mod sequence;
 mod shapes;
@@ -21,10 +28,12 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub use call::{Arg, Call, Given, check_size};
+pub use reference::reference_page;
 pub use scope::{Mode, Moment, Scope, Statistic, Target};
 
 use crate::diag::{Error, Result};
 use crate::graph::Var;
+use crate::ops::{align_rows, no_gradient};
 use crate::syntax::{self, Expression, Form};
 
 /// The families, under the headings of the reference page.
@@ -33,6 +42,8 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Layers", layers::FUNCTIONS),
     ("Recurrent layers", recurrent::FUNCTIONS),
     ("Convolution and pooling", convolution::FUNCTIONS),
+    ("Images", images::FUNCTIONS),
+    ("Crops", crops::FUNCTIONS),
     ("Normalization", normalization::FUNCTIONS),
     ("Statistics of the data", statistics::FUNCTIONS),
     ("Elementwise", elementwise::FUNCTIONS),
@@ -40,6 +51,9 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Shapes, indexing and products", shapes::FUNCTIONS),
     ("Sequences", sequence::FUNCTIONS),
     ("Losses and metrics", criteria::FUNCTIONS),
+    ("Losses and metrics of whole sequences", alignment::FUNCTIONS),
+    ("Similarity and ranking", ranking::FUNCTIONS),
+    ("Large vocabularies", sampling::FUNCTIONS),
     ("Random values", random::FUNCTIONS),
 ];
 
@@ -99,6 +113,9 @@ pub fn find(name: &str) -> Option<&'static (&'static Function, Vec<Parameter>)> 
 /// The error for a function that does not exist, with what to use instead.
 pub fn unknown<'a>(name: &str, blocks: impl Iterator<Item = &'a String>) -> Error {
     let error = Error::input(format!("there is no function `{name}`"));
+    if let Some(instead) = cntk::instead_of(name) {
+        return error.hint(instead);
+    }
     let in_family = |function: &&Function| function.name.split_once('.').is_some_and(|(_, short)| short == name);
     match functions().find(in_family) {
         Some(function) => error.hint(format!("did you mean `{}`?", function.name)),
@@ -134,4 +151,23 @@ impl Function {
         // A deferred mistake came first, and may be the cause of any other.
         call.graph.check().and(result)
     }
+}
+
+/// The operands, all on the dynamic axes that they broadcast to.
+fn on_same_rows<'g, const N: usize>(mut operands: [Var<'g>; N]) -> Result<[Var<'g>; N]> {
+    let (rows, aligned) = align_rows(&operands)?;
+    for (operand, aligned) in operands.iter_mut().zip(aligned) {
+        *operand = aligned.on_rows(rows)?;
+    }
+    Ok(operands)
+}
+
+/// `value`, which depends on `operand`, but through which it is an error to train.
+fn forward_only<'g>(what: &'static str, value: Var<'g>, operand: Var<'g>) -> Var<'g> {
+    value.with_gradient(&[operand], &[], move |_, _| no_gradient(what).map(|_| Vec::new()))
+}
+
+/// A `total` over the samples of `operand` that has no gradient.
+fn metric<'g>(what: &'static str, total: Var<'g>, operand: Var<'g>) -> Var<'g> {
+    forward_only(what, total, operand).tallied(operand.rows(), false)
 }

@@ -9,7 +9,9 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "batch_norm",
         "x, time_constant=5000, epsilon=1e-5, init=1, share=None",
-        "Normalizes each index of the first axis: in training by the minibatch's statistics, otherwise by running ones over about `time_constant` samples. Parameters: `scale`, `bias`; also `running_mean`, `running_variance`, `running_count`.",
+        "Normalizes each index of the first axis: in training by the minibatch's statistics, otherwise by running \
+         ones over about `time_constant` samples. Parameters: `scale`, `bias`; also `running_mean`, \
+         `running_variance`, `running_count`.",
         batch_norm,
     ),
     function(
@@ -20,8 +22,10 @@ pub const FUNCTIONS: &[Function] = &[
     ),
     function(
         "batch_normalization",
-        "operand, scale, bias, running_mean, running_inv_std, spatial, normalization_time_constant=5000, blend_time_constant=0, epsilon=1e-05, running_count=None",
-        "`batch_norm` with given parameters and starting statistics. As in CNTK, `running_inv_std` is a variance. Unless it is `spatial`, each element is a channel.",
+        "operand, scale, bias, running_mean, running_inv_std, spatial, normalization_time_constant=5000, \
+         blend_time_constant=0, epsilon=1e-05, running_count=None",
+        "`batch_norm` with given parameters and starting statistics. As in CNTK, `running_inv_std` is a variance. \
+         Unless it is `spatial`, each element is a channel.",
         batch_normalization,
     ),
 ];

@@ -4,21 +4,25 @@ use super::layers::{affine, matrix};
 use super::sequence::delay;
 use super::{Call, Function, function};
 use crate::diag::Result;
-use crate::graph::{Type, Var};
+use crate::graph::{Type, Var, elements};
+use crate::ops::concat;
 
+const MOST_LAYERS: usize = 1000;
 const SIGNATURE: &str = "x, units, backward=false, init=glorot_uniform(), share=None";
 
 pub const FUNCTIONS: &[Function] = &[
     function(
         "lstm",
         SIGNATURE,
-        "Long short-term memory; gives the whole output sequence. Parameters: `W` [dimension, 4·units], `H` [units, 4·units], `b`, in the order input, candidate, forget, output.",
+        "Long short-term memory; gives the whole output sequence. Parameters: `W` [dimension, 4·units], `H` [units, \
+         4·units], `b`, in the order input, candidate, forget, output.",
         lstm,
     ),
     function(
         "gru",
         SIGNATURE,
-        "A gated recurrent unit. Parameters: `W` [dimension, 3·units], `H` [units, 2·units], `H1` [units, units], `b`, in the order update, reset, candidate.",
+        "A gated recurrent unit. Parameters: `W` [dimension, 3·units], `H` [units, 2·units], `H1` [units, units], \
+         `b`, in the order update, reset, candidate.",
         gru,
     ),
     function(
@@ -26,6 +30,13 @@ pub const FUNCTIONS: &[Function] = &[
         SIGNATURE,
         "A plain recurrent layer with `tanh`. Parameters: `W` [dimension, units], `H` [units, units], `b`.",
         rnn,
+    ),
+    function(
+        "optimized_rnnstack",
+        "operand, weights, hidden_size, num_layers, bidirectional=false, recurrent_op='lstm'",
+        "Layers of `'lstm'`, `'gru'`, `'rnnReLU'` or `'rnnTanh'` cells, with cuDNN's formulas and its layout of \
+         `weights`, whose size an error tells.",
+        stack,
     ),
 ];
 
@@ -37,8 +48,12 @@ struct State<'g> {
 
 impl<'g> State<'g> {
     fn new(call: &Call<'_, 'g>) -> Result<Self> {
-        let next = call.graph.placeholder(Type::dense(call.sequence("x")?.rows(), [call.size("units")?]));
-        Ok(Self { next, previous: delay(call, next, None, if call.flag("backward")? { -1 } else { 1 })? })
+        Self::along(call, call.sequence("x")?, call.size("units")?, call.flag("backward")?)
+    }
+
+    fn along(call: &Call<'_, 'g>, x: Var<'g>, units: usize, is_backward: bool) -> Result<Self> {
+        let next = call.graph.placeholder(Type::dense(x.rows(), [units]));
+        Ok(Self { next, previous: delay(call, next, None, if is_backward { -1 } else { 1 })? })
     }
 
     fn close(self, value: Var<'g>) -> Result<Var<'g>> {
@@ -57,7 +72,12 @@ fn from_state<'g>(call: &Call<'_, 'g>, state: Var<'g>, name: &str, gates: usize)
 
 fn lstm<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (driven, hidden, cell) = (from_input(call, 4)?, State::new(call)?, State::new(call)?);
-    let [input, candidate, forget, output] = (driven + from_state(call, hidden.previous, "H", 4)?).split();
+    let gates = (driven + from_state(call, hidden.previous, "H", 4)?).split();
+    close_lstm(gates, hidden, cell)
+}
+
+fn close_lstm<'g>(gates: [Var<'g>; 4], hidden: State<'g>, cell: State<'g>) -> Result<Var<'g>> {
+    let [input, candidate, forget, output] = gates;
     let kept = forget.sigmoid() * cell.previous;
     let memory = cell.close(input.sigmoid() * candidate.tanh() + kept)?;
     hidden.close(memory.tanh() * output.sigmoid())
@@ -75,4 +95,63 @@ fn rnn<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (driven, hidden) = (from_input(call, 1)?, State::new(call)?);
     let next = (driven + from_state(call, hidden.previous, "H", 1)?).tanh();
     hidden.close(next)
+}
+
+#[derive(Clone, Copy)]
+enum Cell {
+    Lstm,
+    Gru,
+    Relu,
+    Tanh,
+}
+
+/// cuDNN's weights are, for each layer and direction, the input's and the state's matrix as [gates · units, inputs];
+/// and after all those, in the same order, their biases.
+fn stack<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let (mut x, weights) = (call.sequence("operand")?.flat(), call.weights("weights")?.flat());
+    let (units, layers) = (call.size("hidden_size")?, call.size("num_layers")?);
+    if layers > MOST_LAYERS {
+        return Err(call.wrong("num_layers", &format!("at most {MOST_LAYERS}")));
+    }
+    let cells = [
+        ("lstm", (Cell::Lstm, 4)),
+        ("gru", (Cell::Gru, 3)),
+        ("rnnReLU", (Cell::Relu, 1)),
+        ("rnnTanh", (Cell::Tanh, 1)),
+    ];
+    let ((cell, gates), directions) =
+        (call.choice("recurrent_op", &cells)?, 1 + usize::from(call.flag("bidirectional")?));
+    let (lines, inputs) = (gates * units, x.width() + (layers - 1) * directions * units + layers * units);
+    if weights.width() != elements(&[directions, lines, inputs + 2 * layers]) {
+        return Err(call.wrong("weights", &format!("of the shape [{}, {lines}]", directions * (inputs + 2 * layers))));
+    }
+    let (mut matrices, mut biases) = (0, directions * lines * inputs);
+    let mut project = |x: Var<'g>| {
+        let next =
+            |start: &mut usize, count: usize| weights.narrow(0, std::mem::replace(start, *start + count)..*start);
+        let matrix = next(&mut matrices, lines * x.width()).with_shape(&[lines, x.width()]);
+        x.times(matrix, true).map(|product| product + next(&mut biases, lines))
+    };
+    for _ in 0..layers {
+        let direction = |is_backward: bool| {
+            let hidden = State::along(call, x, units, is_backward)?;
+            let (driven, own) = (project(x)?, project(hidden.previous)?);
+            match cell {
+                Cell::Lstm => {
+                    let [input, forget, candidate, output] = (driven + own).split();
+                    close_lstm([input, candidate, forget, output], hidden, State::along(call, x, units, is_backward)?)
+                }
+                Cell::Gru => {
+                    let ([reset, update, candidate], own) = (driven.split(), own.split::<3>());
+                    let candidate = (candidate + (reset + own[0]).sigmoid() * own[2]).tanh();
+                    let next = (hidden.previous - candidate) * (update + own[1]).sigmoid() + candidate;
+                    hidden.close(next)
+                }
+                Cell::Relu => hidden.close((driven + own).max(0.0)),
+                Cell::Tanh => hidden.close((driven + own).tanh()),
+            }
+        };
+        x = concat(&[false, true].into_iter().take(directions).map(direction).collect::<Result<Vec<_>>>()?, 0)?;
+    }
+    Ok(x)
 }

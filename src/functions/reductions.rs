@@ -175,10 +175,14 @@ pub(super) fn class_axes(call: &Call, x: Var) -> Result<Over> {
 
 fn softmax<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?.dense();
-    let over = class_axes(call, x)?;
+    Ok(softmax_along(x, class_axes(call, x)?.axes))
+}
+
+pub(super) fn softmax_along(x: Var, axes: Vec<usize>) -> Var {
+    let over = Over { axes, rows: false };
     let powers = (x - over.max(x)).exp();
     let y = powers / over.sum(powers);
-    Ok(y.with_gradient(&[x], &[y], move |up, saved| Ok(vec![(up - over.sum(up * saved[0])) * saved[0]])))
+    y.with_gradient(&[x], &[y], move |up, saved| Ok(vec![(up - over.sum(up * saved[0])) * saved[0]]))
 }
 
 fn log_softmax<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {

@@ -51,19 +51,24 @@ pub struct Target<'a, 'g> {
 }
 
 /// The names under one key. They depend on no other key.
+#[derive(Default)]
 pub struct Scope {
     /// Unique, such as `stage1.2.a`.
     pub path: String,
     /// What parameters are named after: the same, unless an enclosing call has `share=`.
     pub owner: String,
+    /// Whether an `assign` names the key, so that a constant under it must be stored.
+    pub is_assigned: bool,
+    /// Whether the key, or a call of the block that it stands in, is part of a recurrence.
+    pub is_recurrent: bool,
     taken: RefCell<HashSet<String>>,
     /// Set by a function that fails but can tell its result's shape, which helps in finding a recurrence's.
     pub likely_shape: Cell<Option<Vec<usize>>>,
 }
 
 impl Scope {
-    pub fn new(path: String, owner: String) -> Self {
-        Self { path, owner, taken: RefCell::default(), likely_shape: Cell::default() }
+    pub fn new(path: String, owner: String, is_assigned: bool, is_recurrent: bool) -> Self {
+        Self { path, owner, is_assigned, is_recurrent, ..Self::default() }
     }
 
     /// How many times `name` has been asked for under this key, this time included.

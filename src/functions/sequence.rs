@@ -11,7 +11,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "sequence.past_value",
         DELAY,
-        "`x` as it was `time_step` steps before, or `initial_state` (0) at the start. `x` may be a later name: that makes a recurrence.",
+        "`x` as it was `time_step` steps before, or `initial_state` (0) at the start. `x` may be a later name: that \
+         makes a recurrence.",
         |c| delayed(c, c.size("time_step")? as isize),
     ),
     function(
@@ -89,7 +90,8 @@ pub const FUNCTIONS: &[Function] = &[
     other_function(
         "sequence.unpack",
         "x, padding_value, no_mask_output=false",
-        "Makes the steps a first static axis, as long as the minibatch's longest sequence. The second result is 1 at real steps and 0 at padding.",
+        "Makes the steps a first static axis, as long as the minibatch's longest sequence. The second result is 1 at \
+         real steps and 0 at padding.",
         unpack,
     ),
     function(

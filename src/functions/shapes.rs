@@ -1,6 +1,6 @@
 //! Reshaping, slicing, joining and indexing along static axes, and matrix products.
 
-use super::{Arg, Call, Function, check_size, function};
+use super::{Arg, Call, Function, check_size, function, other_function};
 use crate::diag::{Error, Result, bail};
 use crate::graph::{Rows, Type, Var, broadcast, elements, padded_to_rank};
 use crate::ops::concat;
@@ -9,7 +9,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "times",
         "left, right, output_rank=1",
-        "The matrix product: it keeps the last `output_rank` axes of `right`, and sums its others against the last ones of `left`.",
+        "The matrix product: it keeps the last `output_rank` axes of `right`, and sums its others against the last \
+         ones of `left`.",
         times,
     ),
     function(
@@ -50,7 +51,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "slice",
         "x, axis, begin_index, end_index, strides=None",
-        "A range along one axis or several. Negative indices count from the end, an `end_index` of 0 is the end, and a negative stride reverses the range.",
+        "A range along one axis or several. Negative indices count from the end, an `end_index` of 0 is the end, and \
+         a negative stride reverses the range.",
         slice,
     ),
     function(
@@ -83,6 +85,15 @@ pub const FUNCTIONS: &[Function] = &[
         "A new axis with 1 at each index of `x`, and 0 elsewhere.",
         one_hot,
     ),
+    function(
+        "eye_like",
+        "x, sparse_output=true",
+        "The identity matrix in the shape of `x`: a matrix without dynamic axes, or a vector for each sample.",
+        eye_like,
+    ),
+    other_function("combine", "*operands", "The operands as several results, to be indexed.", |c| {
+        c.nodes("operands").map(Arg::nodes)
+    }),
 ];
 
 /// A place between static axes, from 0 to `rank`.
@@ -93,7 +104,7 @@ fn boundary(call: &Call, name: &str, rank: usize) -> Result<usize> {
 fn times<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (left, right) = (call.node("left")?, call.node("right")?);
     let (left_shape, right_shape) = (left.shape(), right.shape());
-    let output_rank = call.read("output_rank", "a whole number from 0", |arg| usize::try_from(arg.integer()?).ok())?;
+    let output_rank = call.count("output_rank")?;
     // A vector on the right is summed against, as in NumPy.
     let summed = if right_shape.len() == 1 && left_shape.last() == right_shape.last() {
         1
@@ -247,4 +258,14 @@ fn one_hot<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         .with_shape(&[x.shape(), vec![1]].concat())
         .equal(call.graph.counting(classes))
         .move_axis(x.rank(), axis))
+}
+
+fn eye_like<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let x = call.node("x")?;
+    let (lines, columns) = match (x.rows(), &x.shape()[..]) {
+        (Rows::One, &[lines, columns]) => (call.graph.counting(lines), columns),
+        (Rows::Batch, &[columns]) => (call.graph.row_dial(Rows::Batch, |_, row| row as f64), columns),
+        _ => return Err(call.wrong("x", "a matrix without dynamic axes, or a vector for each sample")),
+    };
+    Ok(if call.flag("sparse_output")? { lines.one_hot(columns) } else { lines.one_hot(columns).dense() })
 }

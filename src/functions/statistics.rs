@@ -10,7 +10,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "mean",
         "*operands",
-        "Of one operand: its mean for each dimension over the training data, computed before training and saved with the model. Of several: their elementwise mean.",
+        "Of one operand: its mean for each dimension over the training data, computed before training and saved with \
+         the model. Of several: their elementwise mean.",
         |c| match c.nodes("operands")?[..] {
             [x] => statistic(c, x, Moment::Mean),
             ref several => Ok(combined(c, |a, b| a + b)? / several.len() as f64),
@@ -32,7 +33,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "epoch_accumulator",
         "x",
-        "The mean of all samples since the epoch or the evaluation pass began, this minibatch included. It has no gradient.",
+        "The mean of all samples since the epoch or the evaluation pass began, this minibatch included. It has no \
+         gradient.",
         epoch_accumulator,
     ),
 ];
@@ -64,7 +66,5 @@ fn epoch_accumulator<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     };
     let mean = accumulate("sum", x.fold(Fold::Sum, &[], true))?
         / accumulate("count", call.graph.row_count(x.rows()))?.max(1.0);
-    let forward_only =
-        mean.with_gradient(&[x], &[], |_, _| crate::ops::no_gradient("`epoch_accumulator`").map(|_| Vec::new()));
-    Ok(forward_only.tallied(x.rows(), true))
+    Ok(super::forward_only("`epoch_accumulator`", mean, x).tallied(x.rows(), true))
 }

@@ -45,7 +45,7 @@ struct Budget {
 }
 
 /// The names of `[network]`, or of one call of a block.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Frame<'a, 'g> {
     /// What goes before the names of keys and of parameters. Both are empty, or end in a dot.
     path: String,
@@ -53,6 +53,7 @@ struct Frame<'a, 'g> {
     /// `None` for a key that failed.
     values: RefCell<HashMap<String, Option<Arg<'g>>>>,
     network: Option<&'a Frame<'a, 'g>>,
+    is_recurrent: bool,
 }
 
 /// The key that is being evaluated.
@@ -103,12 +104,7 @@ impl<'g> Evaluator<'_, 'g> {
                 ..*self.target
             };
             let trial = Evaluator { target: &target, named: RefCell::default(), is_trial: true, ..*self };
-            let copy = Frame {
-                path: frame.path.clone(),
-                owner: frame.owner.clone(),
-                values: frame.values.clone(),
-                network: frame.network,
-            };
+            let copy = frame.clone();
             trial.keys(keys, &types, &copy, &mut Vec::new());
             let found = |(key, guess): (&&Key, &Type)| match &copy.values.borrow()[&key.name] {
                 Some(Arg::Node(node)) => Type::dense(node.rows(), node.shape()),
@@ -144,7 +140,12 @@ impl<'g> Evaluator<'_, 'g> {
             let site = Site {
                 key,
                 frame,
-                scope: Scope::new(path.clone(), format!("{}{}", frame.owner, key.name)),
+                scope: Scope::new(
+                    path.clone(),
+                    format!("{}{}", frame.owner, key.name),
+                    key.is_assigned,
+                    frame.is_recurrent || !types.is_empty(),
+                ),
                 numbers_calls,
             };
             let outer = graph.set_origin(origin.clone());
@@ -299,6 +300,7 @@ impl<'g> Evaluator<'_, 'g> {
             owner,
             values: RefCell::new(values),
             network: site.frame.network.or(Some(site.frame)),
+            is_recurrent: site.scope.is_recurrent,
         };
         let mut mistakes = Vec::new();
         self.body(&routine.body, &frame, &mut mistakes);

@@ -24,7 +24,7 @@ pub use self::variable::{Axes, Kind, Variable};
 use crate::diag::{Error, Result};
 use crate::dtype::DType;
 use crate::functions::{Arg, Mode, Statistic, Target};
-pub use crate::functions::{FAMILIES, Function, functions};
+pub use crate::functions::{FAMILIES, Function, functions, reference_page};
 use crate::graph::{Graph, Node, Store, Var};
 use crate::seed::Seed;
 

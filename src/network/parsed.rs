@@ -14,6 +14,8 @@ pub struct Key {
     /// `None` if it has a mistake, which has been reported.
     pub expression: Option<Expression>,
     pub span: Option<Span>,
+    /// Whether an `assign` among the same keys names it.
+    pub is_assigned: bool,
     /// Where the expression starts in the file, unless escapes hide that.
     start: Option<usize>,
 }
@@ -59,6 +61,12 @@ pub fn mention(expression: &Expression) -> Option<&str> {
         Form::Call { function, .. } => Some(function),
         _ => None,
     }
+}
+
+fn assigned_name(expression: &Expression) -> Option<String> {
+    let Form::Call { function, arguments } = &expression.form else { return None };
+    let target = arguments.iter().find(|argument| argument.keyword.as_deref().is_none_or(|name| name == "ref"))?;
+    mention(&target.value).filter(|_| function == "assign").map(str::to_owned)
 }
 
 impl Parsed {
@@ -115,7 +123,9 @@ impl Parsed {
     }
 
     fn body(&mut self, entries: &[Entry]) -> Body {
-        let keys: Vec<Key> = entries.iter().map(|entry| self.key(entry)).collect();
+        let mut keys: Vec<Key> = entries.iter().map(|entry| self.key(entry)).collect();
+        let assigned: BTreeSet<String> = keys.iter().flat_map(Key::parts).filter_map(assigned_name).collect();
+        keys.iter_mut().for_each(|key| key.is_assigned = assigned.contains(&key.name));
         Body {
             index: keys.iter().enumerate().map(|(at, key)| (key.name.clone(), at)).collect(),
             keys,
@@ -124,7 +134,13 @@ impl Parsed {
     }
 
     fn key(&mut self, entry: &Entry) -> Key {
-        let mut key = Key { name: entry.name.clone(), expression: None, span: entry.span.clone(), start: None };
+        let mut key = Key {
+            name: entry.name.clone(),
+            expression: None,
+            span: entry.span.clone(),
+            is_assigned: false,
+            start: None,
+        };
         let expression = match &entry.term {
             _ if !syntax::is_name(&entry.name) => {
                 Err(Error::input("a key must be a name of letters, digits and underscores").at(key.span.clone()))
