@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use eframe::egui::{Context, Ui, ViewportCommand};
+use eframe::egui::{Context, Ui, ViewportCommand, Visuals};
 
 use super::action::{Action, FileAction};
 use super::model::preferences::Preferences;
@@ -144,6 +144,11 @@ impl eframe::App for Window {
             .drafts
             .extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
         eframe::set_value(storage, eframe::APP_KEY, &preferences);
+    }
+
+    /// Clearing is far cheaper than filling the panes, where a processor does the drawing.
+    fn clear_color(&self, visuals: &Visuals) -> [f32; 4] {
+        visuals.extreme_bg_color.to_normalized_gamma_f32()
     }
 
     fn auto_save_interval(&self) -> Duration {

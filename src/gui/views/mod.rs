@@ -73,7 +73,7 @@ impl Views {
                 Panel::left("list").default_size(250.0).size_range(170.0..=0.3 * ui.available_width().max(600.0));
             panel.frame(Frame::new().fill(colours.chrome)).show(ui, |ui| self.list.show(ui, scene));
         }
-        CentralPanel::default().frame(Frame::new().fill(colours.canvas)).show(ui, |ui| match state.experiment() {
+        CentralPanel::no_frame().show(ui, |ui| match state.experiment() {
             Some(experiment) => self.workbench(ui, scene, experiment),
             None => welcome::show(ui, scene),
         });

@@ -19,7 +19,7 @@ use super::action::Action;
 use crate::diag::{Error, Result};
 
 /// The time between frames while a run streams in. Drawing more often would take from its speed.
-const LIVE_INTERVAL: Duration = Duration::from_millis(220);
+const LIVE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// How soon the window should wake.
 #[derive(Clone, Copy)]
