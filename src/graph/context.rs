@@ -7,55 +7,67 @@ use super::{Axis, Rows};
 
 /// Which row holds each step of each sequence on one axis.
 ///
-/// Rows go sequence by sequence, unless a plan has a recurrence. Then they go time step by time step with the longest
-/// sequences first, so that the sequences still alive at a step are one range of rows.
+/// Rows go sequence by sequence, unless a plan has a recurrence. Then they go time step by time step, so that the
+/// sequences still alive at a step are one range of rows; and within a step share by share, where the sequences are
+/// dealt to the shares by length, so that threads can take even parts of that range.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     lengths: Vec<u32>,
-    /// The first row of each sequence, or of each time step; then the row count.
+    /// Where in `rows` each sequence starts.
     starts: Vec<u32>,
-    /// Each sequence's place among those of a time step. Empty if rows go by sequence.
-    places: Vec<u32>,
+    /// The row of each step of each sequence.
+    rows: Vec<u32>,
     /// The sequence and step of each row.
     cells: Vec<(u32, u32)>,
+    /// The first row of each share of each time step; then the row count. Empty if rows go by sequence.
+    share_starts: Vec<u32>,
     longest_first: Vec<u32>,
 }
 
 impl Layout {
+    pub const SHARES: usize = 16;
+
     pub fn arrange(&mut self, lengths: &[u32], by_time: bool) {
         self.lengths.clear();
         self.lengths.extend(lengths);
         self.starts.clear();
-        self.places.clear();
+        self.starts.extend(lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length))));
         self.cells.clear();
+        self.share_starts.clear();
         if by_time {
             self.arrange_by_time();
         } else {
-            for (sequence, &length) in (0..).zip(lengths) {
-                self.starts.push(self.cells.len() as u32);
-                self.cells.extend((0..length).map(|step| (sequence, step)));
-            }
+            self.cells.extend(
+                (0..).zip(lengths).flat_map(|(sequence, &length)| (0..length).map(move |step| (sequence, step))),
+            );
         }
-        self.starts.push(self.cells.len() as u32);
+        self.rows.resize(self.cells.len(), 0);
+        for (row, &(sequence, step)) in (0..).zip(&self.cells) {
+            self.rows[(self.starts[sequence as usize] + step) as usize] = row;
+        }
     }
 
     fn arrange_by_time(&mut self) {
         self.longest_first.clear();
         self.longest_first.extend(0..self.lengths.len() as u32);
         self.longest_first.sort_unstable_by_key(|&sequence| (Reverse(self.lengths[sequence as usize]), sequence));
-        self.places.resize(self.lengths.len(), 0);
-        for (place, &sequence) in (0..).zip(&self.longest_first) {
-            self.places[sequence as usize] = place;
-        }
         for step in 0..self.longest() as u32 {
-            self.starts.push(self.cells.len() as u32);
-            let alive = self.longest_first.iter().take_while(|&&sequence| self.lengths[sequence as usize] > step);
-            self.cells.extend(alive.map(|&sequence| (sequence, step)));
+            // With the bits of its number reversed, each half, quarter and eighth of the shares gets an even deal.
+            for turn in (0..Self::SHARES).map(|share| share.reverse_bits() >> (usize::BITS - Self::SHARES.ilog2())) {
+                self.share_starts.push(self.cells.len() as u32);
+                let dealt = self.longest_first.iter().skip(turn).step_by(Self::SHARES);
+                self.cells.extend(
+                    dealt
+                        .take_while(|&&sequence| self.lengths[sequence as usize] > step)
+                        .map(|&sequence| (sequence, step)),
+                );
+            }
         }
+        self.share_starts.push(self.cells.len() as u32);
     }
 
     pub fn is_by_time(&self) -> bool {
-        !self.places.is_empty()
+        !self.share_starts.is_empty()
     }
 
     pub fn lengths(&self) -> &[u32] {
@@ -77,10 +89,7 @@ impl Layout {
     /// The row of a step, if the sequence has that step.
     pub fn row(&self, sequence: usize, step: isize) -> Option<usize> {
         let step = usize::try_from(step).ok().filter(|&step| step < self.length(sequence))?;
-        Some(match self.places.get(sequence) {
-            Some(&place) => (self.starts[step] + place) as usize,
-            None => self.starts[sequence] as usize + step,
-        })
+        Some(self.rows[self.starts[sequence] as usize + step] as usize)
     }
 
     /// The sequence and step of a row.
@@ -89,17 +98,18 @@ impl Layout {
     }
 
     pub fn rows_of(&self, sequence: usize) -> impl Iterator<Item = usize> + Clone {
-        (0..self.length(sequence)).filter_map(move |step| self.row(sequence, step as isize))
+        self.rows[self.starts[sequence] as usize..][..self.length(sequence)].iter().map(|&row| row as usize)
     }
 
     /// All rows, sequence by sequence.
     pub fn in_order(&self) -> impl Iterator<Item = usize> {
-        (0..self.lengths.len()).flat_map(|sequence| self.rows_of(sequence))
+        self.rows.iter().map(|&row| row as usize)
     }
 
-    /// The rows of one time step, where rows go by time.
-    pub fn rows_at(&self, step: usize) -> Range<usize> {
-        self.starts[step] as usize..self.starts[step + 1] as usize
+    /// Where rows go by time: part number `part` of one time step's rows, of `parts` that divide [`Layout::SHARES`].
+    pub fn rows_at(&self, step: usize, part: usize, parts: usize) -> Range<usize> {
+        let start = |part: usize| self.share_starts[step * Self::SHARES + part * Self::SHARES / parts] as usize;
+        start(part)..start(part + 1)
     }
 }
 
@@ -186,6 +196,7 @@ mod tests {
     fn a_time_step_is_a_range_of_rows() {
         let mut layout = Layout::default();
         layout.arrange(&[2, 3, 1], true);
-        assert_eq!([0, 1, 2].map(|step| layout.rows_at(step)), [0..3, 3..5, 5..6]);
+        assert_eq!([0, 1, 2].map(|step| layout.rows_at(step, 0, 1)), [0..3, 3..5, 5..6]);
+        assert_eq!([0, 1, 2].map(|step| layout.rows_at(step, 1, 2)), [2..3, 4..5, 6..6]);
     }
 }

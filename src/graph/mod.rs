@@ -15,7 +15,7 @@ use std::cell::{Cell, Ref, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use context::{Clock, Context};
+pub use context::{Clock, Context, Layout};
 pub use init::{Distribution, Fans, Initializer};
 pub use op::{Call, Gradients, Op, Site, Value};
 pub use order::{Unit, components, topological};

@@ -8,7 +8,8 @@ use fearless_simd::prelude::*;
 
 use super::product::multiply_here;
 use super::simd::{each_vector, first_lanes, load_part, store_part};
-use super::threads::{each, with_scratch};
+use super::team::each;
+use super::threads::with_scratch;
 use super::{Isa, Matrix, Region, math};
 
 const QUERY_BLOCK: usize = 64;
@@ -157,7 +158,7 @@ fn first_rows(matrix: Matrix, count: usize) -> Matrix {
 fn copy_line<S: Simd>(simd: S, from: Region, to: Region) {
     assert_eq!(from.len(), to.len());
     // SAFETY: both have the length that is walked.
-    each_vector!(S, to.len(), |start, lanes| unsafe {
+    each_vector!(simd, to.len(), |start, lanes| unsafe {
         store_part(simd, load_part(simd, from.start().add(start), lanes), to.start().add(start), lanes)
     });
 }
@@ -169,17 +170,17 @@ fn softmax<S: Simd>(simd: S, scores: Region, scale: f32) {
     let (mut largest, mut total) = (S::f32s::splat(simd, f32::NEG_INFINITY), zero);
     // SAFETY: only the region's own elements are touched.
     unsafe {
-        each_vector!(S, scores.len(), |start, lanes| {
+        each_vector!(simd, scores.len(), |start, lanes| {
             largest = largest.max(first_lanes(simd, lanes).select(load_part(simd, line.add(start), lanes), largest));
         });
         let largest = largest.reduce_max();
-        each_vector!(S, scores.len(), |start, lanes| {
+        each_vector!(simd, scores.len(), |start, lanes| {
             let power = math::exp(simd, (load_part(simd, line.add(start), lanes) - largest) * scale);
             total += first_lanes(simd, lanes).select(power, zero);
             store_part(simd, power, line.add(start), lanes);
         });
         let share = total.reduce_sum().recip();
-        each_vector!(S, scores.len(), |start, lanes| store_part(
+        each_vector!(simd, scores.len(), |start, lanes| store_part(
             simd,
             load_part(simd, line.add(start), lanes) * share,
             line.add(start),
@@ -196,10 +197,10 @@ fn softmax_gradient<S: Simd>(simd: S, weights: Region, gradient: Region, scale: 
         (weights.len(), weights.start(), gradient.start(), S::f32s::splat(simd, 0.0));
     // SAFETY: both have the length that is walked.
     unsafe {
-        each_vector!(S, count, |start, lanes| mean =
+        each_vector!(simd, count, |start, lanes| mean =
             load_part(simd, weights.add(start), lanes).mul_add(load_part(simd, gradient.add(start), lanes), mean));
         let mean = mean.reduce_sum();
-        each_vector!(S, count, |start, lanes| {
+        each_vector!(simd, count, |start, lanes| {
             let centred = (load_part(simd, gradient.add(start), lanes) - mean) * scale;
             store_part(simd, centred * load_part(simd, weights.add(start), lanes), gradient.add(start), lanes);
         });

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::product::{Packed, Panels};
-use super::threads::{each, share, with_scratch};
+use super::team::{each, threads};
+use super::threads::{share, with_scratch};
 use super::tile::{Offsets, Strip, TILE_ROWS};
 use super::{Filters, Isa, Matrix, Region};
 
@@ -129,7 +130,7 @@ impl Convolver {
     }
 
     fn spread(&self, count: usize, work: impl Fn(Range<usize>, Region) + Sync) {
-        let parts = count.div_ceil(self.batch).min(4 * rayon::current_num_threads());
+        let parts = count.div_ceil(self.batch).min(4 * threads());
         each(parts, |part| self.each_batch(share(count, self.batch, parts, part), &work));
     }
 
@@ -264,7 +265,7 @@ impl Convolver {
             (self.count(images, weights, responses), self.in_window.len(), self.filters.count);
         let partials =
             (PARTIAL_ELEMENTS / weights.len()).clamp(1, MOST_PARTIALS).min(count.div_ceil(self.batch).max(1));
-        let bands = rayon::current_num_threads().div_ceil(partials).min(length.div_ceil(TILE_ROWS));
+        let bands = threads().div_ceil(partials).min(length.div_ceil(TILE_ROWS));
         with_scratch(partials * weights.len(), |sums| {
             let sums = Region::from(sums);
             each(partials * bands, |task| {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::simd::{first_lanes, has_many_registers, load, load_part, store, store_part};
+use super::simd::{first_lanes, has_many_registers, load, load_part, prefetch, store, store_part, unrolled};
 use super::tile::TILE_ROWS;
 use super::{Fold, Func, Isa, Library, math};
 
@@ -39,18 +39,28 @@ pub struct Port {
     across: usize,
     step: usize,
     lane_step: usize,
+    /// How far ahead to ask for memory, or 0. A long program leaves the processor no room to run ahead by itself.
+    ahead: usize,
     /// A tile of scratch memory, in which a fold along rows gathers its lanes.
     pending: *mut f32,
 }
 
 impl Port {
     pub fn memory(start: *mut f32, down: usize, across: usize, pending: *mut f32) -> Self {
-        Self { start, down, across, step: down, lane_step: across, pending }
+        Self {
+            start,
+            down,
+            across,
+            step: down,
+            lane_step: across,
+            ahead: if down == 0 { 0 } else { (TILE_ROWS * down).max(512) },
+            pending,
+        }
     }
 
     /// The same tile of scratch memory at every place.
     pub fn temporary(start: *mut f32, lanes: usize) -> Self {
-        Self { start, down: 0, across: 0, step: lanes, lane_step: 1, pending: start }
+        Self { start, down: 0, across: 0, step: lanes, lane_step: 1, ahead: 0, pending: start }
     }
 }
 
@@ -86,15 +96,6 @@ struct Tile<S: Simd, const N: usize> {
     lanes: usize,
 }
 
-macro_rules! unrolled {
-    (|$index:ident| $body:expr) => {{
-        #[allow(clippy::needless_range_loop, reason = "counted loops unroll into registers")]
-        for $index in 0..N {
-            $body;
-        }
-    }};
-}
-
 #[inline(always)]
 unsafe fn plane<S: Simd, const N: usize>(
     simd: S,
@@ -112,7 +113,10 @@ unsafe fn plane<S: Simd, const N: usize>(
     // SAFETY: as for `run_plane`. The compiler made each port that an instruction names.
     unsafe {
         for (fold, port) in row_folds.clone() {
-            unrolled!(|i| store::<S>(S::f32s::splat(simd, fold.identity() as f32), port.pending.add(i * S::f32s::LEN)));
+            unrolled!(N, |i| store::<S>(
+                S::f32s::splat(simd, fold.identity() as f32),
+                port.pending.add(i * S::f32s::LEN)
+            ));
         }
         for row in rows.clone().step_by(N) {
             let vectors = (rows.end - row).min(N);
@@ -183,10 +187,15 @@ impl<S: Simd, const N: usize> Tile<S, N> {
         // SAFETY: as for `run_plane`.
         unsafe {
             match port.lane_step {
-                1 if self.is_whole() => unrolled!(|i| tile[i] = load(simd, start.add(i * port.step))),
-                1 => unrolled!(|i| tile[i] = load_part(simd, start.add(i.min(last) * port.step), self.lanes)),
+                1 if self.is_whole() => {
+                    unrolled!(N, |i| tile[i] = load(simd, start.add(i * port.step)));
+                    if port.ahead != 0 {
+                        unrolled!(N, |i| prefetch(start.wrapping_add(i * port.step + port.ahead)));
+                    }
+                }
+                1 => unrolled!(N, |i| tile[i] = load_part(simd, start.add(i.min(last) * port.step), self.lanes)),
                 0 if port.step == 0 => tile = [S::f32s::splat(simd, *start); N],
-                0 => unrolled!(|i| tile[i] = S::f32s::splat(simd, *start.add(i.min(last) * port.step))),
+                0 => unrolled!(N, |i| tile[i] = S::f32s::splat(simd, *start.add(i.min(last) * port.step))),
                 _ => {
                     copy_strided(
                         start,
@@ -195,7 +204,7 @@ impl<S: Simd, const N: usize> Tile<S, N> {
                         [S::f32s::LEN, 1],
                         [self.vectors, self.lanes],
                     );
-                    unrolled!(|i| tile[i] = load(simd, port.pending.add(i * S::f32s::LEN)));
+                    unrolled!(N, |i| tile[i] = load(simd, port.pending.add(i * S::f32s::LEN)));
                 }
             }
         }
@@ -208,12 +217,12 @@ impl<S: Simd, const N: usize> Tile<S, N> {
         // SAFETY: as for `run_plane`.
         unsafe {
             match port.lane_step {
-                1 if self.is_whole() => unrolled!(|i| store::<S>(tile[i], start.add(i * port.step))),
-                1 => unrolled!(|i| if i < self.vectors {
+                1 if self.is_whole() => unrolled!(N, |i| store::<S>(tile[i], start.add(i * port.step))),
+                1 => unrolled!(N, |i| if i < self.vectors {
                     store_part(self.simd, tile[i], start.add(i * port.step), self.lanes);
                 }),
                 _ => {
-                    unrolled!(|i| store::<S>(tile[i], port.pending.add(i * S::f32s::LEN)));
+                    unrolled!(N, |i| store::<S>(tile[i], port.pending.add(i * S::f32s::LEN)));
                     copy_strided(
                         port.pending,
                         [S::f32s::LEN, 1],
@@ -231,12 +240,12 @@ impl<S: Simd, const N: usize> Tile<S, N> {
         let (simd, start) = (self.simd, self.address(port));
         if !self.is_whole() {
             let (identity, real) = (S::f32s::splat(simd, fold.identity() as f32), first_lanes(simd, self.lanes));
-            unrolled!(|i| tile[i] = if i < self.vectors { real.select(tile[i], identity) } else { identity });
+            unrolled!(N, |i| tile[i] = if i < self.vectors { real.select(tile[i], identity) } else { identity });
         }
         // SAFETY: as for `run_plane`. A folded result is contiguous, so its last stride is 0 or 1.
         unsafe {
             if port.across == 0 {
-                unrolled!(|i| {
+                unrolled!(N, |i| {
                     let pending = port.pending.add(i * S::f32s::LEN);
                     store::<S>(combine::<S>(fold, load(simd, pending), tile[i]), pending);
                 });
@@ -246,7 +255,7 @@ impl<S: Simd, const N: usize> Tile<S, N> {
                 }
                 store_part(simd, combine::<S>(fold, load_part(simd, start, self.lanes), tile[0]), start, self.lanes);
             } else {
-                unrolled!(|i| if i < self.vectors {
+                unrolled!(N, |i| if i < self.vectors {
                     let address = start.add(i * port.step);
                     store_part(
                         simd,
@@ -283,21 +292,21 @@ unsafe fn copy_strided(
 #[inline(always)]
 fn unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
     match func {
-        Func::Neg => unrolled!(|i| x[i] = -x[i]),
-        Func::Abs => unrolled!(|i| x[i] = x[i].abs()),
-        Func::Sqrt => unrolled!(|i| x[i] = x[i].sqrt()),
-        Func::Exp => unrolled!(|i| x[i] = math::exp(simd, x[i])),
-        Func::Log => unrolled!(|i| x[i] = math::log(simd, x[i])),
-        Func::Tanh => unrolled!(|i| x[i] = math::tanh(simd, x[i])),
-        Func::Sigmoid => unrolled!(|i| x[i] = math::sigmoid(simd, x[i])),
-        Func::Erf => unrolled!(|i| x[i] = math::erf(simd, x[i])),
-        Func::Floor => unrolled!(|i| x[i] = x[i].floor()),
-        Func::Round(format) => unrolled!(|i| x[i] = math::round(simd, x[i], format)),
+        Func::Neg => unrolled!(N, |i| x[i] = -x[i]),
+        Func::Abs => unrolled!(N, |i| x[i] = x[i].abs()),
+        Func::Sqrt => unrolled!(N, |i| x[i] = x[i].sqrt()),
+        Func::Exp => unrolled!(N, |i| x[i] = math::exp(simd, x[i])),
+        Func::Log => unrolled!(N, |i| x[i] = math::log(simd, x[i])),
+        Func::Tanh => unrolled!(N, |i| x[i] = math::tanh(simd, x[i])),
+        Func::Sigmoid => unrolled!(N, |i| x[i] = math::sigmoid(simd, x[i])),
+        Func::Erf => unrolled!(N, |i| x[i] = math::erf(simd, x[i])),
+        Func::Floor => unrolled!(N, |i| x[i] = x[i].floor()),
+        Func::Round(format) => unrolled!(N, |i| x[i] = math::round(simd, x[i], format)),
         Func::Library(function) => {
             let mut lanes = [0.0; TEMPORARY];
-            unrolled!(|i| x[i].store_slice(&mut lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
+            unrolled!(N, |i| x[i].store_slice(&mut lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
             each_lane(function, &mut lanes[..N * S::f32s::LEN]);
-            unrolled!(|i| x[i] = S::f32s::from_slice(simd, &lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
+            unrolled!(N, |i| x[i] = S::f32s::from_slice(simd, &lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
         }
         _ => {}
     }
@@ -322,12 +331,12 @@ fn binary<S: Simd, const N: usize>(
     macro_rules! either_way {
         (|$a:ident, $b:ident| $result:expr) => {
             if swapped {
-                unrolled!(|i| x[i] = {
+                unrolled!(N, |i| x[i] = {
                     let ($a, $b) = (y[i], x[i]);
                     $result
                 });
             } else {
-                unrolled!(|i| x[i] = {
+                unrolled!(N, |i| x[i] = {
                     let ($a, $b) = (x[i], y[i]);
                     $result
                 });
@@ -335,9 +344,9 @@ fn binary<S: Simd, const N: usize>(
         };
     }
     match func {
-        Func::Add => unrolled!(|i| x[i] += y[i]),
-        Func::Mul => unrolled!(|i| x[i] *= y[i]),
-        Func::Equal => unrolled!(|i| x[i] = x[i].simd_eq(y[i]).select(one, zero)),
+        Func::Add => unrolled!(N, |i| x[i] += y[i]),
+        Func::Mul => unrolled!(N, |i| x[i] *= y[i]),
+        Func::Equal => unrolled!(N, |i| x[i] = x[i].simd_eq(y[i]).select(one, zero)),
         Func::Sub => either_way!(|a, b| a - b),
         Func::Div => either_way!(|a, b| a / b),
         Func::Max => either_way!(|a, b| math::max::<S>(a, b)),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::simd::{each_vector, load_part, prefetch, store};
+use super::simd::{each_vector, load_part, prefetch, store, store_part};
 use super::{Isa, Region};
 
 /// One of the two strides is 1. All elements lie inside the region.
@@ -49,6 +49,20 @@ impl<'a> Matrix<'a> {
         self.region.part(row * self.down..row * self.down + self.columns)
     }
 
+    /// Adds `other`, whose rows are contiguous as this one's are.
+    pub(super) fn add(self, isa: Isa, other: Self) {
+        assert!((self.rows, self.columns) == (other.rows, other.columns));
+        dispatch!(isa.0, simd => for row in (0..self.rows).filter(|_| self.columns > 0) {
+            let (to, from) = (self.row(row).start(), other.row(row).start());
+            // SAFETY: both rows have the length that is walked.
+            each_vector!(simd, self.columns, |column, lanes| unsafe {
+                prefetch(to.wrapping_add(4 * self.down + column));
+                prefetch(from.wrapping_add(4 * other.down + column));
+                store_part(simd, load_part(simd, to.add(column), lanes) + load_part(simd, from.add(column), lanes), to.add(column), lanes);
+            });
+        });
+    }
+
     /// Copies this into rows of `step` elements, with zeros up to the next whole vector.
     pub(super) fn pack(self, isa: Isa, into: &mut [f32], step: usize) {
         assert!(step >= self.columns.next_multiple_of(isa.lanes()) && into.len() >= self.rows * step);
@@ -62,7 +76,7 @@ impl<'a> Matrix<'a> {
     unsafe fn copy<S: Simd>(self, simd: S, into: *mut f32, step: usize) {
         for row in 0..self.rows {
             // SAFETY: as for `pack`.
-            each_vector!(S, self.columns, |column, lanes| unsafe {
+            each_vector!(simd, self.columns, |column, lanes| unsafe {
                 let source = self.start().add(row * self.down + column);
                 prefetch(source.wrapping_add(12 * self.down));
                 store::<S>(load_part(simd, source, lanes), into.add(row * step + column));
@@ -77,7 +91,7 @@ impl<'a> Matrix<'a> {
         let side = S::f32s::LEN;
         for column in (0..self.columns).step_by(side) {
             // SAFETY: as for `pack`.
-            each_vector!(S, self.rows, |row, lanes| unsafe {
+            each_vector!(simd, self.rows, |row, lanes| unsafe {
                 let mut square = [S::f32s::splat(simd, 0.0); 16];
                 for line in 0..side {
                     if column + line < self.columns {

@@ -90,7 +90,7 @@ impl Pooler {
     unsafe fn find_largest<S: Simd>(&self, simd: S, sample: Sample) {
         for (cell, taps) in self.windows.iter().enumerate() {
             // SAFETY: as in `largest`.
-            each_vector!(S, self.channels, |channel, lanes| unsafe {
+            each_vector!(simd, self.channels, |channel, lanes| unsafe {
                 let (mut best, mut winner) = (S::f32s::splat(simd, f32::NEG_INFINITY), S::f32s::splat(simd, 0.0));
                 // Backwards, so that the first of equal values wins.
                 for &(tap, offset) in taps.iter().rev() {
@@ -111,7 +111,7 @@ impl Pooler {
         let zero = S::f32s::splat(simd, 0.0);
         for (cell, taps) in self.windows.iter().enumerate() {
             // SAFETY: as in `largest`.
-            each_vector!(S, self.channels, |channel, lanes| unsafe {
+            each_vector!(simd, self.channels, |channel, lanes| unsafe {
                 let place = cell * self.channels + channel;
                 let winner = match sample.winners {
                     Some(winners) => load_part(simd, winners.add(place), lanes),

@@ -4,13 +4,18 @@
 
 use std::ops::Range;
 
-use super::threads::{Aligned, each, each_range, share, with_scratch, worth};
+use super::team::{each, threads};
+use super::threads::{Aligned, each_range, share, with_scratch, worth};
 use super::tile::{Offsets, Strip, TILE_ROWS, TILE_VECTORS};
 use super::{Isa, Matrix, Region};
 
 /// A block of the left operand, this many rows by `DEPTH`, stays in the second-level cache while panels pass by.
 const BLOCK_ROWS: usize = 264;
 const DEPTH: usize = 512;
+pub(super) const FEW_ROWS: usize = 128;
+const LARGE_MATRIX: usize = 1 << 15;
+/// Halves begin on a cache line, and at the same place for every instruction set.
+const HALF_UNIT: usize = 16;
 /// Fewer multiplications than this do not pay for waking a thread.
 const WORK_PER_THREAD: usize = 1 << 17;
 
@@ -53,7 +58,7 @@ pub struct Packed {
 
 impl Packed {
     pub fn pack(&mut self, isa: Isa, right: Matrix) {
-        let panels = Panels::new(isa, right.columns, column_groups(isa, right.columns, rayon::current_num_threads()));
+        let panels = Panels::new(isa, right.columns, column_groups(isa, right.columns, threads()));
         self.fill(right.rows, panels, |columns, into, step| right.block(0..right.rows, columns).pack(isa, into, step));
     }
 
@@ -104,7 +109,36 @@ fn column_groups(isa: Isa, columns: usize, threads: usize) -> usize {
 
 /// `out = left · right`.
 pub fn multiply(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
+    if out.rows <= FEW_ROWS
+        && right.across == 1
+        && right.rows >= 2 * out.rows.max(64)
+        && right.rows * right.columns >= LARGE_MATRIX
+    {
+        return multiply_by_halves(isa, left, right, out);
+    }
     Job { isa, left, right: Right::Plain(right), out, accumulate: false }.spread();
+}
+
+/// A few rows times a large matrix, as the sum of the products with its upper and its lower half. Gradients and updates
+/// split that matrix by rows too, so each half stays in one core's cache, and only the few rows travel.
+fn multiply_by_halves(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
+    let groups = column_groups(isa, out.columns, threads().div_ceil(2));
+    let panels = Panels::new(isa, out.columns, groups);
+    with_scratch(out.rows * out.columns, |lower| {
+        let sums = [out, Matrix::new(lower.into(), out.columns)];
+        each(2 * groups, |task| {
+            let depth = share(right.rows, HALF_UNIT, 2, task / groups);
+            let (left, right) =
+                (left.block(0..out.rows, depth.clone()), Right::Plain(right.block(depth, 0..out.columns)));
+            let job = Job { isa, left, right, out: sums[task / groups], accumulate: false };
+            job.run(0..out.rows, panels, share(panels.count, 1, groups, task % groups));
+        });
+        each(2, |half| {
+            let columns = share(out.columns, HALF_UNIT, 2, half);
+            let [total, lower] = sums.map(|sum| sum.block(0..out.rows, columns.clone()));
+            total.add(isa, lower);
+        });
+    });
 }
 
 pub fn multiply_packed(isa: Isa, left: Matrix, right: &Packed, out: Matrix) {

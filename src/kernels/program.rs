@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use super::machine::{Instruction, Port, TEMPORARY, run_plane};
-use super::threads::{each, share, with_scratch};
+use super::product::FEW_ROWS;
+use super::team::{each, threads};
+use super::threads::{share, with_scratch};
 use super::tile::TILE_ROWS;
 use super::{Access, Fold, Isa, Region, Sweep, Term};
 
@@ -28,6 +30,14 @@ pub struct Program {
     per_row: bool,
     sockets: Vec<Socket>,
     code: Vec<Instruction>,
+}
+
+/// Tasks take ranges of one axis, which start at multiples of `unit`.
+#[derive(Clone, Copy)]
+struct Split {
+    axis: usize,
+    unit: usize,
+    tasks: usize,
 }
 
 type Ports = SmallVec<[Port; 32]>;
@@ -69,30 +79,33 @@ impl Program {
                 Socket::Number(_) | Socket::Temporary => None,
             })
             .collect();
+        let split = self.split(&extents);
         let folds = self.sockets.iter().zip(&regions).filter_map(|pair| match pair {
-            (Socket::Write(access, Some(fold)), Some(region)) => Some((*fold, *region, access.strides[0] == 0)),
+            (Socket::Write(access, Some(fold)), Some(region)) => {
+                Some((*fold, *region, access.strides[split.axis] == 0))
+            }
             _ => None,
         });
         folds.clone().for_each(|(fold, region, _)| region.write().fill(fold.identity() as f32));
         if elements == 0 {
             return;
         }
-        let unit = match extents.len() {
-            1 => TILE_ROWS * 16,
-            2 if extents[1] < LONG_ROW => TILE_ROWS,
-            _ => 1,
-        };
-        let tasks = (elements * self.code.len() / WORK_PER_TASK).clamp(1, MOST_TASKS).min(extents[0].div_ceil(unit));
-        let tasks = 1 << tasks.ilog2();
+        let Split { axis, unit, tasks } = split;
         let partial_folds = folds.filter(|&(.., crosses_tasks)| crosses_tasks && tasks > 1);
         let partial_length: usize = partial_folds.clone().map(|(_, region, _)| region.len().next_multiple_of(16)).sum();
         with_scratch(tasks * partial_length, |partials| {
             let partials = Region::from(partials);
             each(tasks, |task| {
-                let range = share(extents[0], unit, tasks, task);
+                let range = share(extents[axis], unit, tasks, task);
                 let mut extents = extents.clone();
-                extents[0] = range.len();
-                self.run_task(&extents, range.start, &regions, (tasks > 1).then(|| partials.row(task, partial_length)));
+                extents[axis] = range.len();
+                self.run_task(
+                    &extents,
+                    axis,
+                    range.start,
+                    &regions,
+                    (tasks > 1).then(|| partials.row(task, partial_length)),
+                );
             });
             let mut start = 0;
             for (fold, region, _) in partial_folds {
@@ -108,7 +121,28 @@ impl Program {
         });
     }
 
-    fn run_task(&self, extents: &[usize], first: usize, regions: &Regions, mut partials: Option<Region>) {
+    /// Short, wide values are split by columns, as the products around them are, so that each stays on its core.
+    fn split(&self, extents: &[usize]) -> Split {
+        let folds = || {
+            self.sockets
+                .iter()
+                .filter_map(|socket| if let Socket::Write(access, Some(_)) = socket { Some(access) } else { None })
+        };
+        let work = extents.iter().product::<usize>() * self.code.len();
+        let (axis, unit, wanted) = match *extents {
+            _ if threads() == 1 && folds().next().is_none() => (0, 1, 1),
+            [_] => (0, TEMPORARY, work / WORK_PER_TASK),
+            [0..=FEW_ROWS, (256..)] if folds().all(|access| access.strides[1] != 0) => {
+                (1, 16, (work / WORK_PER_TASK).max(2.min(work >> 14)))
+            }
+            [_, 0..LONG_ROW] => (0, TILE_ROWS, work / WORK_PER_TASK),
+            _ => (0, 1, work / WORK_PER_TASK),
+        };
+        Split { axis, unit, tasks: 1 << wanted.min(extents[axis].div_ceil(unit)).clamp(1, MOST_TASKS).ilog2() }
+    }
+
+    /// `extents` are the task's own, which begin at `first` along the axis `split`.
+    fn run_task(&self, extents: &[usize], split: usize, first: usize, regions: &Regions, mut partials: Option<Region>) {
         let (last, lanes) = (extents.len() - 1, self.isa.lanes());
         let is_long = last == 0 || extents[last] >= LONG_ROW;
         let outer = &extents[..if is_long { last } else { last - 1 }];
@@ -120,7 +154,7 @@ impl Program {
                 ports.push(match (socket, *region) {
                     (Socket::Read(access) | Socket::Write(access, _), Some(mut region)) => {
                         if let (Socket::Write(_, Some(fold)), Some(rest), 0) =
-                            (socket, &mut partials, access.strides[0])
+                            (socket, &mut partials, access.strides[split])
                         {
                             region = rest.part(0..region.len());
                             region.write().fill(fold.identity() as f32);
@@ -129,7 +163,7 @@ impl Program {
                         let across = access.strides[last];
                         let down = if is_long { lanes * across } else { access.strides[last - 1] };
                         Port::memory(
-                            region.start().wrapping_add(access.offset + first * access.strides[0]),
+                            region.start().wrapping_add(access.offset + first * access.strides[split]),
                             down,
                             across,
                             temporary,

@@ -6,7 +6,8 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
 use super::simd::{each_vector, load_part, prefetch, store_part};
-use super::threads::{each, each_range, share, worth};
+use super::team::each;
+use super::threads::{each_range, share, worth};
 use super::{Isa, Region};
 
 /// How many entries ahead the rows of a table are asked for.
@@ -17,7 +18,7 @@ const LOOK_AHEAD: usize = 8;
 fn add_scaled<S: Simd>(simd: S, to: Region, scale: f32, from: Region) {
     assert_eq!(to.len(), from.len());
     // SAFETY: both regions have the length that is walked.
-    each_vector!(S, to.len(), |start, lanes| unsafe {
+    each_vector!(simd, to.len(), |start, lanes| unsafe {
         let sum = load_part(simd, from.start().add(start), lanes)
             .mul_add(scale, load_part(simd, to.start().add(start), lanes));
         store_part(simd, sum, to.start().add(start), lanes);

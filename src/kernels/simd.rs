@@ -35,11 +35,13 @@ impl Isa {
     /// The number of f32 in a vector.
     #[inline]
     pub(super) fn lanes(self) -> usize {
-        fn of<S: Simd>(_: S) -> usize {
-            S::f32s::LEN
-        }
-        dispatch!(self.0, simd => of(simd))
+        dispatch!(self.0, simd => lane_count(simd))
     }
+}
+
+#[inline(always)]
+pub(super) fn lane_count<S: Simd>(_: S) -> usize {
+    S::f32s::LEN
 }
 
 /// Whether there are 32 vector registers, and not 16.
@@ -159,8 +161,8 @@ pub(super) use unrolled;
 
 /// Runs the body for each vector of `length` elements, with its start and its number of lanes.
 macro_rules! each_vector {
-    ($simd:ty, $length:expr, |$start:ident, $lanes:ident| $body:expr) => {{
-        let (length, full) = ($length, <<$simd as Simd>::f32s as SimdBase<$simd>>::LEN);
+    ($simd:expr, $length:expr, |$start:ident, $lanes:ident| $body:expr) => {{
+        let (length, full) = ($length, $crate::kernels::simd::lane_count($simd));
         let mut $start = 0;
         while $start + full <= length {
             let $lanes = full;

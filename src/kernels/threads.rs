@@ -1,23 +1,13 @@
-//! Splitting work over the current rayon pool, and scratch memory for each thread.
+//! Splitting work into tasks, and scratch memory for each thread.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
-/// Runs `task` for each index. The first tasks stay on this thread, so like work meets a warm cache at each step.
-pub fn each(count: usize, task: impl Fn(usize) + Sync) {
-    fn split(tasks: Range<usize>, task: &(dyn Fn(usize) + Sync)) {
-        if tasks.len() <= 1 {
-            return tasks.for_each(task);
-        }
-        let middle = tasks.start + tasks.len() / 2;
-        rayon::join(|| split(tasks.start..middle, task), || split(middle..tasks.end, task));
-    }
-    split(0..count, &task);
-}
+use super::team::{each, threads};
 
 /// How many threads are worth waking for this many elements read or multiplied, at `per_thread` or more each.
 pub fn worth(work: usize, per_thread: usize) -> usize {
-    if work < 2 * per_thread { 1 } else { (work / per_thread).min(rayon::current_num_threads()) }
+    if work < 2 * per_thread { 1 } else { (work / per_thread).min(threads()) }
 }
 
 /// Part number `index` of `parts` nearly equal ones of `0..length`, each starting on a multiple of `unit`.

@@ -81,8 +81,8 @@ fn product(isa: Isa, step: &Step) -> Choice {
         let regions = [frame.input(0), frame.input(1), frame.result(0)];
         let [left, right, out] = std::array::from_fn(|index| Matrix::new(regions[index], columns[index]));
         match product {
-            Product::Shared { transposed } if frame.step.in_recurrence => {
-                if frame.is_first {
+            Product::Shared { transposed } if let Some(window) = &frame.window => {
+                if window.is_first {
                     packed.pack(isa, right.transposed_if(transposed));
                 }
                 kernels::multiply_packed(isa, left, &packed, out);

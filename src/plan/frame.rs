@@ -23,6 +23,8 @@ pub struct Operand {
     pub place: Place,
     pub ty: Type,
     pub width: usize,
+    /// Whether it is needed only within one time step of a recurrence. Each step then reuses the same, warm, rows.
+    pub is_transient: bool,
 }
 
 /// The memory of a run. Plans that take turns may share one, and each overwrites what the last left.
@@ -80,13 +82,21 @@ impl Workspace {
     }
 }
 
+/// The part of a recurrence that a step works on.
+#[derive(Clone)]
+pub struct Window {
+    /// Rows of one time step.
+    pub rows: Range<usize>,
+    /// The row from which transient values are kept.
+    pub home: usize,
+    /// False from the second time step on, when what has no rows is still the same.
+    pub is_first: bool,
+}
+
 pub struct Frame<'a> {
     pub step: &'a Step,
     pub workspace: &'a Workspace,
-    /// Inside a recurrence, the rows of the present time step.
-    pub window: Option<Range<usize>>,
-    /// False from the second time step of a recurrence on, when what has no rows is still the same.
-    pub is_first: bool,
+    pub window: Option<Window>,
 }
 
 impl<'a> Frame<'a> {
@@ -97,13 +107,25 @@ impl<'a> Frame<'a> {
     /// The rows of this kind that the step works on.
     #[inline]
     pub fn rows(&self, rows: Rows) -> Range<usize> {
-        self.window.clone().filter(|_| rows != Rows::One).unwrap_or_else(|| 0..self.context().row_count(rows))
+        match &self.window {
+            Some(window) if rows != Rows::One => window.rows.clone(),
+            _ => 0..self.context().row_count(rows),
+        }
+    }
+
+    /// Where those rows of an operand are kept.
+    #[inline]
+    fn kept_rows(&self, operand: &Operand) -> Range<usize> {
+        match &self.window {
+            Some(window) if operand.is_transient => window.home..window.home + window.rows.len(),
+            _ => self.rows(operand.ty.rows),
+        }
     }
 
     /// The buffer of an operand, with the elements that the step works on.
     #[inline]
     pub fn elements(&self, operand: &Operand) -> (&'a Buffer, Range<usize>) {
-        let rows = self.rows(operand.ty.rows);
+        let rows = self.kept_rows(operand);
         (self.workspace.buffer(operand), rows.start * operand.width..rows.end * operand.width)
     }
 
@@ -134,7 +156,7 @@ impl<'a> Frame<'a> {
     pub(super) fn run_portably(&self, op: &dyn Op, dtype: DType, device: &Device) -> Result<Option<Arc<Stream>>> {
         let source = if op.delay().is_some() { &self.unwindowed() } else { self };
         let value = |operand: &Operand| {
-            let rows = source.rows(operand.ty.rows);
+            let rows = source.kept_rows(operand);
             if !operand.ty.sparse {
                 return self.workspace.tensor(operand, rows).map(Value::Dense);
             }

@@ -3,7 +3,7 @@
 //! Slots grow to what a run needs, so only their sharing is settled here. A step works in place where it can, and an
 //! assignment is computed straight into its target where nothing later reads the old value.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
@@ -30,6 +30,7 @@ pub struct Memory {
     slots: Vec<(Rows, usize)>,
     free: Vec<usize>,
     sparse_count: usize,
+    transient: HashSet<Node>,
 }
 
 impl Memory {
@@ -55,6 +56,9 @@ impl Memory {
         }
         let copies = memory.place_assignments(outline, stages, &last_reads);
         for (at, stage) in stages.iter().enumerate() {
+            if stage.recurrence.is_some() {
+                memory.transient.extend(transient(outline, stage, |node| last_reads.get(&node) == Some(&at)));
+            }
             memory.place_results(outline, stage, |node| last_reads.get(&node).is_none_or(|&last| last <= at));
         }
         stages.extend(
@@ -65,7 +69,8 @@ impl Memory {
 
     pub fn operand(&self, outline: &Outline, node: Node) -> Operand {
         let ty = outline.entry(node).ty.clone();
-        Operand { place: self.places[&outline.root(node)], width: ty.width(), ty }
+        let root = outline.root(node);
+        Operand { place: self.places[&root], width: ty.width(), ty, is_transient: self.transient.contains(&root) }
     }
 
     pub fn slot_count(&self) -> usize {
@@ -158,6 +163,14 @@ impl Memory {
             dying.iter().filter_map(|node| if let Place::Slot(slot) = self.places[node] { Some(slot) } else { None }),
         );
     }
+}
+
+/// The dense results of a recurrence that neither a later stage nor a later time step reads.
+fn transient(outline: &Outline, stage: &Stage<Task>, dies_here: impl Fn(Node) -> bool) -> Vec<Node> {
+    let delays = stage.steps.iter().filter(|task| matches!(&task.work, Work::Op(op) if op.delay().is_some()));
+    let delayed: HashSet<Node> = delays.map(|task| outline.root(task.inputs[0])).collect();
+    let results = stage.steps.iter().flat_map(|task| &task.results).copied();
+    results.filter(|node| dies_here(*node) && !delayed.contains(node) && !outline.entry(*node).ty.sparse).collect()
 }
 
 /// Whether `task` may write `result` over the memory of its input `root`.

@@ -10,10 +10,11 @@ mod frame;
 mod fuse;
 mod memory;
 mod outline;
+mod recurrence;
 mod run;
 mod sweeps;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use backend::{Backend, Portable};
 pub use cpu::Tuned;
@@ -21,9 +22,10 @@ pub use frame::Workspace;
 pub use run::{Outcome, Timing};
 
 use self::backend::Kernel;
-use self::frame::Operand;
+use self::frame::{Operand, Window};
 use self::memory::{Held, Memory};
 use self::outline::Outline;
+use self::recurrence::Crew;
 use crate::diag::Result;
 use crate::graph::{Axis, Graph, Node, Op, Origin, Rows};
 use crate::kernels::Sweep;
@@ -68,7 +70,6 @@ pub struct Step {
     results: Vec<Operand>,
     /// The (result, input) pairs that are the same memory.
     shared: Vec<(usize, usize)>,
-    in_recurrence: bool,
 }
 
 struct Runnable {
@@ -82,6 +83,8 @@ struct Runnable {
 
 pub struct Plan {
     stages: Vec<Stage<Runnable>>,
+    /// For each stage.
+    crews: Vec<Vec<Mutex<Crew>>>,
     feeds: Vec<(String, Operand)>,
     wanted: Vec<Operand>,
     held: Vec<Held>,
@@ -91,8 +94,9 @@ pub struct Plan {
     axis_count: usize,
     slot_count: usize,
     by_time: bool,
-    /// Scratch memory for feeding sequences by time.
+    /// Scratch memory for feeding sequences by time, and for recurrences.
     order: Vec<u32>,
+    windows: Vec<Window>,
     /// Whether to time each step.
     pub profiles: bool,
     dtype: candle_core::DType,
@@ -100,7 +104,10 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(graph: &Graph, wanted: &[Node], backend: &dyn Backend) -> Result<Self> {
-        let outline = Outline::new(graph, wanted)?;
+        let mut outline = Outline::new(graph, wanted)?;
+        if backend.fuses() {
+            outline.sink_into_recurrences();
+        }
         let mut tasks = if backend.fuses() { fuse::fused(&outline) } else { fuse::unfused(&outline) };
         let memory = Memory::assign(&outline, &mut tasks, backend)?;
         let operand = |node: Node| memory.operand(&outline, node);
@@ -116,15 +123,17 @@ impl Plan {
                 let shared = pairs.filter(|&(result, input)| results[result].place == inputs[input].place).collect();
                 let defines = undefined.extract_if(.., |(_, lengths)| task.results.contains(&outline.root(*lengths)));
                 let defines = defines.map(|(axis, lengths)| (axis, operand(lengths))).collect();
-                let step = Step { task, inputs, results, shared, in_recurrence: recurrence.is_some() };
+                let step = Step { task, inputs, results, shared };
                 Ok(Runnable { kernel: backend.kernel(&step)?, step, defines, timing: Timing::default() })
             };
             stages.push(Stage { recurrence, steps: steps.into_iter().map(prepare).collect::<Result<_>>()? });
         }
         Ok(Self {
             by_time: stages.iter().any(|stage| stage.recurrence.is_some()),
+            crews: stages.iter().map(|_| Vec::new()).collect(),
             stages,
             order: Vec::new(),
+            windows: Vec::new(),
             profiles: false,
             feeds: outline.inputs().map(|(name, node)| (name.to_owned(), operand(node))).collect(),
             wanted: outline.wanted.iter().copied().map(operand).collect(),

@@ -1,7 +1,8 @@
 //! The part of a graph that a plan needs, in order, with nodes that merely rename others looked through.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+use super::sweeps::Part;
 use crate::diag::Result;
 use crate::graph::{Assignment, Axis, Entry, Graph, Node, Rows, Source, Unit};
 use crate::kernels::Func;
@@ -68,6 +69,44 @@ impl Outline {
             assignments,
             computed_axes,
         })
+    }
+
+    /// Moves elementwise nodes that only one recurrence reads into it. There they fuse with their users, where outside
+    /// they would be written to memory and read back.
+    pub fn sink_into_recurrences(&mut self) {
+        // The one recurrence that reads each node, or `None` once anything else does.
+        let mut readers: HashMap<Node, Option<usize>> = self.kept().map(|node| (node, None)).collect();
+        let mut sunk = BTreeSet::new();
+        for at in (0..self.units.len()).rev() {
+            let (nodes, home) = match self.units[at] {
+                Unit::Loop { ref nodes, .. } => (nodes.clone(), Some(at)),
+                Unit::Single(node) => {
+                    (vec![node], readers.get(&node).copied().flatten().filter(|&home| self.can_sink(node, home)))
+                }
+            };
+            for entry in nodes.iter().map(|&node| self.entry(node)) {
+                let reader = home.filter(|_| entry.op().is_none_or(|op| op.delay().is_none()));
+                for &input in &entry.inputs {
+                    readers
+                        .entry(input)
+                        .and_modify(|other| *other = other.filter(|_| *other == reader))
+                        .or_insert(reader);
+                }
+            }
+            if let Some(Unit::Loop { nodes: body, .. }) =
+                home.filter(|&home| home != at).map(|home| &mut self.units[home])
+            {
+                body.insert(0, nodes[0]);
+                sunk.insert(nodes[0]);
+            }
+        }
+        self.units.retain(|unit| !matches!(unit, Unit::Single(node) if sunk.contains(node)));
+    }
+
+    fn can_sink(&self, node: Node, home: usize) -> bool {
+        let is_on_axis =
+            matches!(self.units[home], Unit::Loop { axis, .. } if self.entry(node).ty.rows == Rows::Steps(axis));
+        is_on_axis && matches!(self.part(node), Some(Part::Map(_) | Part::View))
     }
 
     pub fn entry(&self, node: Node) -> &Entry {

@@ -1,11 +1,10 @@
 //! Executes a plan on one minibatch.
 
-use std::ops::Range;
 use std::time::Instant;
 
 use candle_core::DType;
 
-use super::frame::{Frame, Operand, Place, Workspace};
+use super::frame::{Frame, Operand, Place, Window, Workspace};
 use super::memory::Held;
 use super::{Backend, Plan, Runnable, Work};
 use crate::diag::{Result, bail};
@@ -30,6 +29,19 @@ pub struct Timing {
     pub work: String,
     pub seconds: f64,
     pub flops: f64,
+}
+
+impl Timing {
+    pub(super) fn add(&mut self, seconds: f64, frame: &Frame) {
+        self.seconds += seconds;
+        self.flops += frame
+            .step
+            .task
+            .flops
+            .iter()
+            .map(|&(rows, flops)| frame.rows(rows).len() as f64 * flops as f64)
+            .sum::<f64>();
+    }
 }
 
 impl Plan {
@@ -67,28 +79,23 @@ impl Plan {
         if let Some(resize) = runner.define(&self.defined_at_start)? {
             return Ok(resize);
         }
-        for stage in &mut self.stages {
+        for (stage, crews) in self.stages.iter_mut().zip(&mut self.crews) {
             stage.steps.iter().try_for_each(|runnable| runner.make_room(runnable))?;
             let Some(recurrence) = stage.recurrence else {
                 for runnable in &mut stage.steps {
-                    runner.run(runnable, None, true)?;
+                    runner.run(runnable, None)?;
                     if let Some(resize) = runner.define(&runnable.defines)? {
                         return Ok(resize);
                     }
                 }
                 continue;
             };
-            let longest = runner.workspace.context.layout(recurrence.axis).longest();
-            for turn in 0..longest {
-                let window = runner.workspace.context.layout(recurrence.axis).rows_at(if recurrence.backward {
-                    longest - 1 - turn
-                } else {
-                    turn
-                });
-                stage
-                    .steps
-                    .iter_mut()
-                    .try_for_each(|runnable| runner.run(runnable, Some(window.clone()), turn == 0))?;
+            if !recurrence.deal_out(&mut stage.steps, crews, runner.workspace, runner.backend, self.profiles)? {
+                self.windows.clear();
+                self.windows.extend(recurrence.windows(runner.workspace.context.layout(recurrence.axis), 0, 1));
+                for window in &self.windows {
+                    stage.steps.iter_mut().try_for_each(|runnable| runner.run(runnable, Some(window.clone())))?;
+                }
             }
         }
         for held in &self.held {
@@ -139,10 +146,10 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn run(&mut self, runnable: &mut Runnable, window: Option<Range<usize>>, is_first: bool) -> Result<()> {
+    fn run(&mut self, runnable: &mut Runnable, window: Option<Window>) -> Result<()> {
         let Runnable { step, kernel, timing, .. } = runnable;
         let started = self.profiles.then(Instant::now);
-        let frame = Frame { step, workspace: self.workspace, window, is_first };
+        let frame = Frame { step, workspace: self.workspace, window };
         let sparse = match (kernel, &step.task.work) {
             (Some(kernel), _) => kernel.run(&frame).map(|()| None),
             (None, Work::Op(op)) => {
@@ -154,9 +161,7 @@ impl Runner<'_> {
         if let Some(started) = started {
             self.backend.flush()?;
             self.backend.device().synchronize()?;
-            timing.seconds += started.elapsed().as_secs_f64();
-            timing.flops +=
-                step.task.flops.iter().map(|&(rows, flops)| frame.rows(rows).len() as f64 * flops as f64).sum::<f64>();
+            timing.add(started.elapsed().as_secs_f64(), &frame);
         }
         if let (Some(stream), Place::Sparse(index)) = (sparse, step.results[0].place) {
             self.workspace.sparse[index] = stream;
