@@ -181,7 +181,7 @@ fn nothing_yet(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
             ("Every run is hidden", "Click a run's dot in the list to put it on the charts.")
         }
         None if state.charted().any(|(_, run)| run.curves.is_none()) => return,
-        None => ("No curves", "These runs have reported nothing so far."),
+        None => ("No curves", "Nothing has been reported so far. Resume a run, or train a new one."),
     };
     widgets::empty_view(ui, icons::ICON_MONITORING, title, advice, |ui| match job.map(|job| &job.stage) {
         Some(&Stage::Loading { fraction: Some(fraction), .. }) => {
