@@ -11,7 +11,7 @@ use tallow::diag::Result;
 use tallow::dtype::DType;
 use tallow::engine::{Engine, Evaluator, Options};
 use tallow::learn::Rule;
-use tallow::network::{Definition, Entry, Network, Term};
+use tallow::network::{Definition, Network};
 use tallow::train::{
     Command, Control, Data, Event, Learning, Phase, ProgressWriter, Score, Trainer, Training, evaluate, reader_inputs,
 };
@@ -45,8 +45,7 @@ fn network() -> Result<Network> {
         ("loss", "cross_entropy_with_softmax(logits, digit)"),
         ("error", "classification_error(logits, digit)"),
     ];
-    let entries = nodes.map(|(name, text)| Entry { name: name.into(), term: Term::Text(text.into()), span: None });
-    Network::new(Definition { entries: entries.into(), ..Definition::default() }, DType::F32, SEED)
+    Network::new(Definition::from_expressions(nodes), DType::F32, SEED)
 }
 
 fn loader() -> Loader {

@@ -153,7 +153,6 @@ impl Worker {
         resume::check_settings(&experiment, &checkpoint.setup)?;
         let Model { network, preprocessing, .. } = Model::from_bytes(&checkpoint.snapshot.model)?;
         let Experiment { readers, dtype, seed, .. } = &experiment;
-        let network = Network::new(network.definition().clone(), *dtype, *seed)?;
         let mut loader = Loader::new(readers.clone(), preprocessing, *dtype, *seed, self.audience.watch());
         let data = experiment.open_data(&network, &mut loader, &self.audience)?;
         let ready = self.prepare(experiment, network, data)?;

@@ -225,7 +225,7 @@ fn is_abandoned(folder: &Path) -> bool {
 fn taken(folder: &Path) -> Error {
     let name = folder.display();
     let error = Error::input(format!("`{name}` exists already, and a run never overwrites anything"));
-    let resume = if super::is_run(folder) { format!(", or go on with `tallow resume {name}`") } else { String::new() };
+    let resume = if super::is_run(folder) { ", or go on with this run with `tallow resume`" } else { "" };
     error.hint(format!("choose a new folder with `--out`{resume}"))
 }
 
