@@ -15,7 +15,7 @@ fn spreadsheets_give_the_clean_result() {
         "a,b,y\n1.5,-2,thé\n3,0.25,café\n",
         "\u{feff}Title, 2026\r\n\r\n A ,B,Y\r\n,,\r\n 1.5 , -2, thé\r\n3,.25,\"café\"",
         "sep=;\ny;note;b;a;;\nthé;\"x;\n\"\"y\"\"\";-2;1,5;;\ncafé;5\" nail;2,5E-01;3\n",
-        "a\tb\ty\r1.5\t-2\tthé\r3\t0.25\tcafé\r",
+        "a\tb\ty\r1.5\t−2\tthé\r3\t0.25\tcafé\r",
     ];
     for text in texts {
         check(&[("a.csv", text)], PLAIN, "x 2, y 2", Ok(clean));

@@ -117,7 +117,7 @@ impl Layout {
                 };
                 match value {
                     Some(value) if request.holds(value) => to.values.push(value),
-                    _ => to.values.push(self.unusual(field, &self.names[column], cell, value)?),
+                    _ => to.values.push(self.unusual(request, field, &self.names[column], cell, value)?),
                 }
             }
         }
@@ -146,7 +146,7 @@ impl Layout {
 
     /// The value of a cell that is not a plain finite number.
     #[cold]
-    fn unusual(&self, field: &Field, name: &str, cell: Cell, value: Option<f64>) -> Result<f64> {
+    fn unusual(&self, request: &Request, field: &Field, name: &str, cell: Cell, value: Option<f64>) -> Result<f64> {
         let text = match cell {
             Cell::Text(text) => text,
             Cell::Number(value) if value.is_nan() => b"NaN",
@@ -157,14 +157,16 @@ impl Layout {
             _ if is_gap(text) && field.gaps => Ok(f64::NAN),
             _ if is_gap(text) => Err(missing(name, &shown)),
             Some(value) => Err(not_finite(name, value).within(format_args!("`{shown}`"))),
+            None if let Some(digits @ [b'0'..=b'9', ..]) = text.strip_prefix("−".as_bytes())
+                && let Some(value) = self.parse_number(digits).filter(|&value| request.holds(value)) => Ok(-value),
             None if text.eq_ignore_ascii_case(b"true") => Ok(1.0),
             None if text.eq_ignore_ascii_case(b"false") => Ok(0.0),
             None => {
                 let error = Error::input(format!("the column `{name}` has `{shown}`, which is not a number"));
-                Err(error.hint(if text.iter().any(u8::is_ascii_digit) {
-                    "write numbers without units or thousands separators; a decimal comma needs `;` between cells"
+                Err(error.hint(if shown.contains(char::is_numeric) {
+                    "write plain numbers like -1234.5, without units or thousands separators; a decimal comma needs `;` between cells"
                 } else {
-                    "name a column of words in the stream's `categorical`, or list a label's two `classes`"
+                    "remove rows of units or notes; a column of words needs the stream's `categorical` or `classes`"
                 }))
             }
         }
