@@ -62,8 +62,8 @@ struct Subject {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let watch = terminal::audience().watch();
-    let is_experiment =
-        args.path.join(EXPERIMENT_FILE).is_file() || args.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+    let is_experiment = args.path.join(EXPERIMENT_FILE).is_file()
+        || args.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
     let mut subject = if is_experiment { args.experiment(watch)? } else { args.file(watch)? };
     if let Some(out) = &args.out {
         let dataset = subject.loader.open(&subject.readers[0].0, &subject.inputs)?;

@@ -158,7 +158,10 @@ impl Layout {
             _ if is_gap(text) => Err(missing(name, &shown)),
             Some(value) => Err(not_finite(name, value).within(format_args!("`{shown}`"))),
             None if let Some(digits @ [b'0'..=b'9', ..]) = text.strip_prefix("−".as_bytes())
-                && let Some(value) = self.parse_number(digits).filter(|&value| request.holds(value)) => Ok(-value),
+                && let Some(value) = self.parse_number(digits).filter(|&value| request.holds(value)) =>
+            {
+                Ok(-value)
+            }
             None if text.eq_ignore_ascii_case(b"true") => Ok(1.0),
             None if text.eq_ignore_ascii_case(b"false") => Ok(0.0),
             None => {
