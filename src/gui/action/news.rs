@@ -11,7 +11,8 @@ use crate::gui::model::curves::Curves;
 use crate::gui::model::document::Document;
 use crate::gui::model::labels::Settings;
 use crate::network::Summary;
-use crate::run::Record;
+use crate::run::{Record, Status};
+use crate::train::Report;
 
 pub enum News {
     /// The end of each request to open or create. What was found has been told already.
@@ -47,6 +48,11 @@ pub enum News {
         curves: Box<Curves>,
         is_whole: bool,
     },
+    /// These keep a running run's scores fresh between two writes of its record.
+    Summaries {
+        run: PathBuf,
+        summaries: Vec<Report>,
+    },
     ExperimentGone(PathBuf),
     RunGone(PathBuf),
     Failed(Error),
@@ -75,6 +81,12 @@ impl Window {
                 Some(known) => *known = Some(*curves),
                 None => {}
             },
+            News::Summaries { run, summaries } => {
+                let record = self.state.run_mut(&run).and_then(|run| run.record.as_mut().ok());
+                if let Some(record) = record.filter(|record| record.status == Status::Running) {
+                    summaries.iter().for_each(|summary| record.scores.record(summary));
+                }
+            }
             News::RunGone(run) => {
                 self.state.experiments.values_mut().for_each(|experiment| experiment.remove_run(&run));
                 self.state.unlist(Experiment::is_empty);

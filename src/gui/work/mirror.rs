@@ -12,6 +12,7 @@ use crate::gui::action::News;
 use crate::gui::model::curves::Curves;
 use crate::gui::model::labels;
 use crate::run::{self, EXPERIMENT_FILE, Record, Status, Tail};
+use crate::train::Scope;
 
 pub struct Mirror {
     outbox: Outbox,
@@ -121,6 +122,10 @@ impl Mirror {
             let curves = Box::new(Curves::from_reports(&news.reports));
             let pace = if is_first { Pace::Now } else { Pace::Soon };
             self.outbox.send(pace, News::Curves { run: folder.into(), curves, is_whole });
+        }
+        let summaries: Vec<_> = news.reports.into_iter().filter(|report| report.scope == Scope::Summary).collect();
+        if !summaries.is_empty() {
+            self.outbox.send(Pace::Soon, News::Summaries { run: folder.into(), summaries });
         }
     }
 }
