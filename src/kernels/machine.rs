@@ -22,12 +22,64 @@ pub enum Instruction {
     Store(usize),
     Fold(Fold, usize),
     Unary(Func),
-    /// The accumulator is the first operand unless `swapped`, and both if there is no `other`.
-    Binary {
-        func: Func,
-        other: Option<usize>,
-        swapped: bool,
-    },
+    Square,
+    /// The accumulator is the first operand, unless they are swapped.
+    Binary(Func, usize, bool),
+}
+
+/// What a port is, as far as that makes it cheaper to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Temporary,
+    Scalar,
+    Memory,
+}
+
+/// An instruction with one number that selects its whole routine, since decoding is most of an interpreter's cost.
+pub struct Decoded {
+    routine: u8,
+    port: usize,
+    instruction: Instruction,
+}
+
+#[rustfmt::skip]
+const BINARY: [(Func, bool); 17] = {
+    use Func::*;
+    let (plain, swapped) = (false, true);
+    [
+        (Add, plain), (Mul, plain), (Equal, plain), (Sub, plain), (Div, plain), (Max, plain), (Min, plain), (Less, plain), (LessEqual, plain), (Gate, plain),
+        (Sub, swapped), (Div, swapped), (Max, swapped), (Min, swapped), (Less, swapped), (LessEqual, swapped), (Gate, swapped),
+    ]
+};
+const UNARY: [Func; 8] = [Func::Neg, Func::Abs, Func::Sqrt, Func::Exp, Func::Log, Func::Tanh, Func::Sigmoid, Func::Erf];
+
+/// Routines are numbered: `BINARY` with a temporary, `BINARY` with a scalar, `UNARY`, and then these.
+const FIRST_UNARY: u8 = 2 * BINARY.len() as u8;
+const RECALL: u8 = FIRST_UNARY + UNARY.len() as u8;
+const KEEP: u8 = RECALL + 1;
+const SQUARE: u8 = RECALL + 2;
+const LOAD: u8 = RECALL + 3;
+const STORE: u8 = RECALL + 4;
+const GENERAL: u8 = RECALL + 5;
+
+impl Instruction {
+    pub fn decoded(self, reach: impl Fn(usize) -> Reach) -> Decoded {
+        let (routine, port) = match self {
+            Self::Load(port) => (if reach(port) == Reach::Temporary { RECALL } else { LOAD }, port),
+            Self::Store(port) => (if reach(port) == Reach::Temporary { KEEP } else { STORE }, port),
+            Self::Fold(_, port) => (GENERAL, port),
+            Self::Unary(func) => {
+                (UNARY.iter().position(|&other| other == func).map_or(GENERAL, |at| FIRST_UNARY + at as u8), 0)
+            }
+            Self::Square => (SQUARE, 0),
+            Self::Binary(func, port, swapped) => {
+                let find = |swapped| BINARY.iter().position(|&other| other == (func, swapped));
+                let at = find(swapped).or(find(false)).filter(|_| reach(port) != Reach::Memory);
+                (at.map_or(GENERAL, |at| (at + reach(port) as usize * BINARY.len()) as u8), port)
+            }
+        };
+        Decoded { routine, port, instruction: self }
+    }
 }
 
 /// Where an operand's tiles are. Vector `i` of the tile at (row, column) is at
@@ -68,9 +120,9 @@ impl Port {
 ///
 /// # Safety
 /// Each port must be valid over the plane, and have a whole temporary as its scratch memory.
-pub unsafe fn run_plane(isa: Isa, code: &[Instruction], ports: &[Port], rows: Range<usize>, columns: usize) {
+pub unsafe fn run_plane(isa: Isa, code: &[Decoded], ports: &[Port], rows: Range<usize>, columns: usize) {
     #[inline(always)]
-    unsafe fn sized<S: Simd>(simd: S, code: &[Instruction], ports: &[Port], rows: Range<usize>, columns: usize) {
+    unsafe fn sized<S: Simd>(simd: S, code: &[Decoded], ports: &[Port], rows: Range<usize>, columns: usize) {
         // SAFETY: the caller's promise.
         unsafe {
             if has_many_registers::<S>() {
@@ -99,12 +151,12 @@ struct Tile<S: Simd, const N: usize> {
 #[inline(always)]
 unsafe fn plane<S: Simd, const N: usize>(
     simd: S,
-    code: &[Instruction],
+    code: &[Decoded],
     ports: &[Port],
     rows: Range<usize>,
     columns: usize,
 ) {
-    let row_folds = code.iter().filter_map(|instruction| match *instruction {
+    let row_folds = code.iter().filter_map(|decoded| match decoded.instruction {
         Instruction::Fold(fold, port) if ports[port].across == 0 => Some((fold, &ports[port])),
         _ => None,
     });
@@ -122,20 +174,21 @@ unsafe fn plane<S: Simd, const N: usize>(
             let vectors = (rows.end - row).min(N);
             for column in (0..columns).step_by(S::f32s::LEN) {
                 let tile = Tile::<S, N> { simd, row, column, vectors, lanes: (columns - column).min(S::f32s::LEN) };
-                for instruction in code {
-                    match *instruction {
-                        Instruction::Load(port) => accumulator = tile.load(ports.get_unchecked(port)),
-                        Instruction::Store(port) => tile.store(ports.get_unchecked(port), accumulator),
-                        Instruction::Fold(fold, port) => tile.fold(fold, ports.get_unchecked(port), accumulator),
-                        Instruction::Unary(func) => accumulator = unary(simd, func, accumulator),
-                        Instruction::Binary { func, other, swapped } => {
-                            let other = match other {
-                                Some(port) => tile.load(ports.get_unchecked(port)),
-                                None => accumulator,
-                            };
-                            accumulator = binary(simd, func, accumulator, other, swapped);
-                        }
+                for decoded in code {
+                    let port = ports.get_unchecked(decoded.port);
+                    macro_rules! routines {
+                        ($($number:literal)*) => {
+                            match decoded.routine {
+                                $($number => tile.perform::<$number>(decoded, port, &mut accumulator),)*
+                                _ => std::hint::unreachable_unchecked(),
+                            }
+                        };
                     }
+                    const { assert!(GENERAL == 47) };
+                    routines!(
+                        0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23
+                        24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47
+                    );
                 }
             }
             if has_row_folds {
@@ -170,7 +223,43 @@ fn combine<S: Simd>(fold: Fold, a: S::f32s, b: S::f32s) -> S::f32s {
 
 impl<S: Simd, const N: usize> Tile<S, N> {
     #[inline(always)]
-    fn address(self, port: &Port) -> *mut f32 {
+    unsafe fn perform<const ROUTINE: u8>(self, decoded: &Decoded, port: &Port, x: &mut [S::f32s; N]) {
+        let (simd, start, mut y) = (self.simd, port.start, *x);
+        // SAFETY: as for `run_plane`.
+        unsafe {
+            if const { ROUTINE < FIRST_UNARY } {
+                if const { (ROUTINE as usize) < BINARY.len() } {
+                    unrolled!(N, |i| y[i] = load(simd, start.add(i * S::f32s::LEN)));
+                } else {
+                    y = [S::f32s::splat(simd, *start); N];
+                }
+                let (func, swapped) = const { BINARY[ROUTINE as usize % BINARY.len()] };
+                *x = binary(simd, func, *x, y, swapped);
+            } else if const { ROUTINE < RECALL } {
+                *x = unary(simd, const { UNARY[ROUTINE.saturating_sub(FIRST_UNARY) as usize % UNARY.len()] }, *x);
+            } else if const { ROUTINE == RECALL } {
+                unrolled!(N, |i| x[i] = load(simd, start.add(i * S::f32s::LEN)));
+            } else if const { ROUTINE == KEEP } {
+                unrolled!(N, |i| store::<S>(x[i], start.add(i * S::f32s::LEN)));
+            } else if const { ROUTINE == SQUARE } {
+                unrolled!(N, |i| x[i] *= y[i]);
+            } else if const { ROUTINE == LOAD } {
+                *x = self.load(*port);
+            } else if const { ROUTINE == STORE } {
+                self.store(*port, *x);
+            } else {
+                match decoded.instruction {
+                    Instruction::Fold(fold, _) => self.fold(fold, *port, *x),
+                    Instruction::Unary(func) => *x = rare_unary(simd, func, *x),
+                    Instruction::Binary(func, _, swapped) => *x = binary(simd, func, *x, self.load(*port), swapped),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn address(self, port: Port) -> *mut f32 {
         port.start.wrapping_add(self.row * port.down + self.column * port.across)
     }
 
@@ -181,7 +270,7 @@ impl<S: Simd, const N: usize> Tile<S, N> {
 
     /// Vectors past the last real one repeat it.
     #[inline(always)]
-    unsafe fn load(self, port: &Port) -> [S::f32s; N] {
+    unsafe fn load(self, port: Port) -> [S::f32s; N] {
         let (simd, start, last) = (self.simd, self.address(port), self.vectors - 1);
         let mut tile = [S::f32s::splat(simd, 0.0); N];
         // SAFETY: as for `run_plane`.
@@ -212,7 +301,7 @@ impl<S: Simd, const N: usize> Tile<S, N> {
     }
 
     #[inline(always)]
-    unsafe fn store(self, port: &Port, tile: [S::f32s; N]) {
+    unsafe fn store(self, port: Port, tile: [S::f32s; N]) {
         let start = self.address(port);
         // SAFETY: as for `run_plane`.
         unsafe {
@@ -236,7 +325,7 @@ impl<S: Simd, const N: usize> Tile<S, N> {
     }
 
     #[inline(always)]
-    unsafe fn fold(self, fold: Fold, port: &Port, mut tile: [S::f32s; N]) {
+    unsafe fn fold(self, fold: Fold, port: Port, mut tile: [S::f32s; N]) {
         let (simd, start) = (self.simd, self.address(port));
         if !self.is_whole() {
             let (identity, real) = (S::f32s::splat(simd, fold.identity() as f32), first_lanes(simd, self.lanes));
@@ -300,6 +389,14 @@ fn unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [
         Func::Tanh => unrolled!(N, |i| x[i] = math::tanh(simd, x[i])),
         Func::Sigmoid => unrolled!(N, |i| x[i] = math::sigmoid(simd, x[i])),
         Func::Erf => unrolled!(N, |i| x[i] = math::erf(simd, x[i])),
+        _ => {}
+    }
+    x
+}
+
+#[inline(always)]
+fn rare_unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
+    match func {
         Func::Floor => unrolled!(N, |i| x[i] = x[i].floor()),
         Func::Round(format) => unrolled!(N, |i| x[i] = math::round(simd, x[i], format)),
         Func::Library(function) => {

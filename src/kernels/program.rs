@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::machine::{Instruction, Port, TEMPORARY, run_plane};
+use super::machine::{Decoded, Instruction, Port, Reach, TEMPORARY, run_plane};
 use super::product::FEW_ROWS;
 use super::team::{each, threads};
 use super::threads::{share, with_scratch};
 use super::tile::TILE_ROWS;
-use super::{Access, Fold, Isa, Region, Sweep, Term};
+use super::{Access, Fold, Func, Isa, Region, Sweep, Term};
 
 /// Elements times instructions that are worth a task of their own.
 const WORK_PER_TASK: usize = 1 << 17;
@@ -29,7 +29,7 @@ pub struct Program {
     extents: Vec<usize>,
     per_row: bool,
     sockets: Vec<Socket>,
-    code: Vec<Instruction>,
+    code: Vec<Decoded>,
 }
 
 /// Tasks take ranges of one axis, which start at multiples of `unit`.
@@ -49,13 +49,14 @@ impl Program {
         let mut compiler =
             Compiler { sweep, sockets: Vec::new(), code: Vec::new(), homes: vec![None; sweep.terms.len()], held: None };
         compiler.compile(shared);
-        Self {
-            isa,
-            extents: sweep.extents.clone(),
-            per_row: sweep.per_row,
-            sockets: compiler.sockets,
-            code: compiler.code,
-        }
+        let reach = |socket: usize| match &compiler.sockets[socket] {
+            Socket::Temporary => Reach::Temporary,
+            Socket::Number(_) => Reach::Scalar,
+            Socket::Read(access) if access.strides.iter().all(|&stride| stride == 0) => Reach::Scalar,
+            _ => Reach::Memory,
+        };
+        let code = compiler.code.iter().map(|instruction| instruction.decoded(reach)).collect();
+        Self { isa, extents: sweep.extents.clone(), per_row: sweep.per_row, sockets: compiler.sockets, code }
     }
 
     pub fn run<'a>(&self, rows: usize, input: impl Fn(usize) -> Region<'a>, result: impl Fn(usize) -> Region<'a>) {
@@ -220,6 +221,14 @@ impl Compiler<'_> {
         self.homes[term].expect("a term that is used later is saved")
     }
 
+    /// Saves the accumulator, which holds `term`, and returns where.
+    fn keep(&mut self, term: usize) -> usize {
+        let socket = self.socket(Socket::Temporary);
+        self.homes[term] = Some(socket);
+        self.code.push(Instruction::Store(socket));
+        socket
+    }
+
     fn hold(&mut self, term: usize) {
         if self.held.replace(term) != Some(term) {
             self.code.push(Instruction::Load(self.home(term)));
@@ -249,13 +258,13 @@ impl Compiler<'_> {
             if let Term::Apply(func, a, b) = *term {
                 let swapped = a != b && self.held == Some(b);
                 self.hold(if swapped { b } else { a });
-                self.code.push(match (func.is_binary(), a == b) {
-                    (false, _) => Instruction::Unary(func),
-                    (true, true) => Instruction::Binary { func, other: None, swapped },
-                    (true, false) => {
-                        Instruction::Binary { func, other: Some(self.home(if swapped { a } else { b })), swapped }
-                    }
-                });
+                let instruction = match func {
+                    _ if !func.is_binary() => Instruction::Unary(func),
+                    Func::Mul if a == b => Instruction::Square,
+                    _ if a == b => Instruction::Binary(func, self.keep(a), false),
+                    _ => Instruction::Binary(func, self.home(if swapped { a } else { b }), swapped),
+                };
+                self.code.push(instruction);
                 self.held = Some(index);
                 let next = (index + 1..terms.len())
                     .find(|&later| matches!(terms[later], Term::Apply(..)))
@@ -265,8 +274,7 @@ impl Compiler<'_> {
                 let is_written_later =
                     writes.iter().zip(&dues).any(|(write, &due)| write.term == index && (due > index || is_disturbed));
                 if is_written_later || users[index].iter().any(|&user| user != next || is_disturbed) {
-                    self.homes[index] = Some(self.socket(Socket::Temporary));
-                    self.code.push(Instruction::Store(self.home(index)));
+                    self.keep(index);
                 }
             }
             for (write, _) in writes.iter().zip(&dues).filter(|&(_, &due)| due == index) {
@@ -281,7 +289,7 @@ impl Compiler<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernels::{Func, Half, Write};
+    use crate::kernels::{Half, Write};
 
     #[test]
     fn vector_functions_match_their_definitions() {

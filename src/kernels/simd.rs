@@ -82,7 +82,7 @@ pub(super) fn prefetch(address: *const f32) {
 #[inline(always)]
 pub(super) unsafe fn load<S: Simd>(simd: S, address: *const f32) -> S::f32s {
     // SAFETY: the caller's promise.
-    S::f32s::from_slice(simd, unsafe { std::slice::from_raw_parts(address, S::f32s::LEN) })
+    S::f32s::load_array(simd, unsafe { address.cast::<<S::f32s as SimdBase<S>>::Array>().read() })
 }
 
 /// # Safety
@@ -90,7 +90,7 @@ pub(super) unsafe fn load<S: Simd>(simd: S, address: *const f32) -> S::f32s {
 #[inline(always)]
 pub(super) unsafe fn store<S: Simd>(vector: S::f32s, address: *mut f32) {
     // SAFETY: the caller's promise.
-    vector.store_slice(unsafe { std::slice::from_raw_parts_mut(address, S::f32s::LEN) });
+    unsafe { address.cast::<<S::f32s as SimdBase<S>>::Array>().write(vector.to_array()) };
 }
 
 /// Loads the first `count` lanes, and makes the others zero.
