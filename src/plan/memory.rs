@@ -187,7 +187,12 @@ fn can_share(outline: &Outline, task: &Task, result: Node, root: Node) -> bool {
             let mut writes = sweeps[0].writes.iter().filter(|write| task.results[write.to.buffer] == result);
             let (Some(write), None, 1) = (writes.next(), writes.next(), sweeps.len()) else { return false };
             let is_in_step = |term: &Term| !matches!(term, Term::Read(read) if read.buffer == input && (read.offset, &read.strides) != (write.to.offset, &write.to.strides));
-            write.fold.is_none() && sweeps[0].terms.iter().all(is_in_step)
+            // A join or a reduction takes its operand straight from memory, perhaps after the result is written.
+            let is_taken_as_is = sweeps[0].writes.iter().any(|other| {
+                other.to.buffer != write.to.buffer
+                    && matches!(&sweeps[0].terms[other.term], Term::Read(read) if read.buffer == input)
+            });
+            write.fold.is_none() && !is_taken_as_is && sweeps[0].terms.iter().all(is_in_step)
         }
     }
 }
