@@ -232,7 +232,9 @@ pub fn nearest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> O
     let distance = |name: &str| strsim::damerau_levenshtein(&unknown, &name.to_lowercase());
     let allowed = (unknown.len() / 3).max(1);
     let plausible = known.into_iter().filter(|name| name.len().abs_diff(unknown.len()) <= allowed);
-    plausible.map(|name| (distance(name), name)).filter(|&(edits, _)| edits <= allowed).min().map(|(_, name)| name)
+    // Of equally near names, one that begins alike is the likelier.
+    let ranked = plausible.map(|name| (distance(name), name.chars().next() != unknown.chars().next(), name));
+    ranked.filter(|&(edits, ..)| edits <= allowed).min().map(|(.., name)| name)
 }
 
 /// Names in backticks, separated by commas.

@@ -11,7 +11,7 @@ use crate::syntax::{Expression, Form};
 
 /// The most elements of one value. Indices into a row are 32 bits wide.
 const MOST_ELEMENTS: usize = u32::MAX as usize;
-const MOST_AXES: usize = 16;
+pub(super) const MOST_AXES: usize = 16;
 
 /// What an expression gives.
 #[derive(Clone)]

@@ -23,6 +23,7 @@ pub const LEFT_OUT: &[(&[&str], &str)] = &[
 /// Arguments that change no result, each with the beginnings of the names of the functions that accept it.
 pub const IGNORED: &[(&str, &[&str])] = &[
     ("name", &[""]),
+    ("device", &["parameter", "constant"]),
     ("needs_gradient", &["input"]),
     ("use_cudnn_engine", &["batch_normalization"]),
     ("max_temp_mem_size_in_samples", &["convolution"]),

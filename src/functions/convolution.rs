@@ -1,8 +1,10 @@
 //! Convolution and pooling, as layers and as CNTK's functions. Users see channels first; primitives take them last.
 
+use std::collections::HashSet;
+
 use super::{Call, Function, check_size, function};
 use crate::diag::{Error, Result, bail};
-use crate::graph::{Rows, Var, elements};
+use crate::graph::{Rows, Type, Var, elements};
 use crate::kernels::{Filters, Slide, Window};
 use crate::ops::{Pooling, concat};
 
@@ -52,7 +54,7 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "unpooling",
         "operand, pooling_input, unpooling_type, unpooling_window_shape, strides=[1], auto_padding=[false]",
-        "Puts each value where its window of `pooling_input` is largest.",
+        "Puts each value where its window of `pooling_input` is largest. Of several for one cell, the last stays.",
         unpooling,
     ),
 ];
@@ -127,7 +129,12 @@ fn paces(call: &Call, sizes: &[usize], padding: &str) -> Result<Vec<Pace>> {
 }
 
 fn window(paces: &[Pace], input: &[usize], keeps_overhang: bool) -> Result<Window> {
-    paces.iter().zip(input).map(|(pace, &length)| pace.over(length, keeps_overhang)).collect::<Result<_>>().map(Window)
+    let slides = paces.iter().zip(input).map(|(pace, &length)| pace.over(length, keeps_overhang));
+    let window = Window(slides.collect::<Result<_>>()?);
+    check_size(&window.input())?;
+    check_size(&[window.output(), window.size()].concat())
+        .map(|()| window)
+        .map_err(|_| Error::input("the windows cover too many cells in all").hint("use a smaller window"))
 }
 
 fn image<'g>(call: &Call<'_, 'g>, name: &str) -> Result<Var<'g>> {
@@ -189,10 +196,15 @@ fn conv_transpose<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 
 /// The filters as [filters, channels, size…], their paces, and whether the user's have a channel axis.
 fn given_filters<'g>(call: &Call<'_, 'g>) -> Result<(Var<'g>, Vec<Pace>, bool)> {
-    let weights = call.weights("convolution_map")?;
+    let weights = call.weights("convolution_map")?.dense();
     let has_channels =
         call.read("reduction_rank", "0 or 1", |arg| arg.integer().filter(|rank| (0..=1).contains(rank)))? == 1;
     let mut shape = weights.shape();
+    let is_sequential = call.optional("sequential", Call::flag)? == Some(true);
+    if shape.len() == call.node("operand")?.rank() + usize::from(is_sequential) {
+        // A single filter may come without the axis that counts them.
+        shape.insert(0, 1);
+    }
     if !has_channels && !shape.is_empty() {
         shape.insert(1, 1);
     }
@@ -206,6 +218,8 @@ fn convolution<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let ((weights, mut paces, has_channels), x) = (given_filters(call)?, call.node("operand")?.dense());
     let x = if has_channels { x } else { x.with_shape(&[vec![1], x.shape()].concat()) };
     if !call.flag("sequential")? {
+        let outputs = window(&paces, x.shape().get(1..).unwrap_or_default(), false).map(|window| window.output());
+        call.scope.likely_shape.set(outputs.ok().map(|outputs| [&weights.shape()[..1], &outputs].concat()));
         return convolve(x, weights, &paces, call.size("groups")?);
     }
     // The window's steps are stacked on a static axis, which the filters then cover exactly.
@@ -228,7 +242,7 @@ fn over_steps(x: Var, pace: Pace) -> Result<Var> {
         let lengths = graph.on_host(
             "convolution",
             &[super::sequence::sum(x.filled(0.0).narrow(0, 0..1))?],
-            crate::graph::Type::dense(Rows::Batch, []),
+            Type::dense(Rows::Batch, []),
             false,
             move |host| {
                 Ok(host
@@ -288,7 +302,7 @@ fn pooled<'g>(x: Var<'g>, window: &Window, pooling: Pooling, counts_padding: boo
         let real_cells = || {
             x.graph
                 .number(1.0)
-                .expand(&crate::graph::Type::dense(Rows::One, [window.input(), vec![1]].concat()))
+                .expand(&Type::dense(Rows::One, [window.input(), vec![1]].concat()))
                 .map(|ones| ones.pool(window, pooling, None))
         };
         y = if has_padding && !counts_padding { y / real_cells()? } else { y / window.taps() as f64 };
@@ -334,9 +348,23 @@ fn unpooling<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         .winners();
     let values =
         values.reshape(&[vec![channels], window.output()].concat()).map_err(|error| call.blame("operand", error))?;
-    values
-        .channels_last()
-        .pool(&window, Pooling::ToWinners, Some(winners.stop_gradient()))
-        .channels_first()
-        .reshape(&image.shape())
+    let overlaps = window.0.iter().any(|slide| slide.stride < slide.span());
+    let values = values.channels_last();
+    let values = if overlaps { values.only_where(last_claims(winners, &window)) } else { values };
+    values.pool(&window, Pooling::ToWinners, Some(winners.stop_gradient())).channels_first().reshape(&image.shape())
+}
+
+/// 1 for each window whose winner is not that of a later window too.
+fn last_claims<'g>(winners: Var<'g>, window: &Window) -> Var<'g> {
+    let (window, width) = (window.clone(), winners.width());
+    let claims = winners.graph.on_host("unpooling", &[winners], winners.ty(), true, move |host| {
+        let (cells, channels): (Vec<u32>, _) = (window.cells().collect(), width / window.output_cells());
+        let (mut taken, mut claims) = (HashSet::new(), host.inputs[0].clone());
+        for (at, claim) in claims.iter_mut().enumerate().rev() {
+            let cell = cells[at % width / channels * window.taps() + *claim as usize];
+            *claim = f64::from(taken.insert((at / width, cell, at % channels)));
+        }
+        Ok(claims)
+    });
+    claims.stop_gradient()
 }

@@ -95,7 +95,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("element_xor", "x, y", "1 where just one is positive, else 0.", |c| {
         Ok(c.node("x")?.greater(0.0).equal(c.node("y")?.less_equal(0.0)))
     }),
-    function("element_not", "x", "1 where `x` is 0, else 0.", |c| Ok(c.node("x")?.is_zero())),
+    function("element_not", "x", "1 where `x` is not positive, else 0.", |c| Ok(c.node("x")?.less_equal(0.0))),
     function(
         "element_select",
         "flag, value_if_true, value_if_false",

@@ -3,7 +3,7 @@
 use super::reductions::softmax_along;
 use super::{Call, Function, function};
 use crate::diag::{Error, Result};
-use crate::graph::{Initializer, Var};
+use crate::graph::{Distribution, Initializer, Var};
 use crate::ops::Link;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -96,8 +96,7 @@ fn attend_stepwise<'g>(call: &Call<'_, 'g>, queries: Var<'g>, keys: Var<'g>, val
 
 fn positions<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (x, length) = (call.sequence("x")?, call.size("max_length")?);
-    let small =
-        Initializer::Random { distribution: crate::graph::Distribution::Normal, scale: 0.02, fans: None, seed: None };
+    let small = Initializer::Random { distribution: Distribution::Normal, scale: 0.02, fans: None, seed: None };
     let table =
         call.parameter("P", &[vec![length], x.shape()].concat(), if call.has("init") { call.init()? } else { small })?;
     Ok(x + table.take(Link::Position(length), x.rows())?)

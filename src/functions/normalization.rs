@@ -2,8 +2,8 @@
 
 use super::reductions::Over;
 use super::{Call, Function, function};
-use crate::diag::{Result, bail};
-use crate::graph::{Initializer, Rows, Var};
+use crate::diag::{Error, Result, bail};
+use crate::graph::{Initializer, Rows, Type, Var};
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -23,7 +23,7 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "batch_normalization",
         "operand, scale, bias, running_mean, running_inv_std, spatial, normalization_time_constant=5000, \
-         blend_time_constant=0, epsilon=1e-05, running_count=None",
+         blend_time_constant=0, epsilon=1e-05, disable_regularization=false, running_count=None",
         "`batch_norm` with given parameters and starting statistics. As in CNTK, `running_inv_std` is a variance. \
          Unless it is `spatial`, each element is a channel.",
         batch_normalization,
@@ -134,6 +134,10 @@ fn batch_normalization<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     if call.number("blend_time_constant")? != 0.0 {
         bail!("blending running statistics into training is not supported: leave `blend_time_constant` at 0");
     }
+    if call.flag("disable_regularization")? {
+        return Err(Error::input("regularization is the learner's matter")
+            .hint("give the scale and the bias a group of their own in `[learner]`"));
+    }
     let vector = |name: &str| {
         let given = call.weights(name)?;
         (if given.width() == 1 {
@@ -141,7 +145,7 @@ fn batch_normalization<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         } else {
             given.reshape(&[channels]).map_err(|error| call.blame(name, error))?
         })
-        .expand(&crate::graph::Type::dense(Rows::One, [channels]))
+        .expand(&Type::dense(Rows::One, [channels]))
     };
     let running = Running::new(call, channels, "normalization_time_constant")?;
     let given_count = call

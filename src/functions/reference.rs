@@ -10,7 +10,7 @@ Everything that an expression in `[network]` can call. [Networks](networks.md) d
 CNTK 2.7 has keep its names, arguments and defaults. Shapes and axes are row-major, and leave out the batch and sequence
 axes. `*operands` stands for any number of positional arguments.
 
-<!-- Written from src/functions by `UPDATE_DOCS=1 cargo test --test functions`. -->
+<!-- Written from src/functions by `UPDATE_DOCS=1 cargo test --test networks reference`. -->
 ";
 
 /// The text of `docs/functions.md`.

@@ -2,7 +2,7 @@
 
 use super::{Arg, Call, Function, function, other_function};
 use crate::diag::{Result, bail};
-use crate::graph::{Role, Rows, Type, Var};
+use crate::graph::{Role, Rows, Type, Var, broadcast};
 use crate::ops::Link;
 
 const DELAY: &str = "x, initial_state=None, time_step=1";
@@ -11,8 +11,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "sequence.past_value",
         DELAY,
-        "`x` as it was `time_step` steps before, or `initial_state` (0) at the start. `x` may be a later name: that \
-         makes a recurrence.",
+        "`x` as it was `time_step` steps before, or `initial_state` (0) at the start; of an initial sequence, the \
+         last steps are taken. `x` may be a later name: that makes a recurrence.",
         |c| delayed(c, c.size("time_step")? as isize),
     ),
     function(
@@ -84,7 +84,7 @@ pub const FUNCTIONS: &[Function] = &[
         |c| {
             let condition = c.sequence("condition")?;
             let steps = chosen_steps(condition)?;
-            reconcile(c.sequence("seq")?, steps.rows())?.spill_steps(steps, condition.rows())
+            reconcile(c.node("seq")?, steps.rows())?.spill_steps(steps, condition.rows())
         },
     ),
     other_function(
@@ -128,7 +128,8 @@ pub const FUNCTIONS: &[Function] = &[
 
 fn delayed<'g>(call: &Call<'_, 'g>, steps: isize) -> Result<Var<'g>> {
     let (x, initial) = (call.node("x")?, call.optional("initial_state", Call::node)?);
-    call.scope.likely_shape.set(Some((x * initial.unwrap_or(x)).shape()));
+    let shape = broadcast(&x.shape(), &initial.unwrap_or(x).shape());
+    call.scope.likely_shape.set(Some(shape.map_err(|error| call.blame("initial_state", error))?));
     delay(call, call.sequence("x")?, initial, steps)
 }
 
@@ -143,14 +144,25 @@ fn within(x: Var, steps: isize) -> Var {
 
 pub(super) fn delay<'g>(call: &Call<'_, 'g>, x: Var<'g>, initial: Option<Var<'g>>, steps: isize) -> Result<Var<'g>> {
     let initial = initial.filter(|initial| initial.as_number() != Some(0.0));
+    let beyond = |steps: isize| initial.map(|initial| adjoining(initial, x.rows(), steps)).transpose();
     if call.target.mode.lanes > 0 && steps > 0 {
         if steps > 1000 {
             bail!("truncated back-propagation carries at most 1000 steps, not {steps}");
         }
-        return (0..steps).try_fold(x.dense(), |x, _| carried(call, x, initial));
+        return (1..=steps).try_fold(x.dense(), |x, steps| carried(call, x, beyond(steps)?));
     }
     let shifted = x.shift(steps)?;
-    Ok(initial.map_or(shifted, |initial| within(x, steps).select(shifted, initial)))
+    Ok(beyond(steps)?.map_or(shifted, |initial| within(x, steps).select(shifted, initial)))
+}
+
+/// What lies `steps` before the sequences on `rows`, or after them if negative. An `initial` sequence is joined on there.
+fn adjoining(initial: Var, rows: Rows, steps: isize) -> Result<Var> {
+    let (Rows::Steps(other), Rows::Steps(own)) = (initial.rows(), rows) else { return Ok(initial) };
+    initial.take_steps(initial.graph.row_dial(rows, move |context, row| {
+        let (sequence, step) = context.cell(rows, row);
+        let length = |axis| context.layout(axis).length(sequence) as isize;
+        (step as isize - steps + if steps > 0 { length(other) } else { -length(own) }) as f64
+    }))
 }
 
 /// One step back, where a sequence that continues one of the last minibatch starts from that one's end.
@@ -187,7 +199,9 @@ fn largest(x: Var) -> Result<Var> {
             };
             Ok((0..host.context.sequences() * width).map(winner).collect())
         });
-    sum(x.only_where(x.graph.step_numbers(x.rows()).equal(winning_steps)))
+    let peak = sum(x.only_where(x.graph.step_numbers(x.rows()).equal(winning_steps)))?;
+    // As in CNTK, each of several equal maxima gets the whole gradient.
+    Ok(peak.with_gradient(&[x], &[x, peak], |up, saved| Ok(vec![up.only_where(saved[0].equal(saved[1]))])))
 }
 
 pub(super) fn reconcile(x: Var, rows: Rows) -> Result<Var> {
@@ -208,12 +222,21 @@ fn slice<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     if end == begin + 1 {
         return x.take(Link::Step(begin), Rows::Batch);
     }
+    if (begin, end) == (0, 0) {
+        return Ok(x);
+    }
     let lengths = sum(within(x, 0))?;
     let place = |index: isize, from_end: bool| {
         if from_end { (lengths + index as f64).max(0.0) } else { lengths.min(index as f64) }
     };
     let (first, past_last) = (place(begin, begin < 0), place(end, end <= 0));
-    let name = format!("{}[{begin}:{end}]", call.graph.axes()[x.sequence_axis()?.0].name);
+    // Ranges that are always equally long share an axis, as `[1:0]` and `[0:-1]` do in a language model.
+    let (from, to) = match (begin < 0, end <= 0) {
+        (false, true) => (begin - end, 0),
+        (true, true) => (-end, -begin),
+        _ => (begin, end),
+    };
+    let name = format!("{}[{from}:{to}]", call.graph.axes()[x.sequence_axis()?.0].name);
     let rows = computed_axis(&name, (past_last - first).max(0.0))?;
     x.take_steps(call.graph.step_numbers(rows) + first)
 }

@@ -1,16 +1,21 @@
 //! Reshaping, slicing, joining and indexing along static axes, and matrix products.
 
+use super::call::MOST_AXES;
 use super::{Arg, Call, Function, check_size, function, other_function};
 use crate::diag::{Error, Result, bail};
 use crate::graph::{Rows, Type, Var, broadcast, elements, padded_to_rank};
 use crate::ops::concat;
 
+/// The value of `infer_input_rank_to_map` with which CNTK sums a product over the sequence axis.
+const SUM_OVER_STEPS: isize = -2;
+
 pub const FUNCTIONS: &[Function] = &[
     function(
         "times",
-        "left, right, output_rank=1",
+        "left, right, output_rank=1, infer_input_rank_to_map=-1",
         "The matrix product: it keeps the last `output_rank` axes of `right`, and sums its others against the last \
-         ones of `left`.",
+         ones of `left`. So a vector on the right gives an outer product: `times_transpose` has the inner one. \
+         `infer_input_rank_to_map=-2` also sums over the steps.",
         times,
     ),
     function(
@@ -28,14 +33,15 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "flatten",
         "x, axis=None",
-        "A matrix whose rows are the axes before `axis`, and whose columns are the others.",
+        "A matrix whose rows are the axes before `axis`, and whose columns are the others. An `axis` of -1 is the \
+         place after the last.",
         |c| {
             let x = c.node("x")?;
-            let rows = elements(&x.shape()[..c.optional("axis", |c, name| boundary(c, name, x.rank()))?.unwrap_or(0)]);
+            let rows = elements(&x.shape()[..c.optional("axis", |c, name| c.axis(name, x.rank() + 1))?.unwrap_or(0)]);
             x.reshape(&[rows, x.width() / rows])
         },
     ),
-    function("expand_dims", "x, axis", "Inserts an axis of length 1.", |c| {
+    function("expand_dims", "x, axis", "Inserts an axis of length 1, as NumPy does.", |c| {
         let mut shape = c.node("x")?.shape();
         shape.insert(c.axis("axis", shape.len() + 1)?, 1);
         c.node("x")?.reshape(&shape)
@@ -71,13 +77,7 @@ pub const FUNCTIONS: &[Function] = &[
         "gather",
         "reference, indices, axis=None",
         "The slices of `reference` at `indices` along `axis`, the first if it is left out.",
-        |c| {
-            let table = c.node("reference")?.dense();
-            table.gather(
-                c.node("indices")?,
-                c.resolve_axis("axis", c.optional("axis", Call::integer)?.unwrap_or(0), table.rank())?,
-            )
-        },
+        gather,
     ),
     function(
         "one_hot",
@@ -105,13 +105,7 @@ fn times<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (left, right) = (call.node("left")?, call.node("right")?);
     let (left_shape, right_shape) = (left.shape(), right.shape());
     let output_rank = call.count("output_rank")?;
-    // A vector on the right is summed against, as in NumPy.
-    let summed = if right_shape.len() == 1 && left_shape.last() == right_shape.last() {
-        1
-    } else {
-        right_shape.len().saturating_sub(output_rank)
-    };
-    let (inner, outer) = right_shape.split_at(summed);
+    let (inner, outer) = right_shape.split_at(right_shape.len().saturating_sub(output_rank));
     let Some(leading) = left_shape.strip_suffix(inner) else {
         call.scope.likely_shape.set(Some(outer.into()));
         let message = format!("the shapes {left_shape:?} and {right_shape:?} cannot be multiplied");
@@ -120,7 +114,11 @@ fn times<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let product = left
         .with_shape(&[leading, &[elements(inner)]].concat())
         .times(right.with_shape(&[elements(inner), elements(outer)]), false)?;
-    product.reshape(&[leading, outer].concat())
+    let product = product.reshape(&[leading, outer].concat())?;
+    if call.integer("infer_input_rank_to_map")? == SUM_OVER_STEPS {
+        return product.sequence_axis().and_then(|_| super::sequence::sum(product));
+    }
+    Ok(product)
 }
 
 fn times_transpose<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
@@ -147,7 +145,8 @@ fn reshape<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let known: Vec<usize> = wanted.iter().map(|&length| length.max(1) as usize).collect();
     let inferred = (elements(&old[begin..end]) / elements(&known)).max(1);
     let new: Vec<usize> = wanted.iter().map(|&length| if length < 1 { inferred } else { length as usize }).collect();
-    x.reshape(&[&old[..begin], &new, &old[end..]].concat())
+    let shape = [&old[..begin], &new, &old[end..]].concat();
+    x.reshape(&shape).inspect_err(|_| call.scope.likely_shape.set(Some(shape.clone())))
 }
 
 fn squeeze<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
@@ -203,7 +202,7 @@ fn splice<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let pieces = call.nodes("inputs")?;
     let (axis, rank) = (call.integer("axis")?, pieces.iter().map(|piece| piece.rank()).max().unwrap_or(0));
     // An axis before the first makes a new one, as in CNTK.
-    let rank = if axis == -(rank as isize) - 1 { rank + 1 } else { rank.max(1) };
+    let rank = if (-(MOST_AXES as isize)..0).contains(&axis) { rank.max(axis.unsigned_abs()) } else { rank.max(1) };
     let axis = call.resolve_axis("axis", axis, rank)?;
     let with_length = |shape: &[usize], length: usize| [&shape[..axis], &[length], &shape[axis + 1..]].concat();
     let shapes: Vec<Vec<usize>> = pieces.iter().map(|piece| padded_to_rank(&piece.shape(), rank)).collect();
@@ -248,10 +247,16 @@ fn pad<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     Ok(x)
 }
 
+fn gather<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let (table, indices) = (call.node("reference")?.dense(), call.node("indices")?);
+    let axis = call.resolve_axis("axis", call.optional("axis", Call::integer)?.unwrap_or(0), table.rank())?;
+    if call.scope.is_recurrent { table.gather_densely(indices, axis) } else { table.gather(indices, axis) }
+}
+
 fn one_hot<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (x, classes) = (call.node("x")?, call.size("num_classes")?);
     let axis = call.axis("axis", x.rank() + 1)?;
-    if call.flag("sparse_output")? && axis == x.rank() && x.rows() != Rows::One {
+    if call.flag("sparse_output")? && axis == x.rank() && x.rows() != Rows::One && !call.scope.is_recurrent {
         return Ok(x.one_hot(classes));
     }
     Ok(x.floor()

@@ -2,7 +2,7 @@
 
 use super::elementwise::combined;
 use super::{Call, Function, Moment, Statistic, function};
-use crate::diag::Result;
+use crate::diag::{Error, Result};
 use crate::graph::{Role, Rows, Source, Var};
 use crate::kernels::Fold;
 
@@ -41,7 +41,7 @@ pub const FUNCTIONS: &[Function] = &[
 
 fn statistic<'g>(call: &Call<'_, 'g>, x: Var<'g>, moment: Moment) -> Result<Var<'g>> {
     if x.rows() == Rows::One {
-        return Err(crate::diag::Error::input("a statistic of the data needs an operand that depends on an input")
+        return Err(Error::input("a statistic of the data needs an operand that depends on an input")
             .hint("for the mean of a value's elements, use `reduce_mean`"));
     }
     let constant = call.saved(if moment == Moment::Mean { "mean" } else { "inv_std_dev" }, &x.shape(), f64::NAN)?;

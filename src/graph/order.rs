@@ -125,7 +125,7 @@ fn runs_stepwise(entry: &Entry, axis: Axis) -> bool {
         Source::Op(op) => op.is_rowwise() || op.delay().is_some(),
         _ => true,
     };
-    is_local && entry.ty.rows == Rows::Steps(axis)
+    is_local && !entry.ty.sparse && entry.ty.rows == Rows::Steps(axis)
 }
 
 /// Sorts `0..count` so that each item follows those that it needs, the lowest ready item first. The error is an item

@@ -193,7 +193,10 @@ impl<'g> Evaluator<'_, 'g> {
                 let func = [Func::Add, Func::Sub, Func::Mul, Func::Div]["+-*/".find(*operator).unwrap_or_default()];
                 self.operate(func, left, self.evaluate(right, site)?)
             }),
-            Form::Index(list, index) => item(&self.evaluate(list, site)?, &self.evaluate(index, site)?),
+            Form::Index(list, index) => match self.evaluate(list, site)? {
+                stand_in @ Arg::Node(_) if self.is_trial => Ok(stand_in),
+                list => item(&list, &self.evaluate(index, site)?),
+            },
             Form::Call { function, arguments } if function == "repeat" => self.repeat(arguments, site),
             Form::Call { function, arguments } => self.call(function, arguments, site),
         }
@@ -268,7 +271,9 @@ impl<'g> Evaluator<'_, 'g> {
             return Err(functions::unknown(name, self.parsed.blocks.keys()));
         };
         let given = Given::bind(name, parameters, self.arguments(arguments, site)?)?;
-        let nodes = given.iter().flat_map(|argument| argument.value.items());
+        // A result lies on the axes of its `x`, whatever those of a memory or an initial state are.
+        let leading = if parameters.first().is_some_and(|first| first.name == "x") { 1 } else { given.len() };
+        let nodes = given[..leading].iter().flat_map(|argument| argument.value.items());
         let rows = nodes
             .filter_map(|value| if let Arg::Node(node) = value { Some(node.rows()) } else { None })
             .max()

@@ -63,17 +63,21 @@ impl Op for Gather {
 impl<'g> Var<'g> {
     /// NumPy's `take`: `axis` is replaced by the axes of `indices`.
     pub fn gather(self, indices: Self, axis: usize) -> Result<Self> {
+        if axis != 0 || self.rows() != Rows::One || indices.rows() == Rows::One {
+            return self.gather_densely(indices, axis);
+        }
+        // As a sparse product, an embedding keeps its tuned kernels and its sparse updates.
+        let shape = self.shape();
+        let (length, each) = (shape[0], &shape[1..]);
+        let found = indices.checked_indices(length).one_hot(length).look_up(self.with_shape(&[length, elements(each)]));
+        found.reshape(&[&indices.shape(), each].concat())
+    }
+
+    /// [`Var::gather`] with no sparse value on the way, since a recurrence cannot make one.
+    pub fn gather_densely(self, indices: Self, axis: usize) -> Result<Self> {
         let shape = self.shape();
         let (before, after) = (&shape[..axis], &shape[axis + 1..]);
         let result_shape = [before, &indices.shape(), after].concat();
-        if axis == 0 && self.rows() == Rows::One && indices.rows() != Rows::One {
-            // As a sparse product, an embedding keeps its tuned kernels and its sparse updates.
-            let checked = indices.checked_indices(shape[0]);
-            return checked
-                .one_hot(shape[0])
-                .look_up(self.with_shape(&[shape[0], elements(after)]))
-                .reshape(&result_shape);
-        }
         self.with_shape(&[elements(before), shape[axis], elements(after)])
             .gathered(indices, indices.width(), false)?
             .reshape(&result_shape)
