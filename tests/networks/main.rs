@@ -1,0 +1,12 @@
+//! The expression language and the engine, through the library's interface.
+
+mod arguments;
+mod cases;
+mod functions;
+mod gradients;
+mod language;
+mod learners;
+mod planning;
+mod sequences;
+mod support;
+mod variables;

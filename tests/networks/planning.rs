@@ -1,0 +1,142 @@
+//! The planned engine against the portable one: on each instruction set, and with the same bits on any number of threads.
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
+use tallow::dtype::DType;
+use tallow::engine::Engine;
+use tallow::network::Network;
+use tallow::seed::Seed;
+
+use crate::cases;
+use crate::support::*;
+
+/// The prediction, the loss, and each parameter's gradient.
+fn results(engine: &Engine, network: &Network, ids: &[u64]) -> tallow::diag::Result<Vec<Vec<f64>>> {
+    let (loss, gradients) = loss_and_gradients(engine, network, ids)?;
+    Ok([vec![predict(engine, network, ids)?, vec![loss]], gradients].concat())
+}
+
+fn check_planning(texts: impl IntoIterator<Item = String>, ids: &[u64]) {
+    let (reference, single, threaded) = (portable(), planned(1).for_each_instruction_set(), planned(3));
+    check_all(texts, |text| {
+        let network = try_network(text, DType::F32)?;
+        let expected = results(&reference, &network, ids)?;
+        for (index, engine) in single.iter().enumerate() {
+            let actual = results(engine, &network, ids)?;
+            for (part, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+                close(actual, expected, 2e-4)
+                    .map_err(|error| format!("{}, part {part}: {error}", engine.describe()))?;
+            }
+            if index == 0 {
+                let threaded = &threaded.for_each_instruction_set()[0];
+                ensure(results(threaded, &network, ids)? == actual, "three threads give other bits than one")?;
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn each_function() {
+    check_planning(cases::all().map(cases::text_of), IDS);
+}
+
+/// `A` and `B` stand for earlier nodes of one shape, which each of these keeps. All are smooth, since a rounding error
+/// at a kink would rightly change a gradient.
+const ANYWHERE: &[&str] = &[
+    "A + B",
+    "A * B",
+    "tanh(A - B)",
+    "sigmoid(A) * B",
+    "gelu(A)",
+    "A / (square(B) + 1)",
+    "A - reduce_mean(B, -1)",
+    "A * softmax(B, axis=0)",
+    "A - reduce_mean(B, 'batch')",
+    "A + parameter([WIDTH], init=uniform(1))",
+    "times(A, parameter([WIDTH, WIDTH]))",
+    "slice(splice(A, B), -1, 1, WIDTH + 1)",
+    "layer_norm(A, 0.1)",
+    "batch_norm(A, epsilon=0.1)",
+    "dropout(A, 0.3)",
+];
+const ON_IMAGES: &[&str] = &[
+    "conv(A, DEPTH, 3, pad=true)",
+    "conv(A, DEPTH, [1, 2], pad=true, groups=DEPTH)",
+    "conv_transpose(A, DEPTH, 3, pad=true)",
+    "avg_pool(A, 3, 1, pad=true)",
+    "A * global_avg_pool(B)",
+];
+const ON_SEQUENCES: &[&str] = &[
+    "lstm(A, WIDTH)",
+    "gru(A, WIDTH, backward=true)",
+    "attention(A, 1, causal=true, memory=B)",
+    "sequence.past_value(A) * B",
+    "A - sequence.last(B)",
+    "tanh(A + dense(sequence.future_value(SELF), WIDTH))",
+];
+
+fn random_graph(seed: u64) -> String {
+    let mut random = Seed(seed).generator();
+    let (width, depth) = (random.random_range(2..40), random.random_range(1..20));
+    let (input, own) = match seed % 3 {
+        0 => (format!("input([{depth}, 3, {width}])"), ON_IMAGES),
+        1 => (format!("input([{width}], sequence=true)"), ON_SEQUENCES),
+        _ => (format!("input([{depth}, {width}])"), ANYWHERE),
+    };
+    let mut text = format!("x = {input}; n0 = x * parameter([{width}], init=1); ");
+    for node in 1..=8 {
+        let form = [ANYWHERE, own].choose(&mut random).unwrap().choose(&mut random).unwrap();
+        let form = form.replace("WIDTH", &width.to_string()).replace("DEPTH", &depth.to_string());
+        let form =
+            form.replace('A', &format!("n{}", node - 1)).replace('B', &format!("n{}", random.random_range(0..node)));
+        text += &format!("n{node} = {}; ", form.replace("SELF", &format!("n{node}")));
+    }
+    text + "y = n8 + n4; loss = reduce_mean(sin(y))"
+}
+
+#[test]
+fn random_graphs() {
+    check_planning((0..rounds(300)).map(random_graph), IDS);
+}
+
+/// Each is an input and an expression, large enough to be split over threads and with ragged edges for the tiles.
+const LARGE: &[(&str, &str)] = &[
+    ("[301]", "dense(tanh(dense(x, 517)), 67)"),
+    ("[9, 2003]", "softmax(layer_norm(x), axis=1) * reduce_max(x, 0) + reduce_sum(x, 'batch')"),
+    ("[3, 21, 19]", "batch_norm(conv(conv(x, 35, 3, pad=true), 18, 3, strides=2, pad=true))"),
+    ("[16, 14, 14]", "conv(conv(x, 32, 3, pad=true), 64, 1, strides=2)"),
+    ("[12, 17, 15]", "conv(conv(x, 12, 3, groups=12), 20, [2, 3], dilation=2, groups=4, pad=true)"),
+    ("[17, 9, 8]", "conv_transpose(conv_transpose(x, 9, 4, strides=2), 5, 3, strides=[1, 2], pad=true)"),
+    ("[5, 400]", "conv(conv(x, 33, 5, strides=3, pad=true), 7, 2)"),
+    ("[3, 7, 8, 9]", "avg_pool(conv(conv(x, 10, 3, pad=true), 6, 2), 2)"),
+    ("[19, 23, 21]", "p = x * parameter([19, 1, 1], init=1); max_pool(p, 3, 2, pad=true) + avg_pool(p, 2, pad=true)"),
+    ("[72], sequence=true", "attention(attention(x, 4, causal=true), 3, memory=x)"),
+    ("[40], sequence=true", "splice(lstm(x, 70), gru(x, 33, backward=true), rnn(x, 50))"),
+    ("[900], sparse=true, sequence=true", "cross_entropy_with_softmax(dense(embedding(x, 65), 900), x)"),
+];
+
+#[test]
+fn large_shapes() {
+    let text = |(input, case): &(&str, &str)| {
+        let (keys, result) = case.rsplit_once(';').unwrap_or(("", case));
+        format!("x = input({input}); {keys}; y = {result}; loss = reduce_sum(sin(y)) * 0.1")
+    };
+    check_planning(LARGE.iter().map(text), &(0..21).map(|id| id * 2 + 1).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_plan_serves_minibatches_of_changing_sizes() {
+    let engines = [portable(), planned(2)];
+    check_all(cases::SEQUENCES.iter().chain(cases::RECURRENCES), |case| {
+        let trained = |engine: &Engine| -> tallow::diag::Result<Vec<f64>> {
+            let network = try_network(&cases::text_of(case), DType::F32)?;
+            let mut stepper = stepper(engine, &network, tallow::learn::Rule::Sgd, false)?;
+            for ids in [&[2][..], &[8, 0, 3, 7, 7], &[1, 4], &[0], &[3]] {
+                step(&mut stepper, ids, 0.02)?;
+            }
+            Ok(stored_values(&network))
+        };
+        Ok(close(&trained(&engines[1])?, &trained(&engines[0])?, 1e-4)?)
+    });
+}
