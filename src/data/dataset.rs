@@ -20,7 +20,7 @@ use crate::seed::Seed;
 /// What a place in the shuffled order takes.
 const ORDER_BYTES_PER_SEQUENCE: usize = 8;
 /// While one window is used the next is loaded, and the rest is left for the allocator's slack.
-const WINDOWS_IN_MEMORY: usize = 3;
+const WINDOWS_IN_MEMORY: usize = 4;
 /// The most that [`Dataset::sweep`] takes at once.
 const SWEPT_VALUES: usize = 1 << 22;
 const SWEPT_SAMPLES: usize = 4096;

@@ -60,6 +60,7 @@ struct Loading<'a> {
     /// By chunk number.
     loaded: Mutex<BTreeMap<usize, Result<Loaded>>>,
     parsed_bytes: AtomicUsize,
+    will_overflow: AtomicBool,
     bad_rows: AtomicUsize,
     failed: AtomicBool,
 }
@@ -94,7 +95,18 @@ impl Loading<'_> {
     }
 
     fn overflows(&self) -> bool {
-        self.parsed_bytes.load(Relaxed) > self.request.memory_bytes
+        self.will_overflow.load(Relaxed) || self.parsed_bytes.load(Relaxed) > self.request.memory_bytes
+    }
+
+    /// Runs the first job, and judges by it whether the whole file is clearly too large. It is then not worth filling
+    /// the budget first, all the more as an allocator may keep what is freed.
+    fn run_first(&self, job: Job, file_bytes: u64) {
+        // An archive's size says little about one of its arrays.
+        let is_typical = job.bytes > 0 && (job.rereads || self.request.format != Format::Npy);
+        let chunks = file_bytes as f64 / job.bytes as f64;
+        self.run(0, job);
+        let expected_bytes = self.parsed_bytes.load(Relaxed) as f64 * chunks;
+        self.will_overflow.store(is_typical && expected_bytes > 1.25 * self.request.memory_bytes as f64, Relaxed);
     }
 
     fn evict(&self, loaded: &mut Loaded) -> Result<()> {
@@ -110,24 +122,22 @@ impl Loading<'_> {
     /// Runs all jobs. When the pool has enough waiting, the reading thread runs one itself, which bounds memory.
     fn run_all(&self, request: &Arc<Request>, watch: &Watch) -> Result<()> {
         let task = format!("Reading {}", request.path.file_name().unwrap_or_default().display());
-        let file_bytes = request
-            .path
-            .metadata()
-            .ok()
-            .filter(|_| !formats::is_compressed(&request.path))
-            .map(|metadata| metadata.len());
+        let file_bytes = request.path.metadata().map_or(0, |metadata| metadata.len());
+        let total_bytes = (!formats::is_compressed(&request.path)).then_some(file_bytes);
         let waiting = &AtomicUsize::new(0);
         let (mut number, mut done_bytes) = (0, 0);
         rayon::in_place_scope(|scope| {
             formats::read(request, &mut |job| {
                 done_bytes += job.bytes as u64;
-                watch.report(&task, done_bytes, file_bytes.filter(|&total| done_bytes > 0 && total >= done_bytes))?;
+                watch.report(&task, done_bytes, total_bytes.filter(|&total| done_bytes > 0 && total >= done_bytes))?;
                 if self.failed.load(Relaxed) {
                     return Err(Error::input("an earlier chunk has the error that is reported"));
                 }
                 let own = number;
                 number += 1;
-                if waiting.load(Relaxed) >= 2 * rayon::current_num_threads() {
+                if own == 0 {
+                    self.run_first(job, file_bytes);
+                } else if waiting.load(Relaxed) >= 2 * rayon::current_num_threads() {
                     self.run(own, job);
                 } else {
                     waiting.fetch_add(1, Relaxed);
@@ -146,8 +156,9 @@ impl Store {
     pub fn load(request: Request, watch: &Watch) -> Result<Self> {
         let request = Arc::new(request);
         let lexicons = request.fields.iter().map(|_| Lexicon::default()).collect();
-        let (spill, loaded, parsed_bytes, bad_rows, failed) = Default::default();
-        let loading = Loading { request: &request, lexicons, spill, loaded, parsed_bytes, bad_rows, failed };
+        let (spill, loaded, parsed_bytes, will_overflow, bad_rows, failed) = Default::default();
+        let loading =
+            Loading { request: &request, lexicons, spill, loaded, parsed_bytes, will_overflow, bad_rows, failed };
         let reading = loading.run_all(&request, watch);
 
         let mut index = Index { path: request.path.clone(), ..Index::default() };
