@@ -42,7 +42,7 @@ fn forward_backward<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     if blank >= classes {
         return Err(call.wrong("blankTokenId", &format!("one of the {classes} classes")));
     }
-    let (peak, log_sum) = peak_and_log_sum(scores, &Over { axes: vec![0], rows: false });
+    let (peak, log_sum) = peak_and_log_sum(scores, &Over::along(0));
     let (logs, frames, marks) = (scores - peak - log_sum, scores.rows(), labels.rows());
     let operands = [logs, argmax(labels, &[0]), labels.largest(&[0])];
     // A frame gets the posterior of each class, and then its share of the loss.

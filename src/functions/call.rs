@@ -116,9 +116,12 @@ impl<'g> Given<'g> {
         let names = || parameters.iter().map(|parameter| parameter.name.as_str());
         let usage = || format!("`{function}` takes: {}", names().collect::<Vec<_>>().join(", "));
         let mut bound: Vec<Option<Self>> = vec![None; parameters.len()];
+        let takes_rest = parameters.first().is_some_and(|first| first.takes_rest);
+        // CNTK calls the first two of any number of operands so.
+        let is_operand = |keyword: &str| takes_rest && ["left", "right"].contains(&keyword);
         let (positional, named): (Vec<Self>, Vec<Self>) =
-            given.into_iter().partition(|argument| argument.keyword.is_none());
-        if parameters.first().is_some_and(|first| first.takes_rest) {
+            given.into_iter().partition(|argument| argument.keyword.as_deref().is_none_or(is_operand));
+        if takes_rest {
             let value = Arg::List(positional.iter().map(|argument| argument.value.clone()).collect());
             bound[0] = (!positional.is_empty()).then_some(Self { keyword: None, value, span: None });
         } else if let Some(extra) = positional.get(parameters.len()) {

@@ -73,6 +73,9 @@ fn classes<'g>(call: &Call<'_, 'g>) -> Result<(Var<'g>, Var<'g>, Over)> {
         return Err(clash(call, "target_vector", scores, target));
     }
     let over = class_axes(call, scores)?;
+    if over.rows {
+        return Err(call.wrong("axis", "static"));
+    }
     if scores.count(&over.axes) == 1 {
         return Err(Error::input("there is only one class, so its softmax is always 1")
             .hint("for yes or no, use `binary_cross_entropy(sigmoid(score), target)`"));

@@ -1,6 +1,6 @@
 //! Dense layers, embeddings, attention and positions.
 
-use super::reductions::softmax_along;
+use super::reductions::{Over, softmax_along};
 use super::{Call, Function, function};
 use crate::diag::{Error, Result};
 use crate::graph::{Distribution, Initializer, Var};
@@ -90,7 +90,7 @@ fn attend_stepwise<'g>(call: &Call<'_, 'g>, queries: Var<'g>, keys: Var<'g>, val
     }
     let scores = (unpacked(keys)? * queries.with_shape(&[heads, depth])).sum(&[2]) / (depth as f64).sqrt();
     // The floor is finite, so that an empty memory gives zeros.
-    let weights = softmax_along(is_seen.select(scores, -1e30), vec![0]);
+    let weights = softmax_along(is_seen.select(scores, -1e30), Over::along(0));
     Ok((unpacked(values)? * weights).sum(&[0]).flat())
 }
 

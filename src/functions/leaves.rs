@@ -23,7 +23,7 @@ pub const FUNCTIONS: &[Function] = &[
     ),
     function(
         "constant",
-        "value, shape=None",
+        "value=0, shape=None",
         "A fixed number or nested list, spread or reshaped to `shape`.",
         constant,
     ),

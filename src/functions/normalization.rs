@@ -63,7 +63,7 @@ fn scale_and_bias<'g>(call: &Call<'_, 'g>, channels: Option<&usize>) -> Result<(
 fn layer_norm<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?.dense();
     let (scale, bias) = scale_and_bias(call, x.shape().last())?;
-    let over = Over { axes: vec![x.rank() - 1], rows: false };
+    let over = Over::along(x.rank() - 1);
     Ok(standardize(x, over, call.number("epsilon")?, call.graph.number(1.0), call.graph.number(0.0)).result * scale
         + bias)
 }

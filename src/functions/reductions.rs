@@ -72,6 +72,27 @@ pub(super) struct Over {
 }
 
 impl Over {
+    /// What the argument `axis` names of `x`; without it, all static axes.
+    fn given(call: &Call, x: Var) -> Result<Self> {
+        let mut over = Self { axes: Vec::new(), rows: false };
+        for axis in call.arg("axis").items() {
+            match (axis, axis.integer()) {
+                (_, Some(axis)) => over.axes.push(call.resolve_axis("axis", axis, x.rank())?),
+                (Arg::Text(name), _) if name == "batch" => over.rows = true,
+                (Arg::Text(name), _) if name == "all" => over = Self { axes: x.all_axes(), rows: true },
+                (Arg::None, _) => over.axes = x.all_axes(),
+                _ => return Err(call.wrong("axis", "a whole number, a list of them, 'batch' or 'all'")),
+            }
+        }
+        over.axes.sort_unstable();
+        over.axes.dedup();
+        Ok(over)
+    }
+
+    pub fn along(axis: usize) -> Self {
+        Self { axes: vec![axis], rows: false }
+    }
+
     pub fn sum<'g>(&self, x: Var<'g>) -> Var<'g> {
         x.fold(Fold::Sum, &self.axes, self.rows)
     }
@@ -103,21 +124,9 @@ fn reduce<'g>(
     reduction: for<'a> fn(Var<'a>, &Over) -> Var<'a>,
 ) -> Result<Var<'g>> {
     let x = call.node("x")?.dense();
-    let mut over = Over { axes: Vec::new(), rows: false };
-    let mut keeps_axes = call.flag("keepdims")?;
-    for axis in call.arg("axis").items() {
-        match (axis, axis.integer()) {
-            (_, Some(axis)) => over.axes.push(call.resolve_axis("axis", axis, x.rank())?),
-            (Arg::Text(name), _) if name == "batch" => over.rows = true,
-            (Arg::Text(name), _) if name == "all" => {
-                (over, keeps_axes) = (Over { axes: x.all_axes(), rows: true }, false)
-            }
-            (Arg::None, _) => (over.axes, keeps_axes) = (x.all_axes(), false),
-            _ => return Err(call.wrong("axis", "a whole number, a list of them, 'batch' or 'all'")),
-        }
-    }
-    over.axes.sort_unstable();
-    over.axes.dedup();
+    let over = Over::given(call, x)?;
+    let is_whole = |axis: &Arg| matches!(axis, Arg::None) || matches!(axis, Arg::Text(name) if name == "all");
+    let keeps_axes = call.flag("keepdims")? && !call.arg("axis").items().iter().any(is_whole);
     let mut result = reduction(x, &over);
     if !keeps_axes {
         let kept = x.shape().into_iter().enumerate().filter(|(axis, _)| !over.axes.contains(axis));
@@ -154,11 +163,12 @@ pub(super) fn argmax<'g>(x: Var<'g>, axes: &[usize]) -> Var<'g> {
 }
 
 fn position_of_largest<'g>(call: &Call<'_, 'g>, x: Var<'g>) -> Result<Var<'g>> {
-    if call.has("axis") {
-        Ok(argmax(x, &[call.axis("axis", x.rank())?]))
-    } else {
-        argmax(x, &x.all_axes()).reshape(&[])
+    let over = Over::given(call, x)?;
+    if over.rows {
+        return Err(call.wrong("axis", "static"));
     }
+    let position = argmax(x, &over.axes);
+    if call.has("axis") { Ok(position) } else { position.reshape(&[]) }
 }
 
 /// The axis of the classes, which may be left out only where there is no doubt.
@@ -167,19 +177,15 @@ pub(super) fn class_axes(call: &Call, x: Var) -> Result<Over> {
         return Err(Error::input(format!("the shape {:?} has several axes that could be the classes", x.shape()))
             .hint("say which, as in `axis=0`"));
     }
-    Ok(Over {
-        axes: call.optional("axis", |call, name| call.axis(name, x.rank()))?.map_or(x.all_axes(), |axis| vec![axis]),
-        rows: false,
-    })
+    Over::given(call, x)
 }
 
 fn softmax<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?.dense();
-    Ok(softmax_along(x, class_axes(call, x)?.axes))
+    Ok(softmax_along(x, class_axes(call, x)?))
 }
 
-pub(super) fn softmax_along(x: Var, axes: Vec<usize>) -> Var {
-    let over = Over { axes, rows: false };
+pub(super) fn softmax_along(x: Var, over: Over) -> Var {
     let powers = (x - over.max(x)).exp();
     let y = powers / over.sum(powers);
     y.with_gradient(&[x], &[y], move |up, saved| Ok(vec![(up - over.sum(up * saved[0])) * saved[0]]))

@@ -5,7 +5,7 @@ use rand::distr::weighted::WeightedIndex;
 
 use super::elementwise::{log_add_exp, softplus};
 use super::layers::{affine, matrix};
-use super::reductions::softmax_along;
+use super::reductions::{Over, softmax_along};
 use super::{Arg, Call, Function, function, other_function};
 use crate::diag::{Error, Result, bail};
 use crate::graph::{Rows, Type, Var};
@@ -139,14 +139,15 @@ fn hierarchical_softmax<'g>(call: &Call<'_, 'g>) -> Result<Arg<'g>> {
         return Err(call.wrong("label_classes", "at most `label_dim`, and at most 65,536"));
     }
     let size = labels.div_ceil(groups);
-    let of_groups = softmax_along(affine(call, x, groups, "W1", Some("b1"))?, vec![0]);
+    let of_groups = softmax_along(affine(call, x, groups, "W1", Some("b1"))?, Over::along(0));
     let (weights, biases) = (matrix(call, "W2", &[groups, x.width(), size])?, call.zeros("b2", &[groups, size])?);
     let group = ((index + 0.5) / size as f64).floor().stop_gradient();
-    let within = softmax_along(x.times(weights.gather(group, 0)?, false)? + biases.gather(group, 0)?, vec![0]);
+    let within = softmax_along(x.times(weights.gather(group, 0)?, false)? + biases.gather(group, 0)?, Over::along(0));
     let place = (index - group * size as f64 + 0.5).floor().stop_gradient();
     let own = within.gather(place.flat(), 0)? * of_groups.gather(group.flat(), 0)?;
     let scores = x.times(weights.move_axis(1, 0).reshape(&[x.width(), groups * size])?, false)?;
-    let all = softmax_along(scores.with_shape(&[groups, size]) + biases, vec![1]) * of_groups.with_shape(&[groups, 1]);
+    let all =
+        softmax_along(scores.with_shape(&[groups, size]) + biases, Over::along(1)) * of_groups.with_shape(&[groups, 1]);
     let each = Arg::nodes((0..groups).map(|group| all.narrow(0, group..group + 1).flat()));
     Ok(Arg::List([Arg::Node(own), Arg::Node(of_groups), each].into()))
 }

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use super::parsed::{Body, Key, Parsed, Routine, mention};
 use crate::diag::{Diagnostic, Error, Fault, Result, bail};
 use crate::functions::{self, Arg, Call, Given, Scope, Target, check_size};
-use crate::graph::{Origin, Rows, Store, Type, Var};
+use crate::graph::{Graph, Origin, Rows, Store, Type};
 use crate::kernels::Func;
 use crate::syntax::{Argument, Expression, Form, MOST_LEVELS};
 
@@ -42,6 +42,31 @@ struct Budget {
     evaluations: Cell<usize>,
     levels: Cell<usize>,
     is_spent: Cell<bool>,
+}
+
+/// What a key of a recurrence is taken to give.
+#[derive(Clone, PartialEq)]
+enum Guess {
+    One(Type),
+    /// As from a cell whose `out` is `[h, c]`.
+    Several(Vec<Type>),
+}
+
+impl Guess {
+    fn of<'g>(value: &Arg<'g>, graph: &'g Graph) -> Option<Self> {
+        let ty = |item: &Arg<'g>| item.node(graph).ok().map(|node| Type::dense(node.rows(), node.shape()));
+        match value {
+            Arg::List(items) => items.iter().map(ty).collect::<Option<_>>().map(Self::Several),
+            single => ty(single).map(Self::One),
+        }
+    }
+
+    fn placeholder<'g>(&self, graph: &'g Graph) -> Arg<'g> {
+        match self {
+            Self::One(ty) => Arg::Node(graph.placeholder(ty.clone())),
+            Self::Several(types) => Arg::nodes(types.iter().map(|ty| graph.placeholder(ty.clone()))),
+        }
+    }
 }
 
 /// The names of `[network]`, or of one call of a block.
@@ -81,19 +106,27 @@ impl<'g> Evaluator<'_, 'g> {
             let placeholders = self.keys(&keys, &types, frame, mistakes);
             for (key, placeholder) in keys.iter().zip(placeholders) {
                 let Some(Some(value)) = frame.values.borrow().get(&key.name).cloned() else { continue };
-                if let Err(error) = value.node(self.target.graph).and_then(|value| placeholder.bind(value.dense())) {
-                    mistakes.extend(
-                        error.within(format_args!("in `{}{}`", frame.path, key.name)).at(key.span.clone()).diagnostics,
-                    );
+                let path = format!("{}{}", frame.path, key.name);
+                if let Err(error) = self.feed_back(&value, &placeholder) {
+                    mistakes.extend(error.within(format_args!("in `{path}`")).at(key.span.clone()).diagnostics);
                 }
-                self.named.borrow_mut().insert(format!("{}{}.fed_back", frame.path, key.name), Arg::Node(placeholder));
+                self.named.borrow_mut().insert(format!("{path}.fed_back"), placeholder);
             }
         }
     }
 
+    fn feed_back(&self, value: &Arg<'g>, placeholder: &Arg<'g>) -> Result<()> {
+        let graph = self.target.graph;
+        if value.items().len() != placeholder.items().len() {
+            bail!("a recurrence cannot feed back {}", value.describe());
+        }
+        let mut pairs = placeholder.items().iter().zip(value.items());
+        pairs.try_for_each(|(placeholder, value)| placeholder.node(graph)?.bind(value.node(graph)?.dense()))
+    }
+
     /// The types of the keys of a recurrence.
-    fn settle(&self, keys: &[&Key], frame: &Frame<'_, 'g>) -> Vec<Type> {
-        let mut types = vec![Type::dense(Rows::One, [1]); keys.len()];
+    fn settle(&self, keys: &[&Key], frame: &Frame<'_, 'g>) -> Vec<Guess> {
+        let mut types = vec![Guess::One(Type::dense(Rows::One, [1])); keys.len()];
         for _ in 0..MOST_TRIALS {
             let (model, state) = (Store::default(), Store::default());
             let target = Target {
@@ -106,11 +139,11 @@ impl<'g> Evaluator<'_, 'g> {
             let trial = Evaluator { target: &target, named: RefCell::default(), is_trial: true, ..*self };
             let copy = frame.clone();
             trial.keys(keys, &types, &copy, &mut Vec::new());
-            let found = |(key, guess): (&&Key, &Type)| match &copy.values.borrow()[&key.name] {
-                Some(Arg::Node(node)) => Type::dense(node.rows(), node.shape()),
-                _ => guess.clone(),
+            let found = |(key, guess): (&&Key, &Guess)| {
+                let value = copy.values.borrow()[&key.name].clone();
+                value.and_then(|value| Guess::of(&value, target.graph)).unwrap_or_else(|| guess.clone())
             };
-            let found: Vec<Type> = keys.iter().zip(&types).map(found).collect();
+            let found: Vec<Guess> = keys.iter().zip(&types).map(found).collect();
             if std::mem::replace(&mut types, found) == types {
                 break;
             }
@@ -122,19 +155,22 @@ impl<'g> Evaluator<'_, 'g> {
     fn keys(
         &self,
         keys: &[&Key],
-        types: &[Type],
+        types: &[Guess],
         frame: &Frame<'_, 'g>,
         mistakes: &mut Vec<Diagnostic>,
-    ) -> Vec<Var<'g>> {
+    ) -> Vec<Arg<'g>> {
         let graph = self.target.graph;
-        let placeholders: Vec<Var> = types.iter().map(|ty| graph.placeholder(ty.clone())).collect();
+        let placeholders: Vec<Arg> = types.iter().map(|guess| guess.placeholder(graph)).collect();
         frame.values.borrow_mut().extend(
-            keys.iter().zip(&placeholders).map(|(key, &placeholder)| (key.name.clone(), Some(Arg::Node(placeholder)))),
+            keys.iter().zip(&placeholders).map(|(key, placeholder)| (key.name.clone(), Some(placeholder.clone()))),
         );
         for &key in keys {
             let path = format!("{}{}", frame.path, key.name);
             let origin = Arc::new(Origin { key: path.clone(), span: key.span.clone() });
-            let is_block_call = |part: &&Expression| matches!(&part.form, Form::Call { function, .. } if self.parsed.blocks.contains_key(function));
+            let is_block_call = |part: &&Expression| match &part.form {
+                Form::Call { function, .. } => self.parsed.blocks.contains_key(function),
+                _ => false,
+            };
             let numbers_calls = key.parts().into_iter().filter(is_block_call).count() > 1
                 || key.parts().into_iter().any(|part| mention(part) == Some("repeat"));
             let site = Site {

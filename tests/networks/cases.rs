@@ -15,6 +15,8 @@ const OPERANDS: &[(&str, &str)] = &[
 ];
 const LABELS: &str = "label = input([4], sparse=true); word = input([5], sparse=true, sequence=true)";
 const BLOCKS: &str = r#"[blocks.cell]; args = ["x", "h"]; out = tanh(dense(x, 3) + dense(h, 3));
+    [blocks.gated]; args = ["x", "h", "c"]; g = dense(splice(x, h), 4); out = [tanh(next), next];
+    next = c * sigmoid(slice(g, 0, 0, 2)) + slice(g, 0, 2, 4);
     [blocks.smoothed]; args = ["x"]; out = x + sequence.past_value(out) * parameter([], init=0.5);
     [blocks.attending]; args = ["x", "source"]; out = x + attention(x, 1, memory=source)"#;
 
@@ -39,7 +41,7 @@ pub fn all() -> impl Iterator<Item = &'static str> {
 }
 
 pub const STATIC: &[&str] = &[
-    "plus(v, m, 1) * sum(v, u) - minus(v, 2) + element_times(v, u, m) + mean(v, m)",
+    "plus(v, m, 1) * sum(v, u) * plus(left=v, right=u) - minus(v, 2) + element_times(v, u, m) + mean(v, m)",
     "element_divide(v, u * u + 1) + reciprocal(exp(v)) + negate(u) + alias(v)",
     "element_max(v, u, 0.1) + element_min(v, m) + log_add_exp(v, m) + clip(v, -0.5, 0.4)",
     "pow(abs(v) + 0.5, u) + pow(v, 3) + square(u) + sqrt(v + 2) + log(u + 2)",
@@ -132,6 +134,8 @@ pub const RECURRENCES: &[&str] = &[
      h = sigmoid(slice(g, 0, 6, 8) + peep * c) * tanh(c); h",
     "h = cell(s, sequence.past_value(h, dense(v, 3))); h",
     "h = cell(sequence.past_value(h, dense(other, 3)), s); h",
+    "both = gated(s, sequence.past_value(both[0]), sequence.past_value(both[1])); both[0]",
+    "both = gated(s, sequence.past_value(h), sequence.past_value(c)); h = both[0]; c = both.next; h",
     "smoothed(smoothed(s))",
     "h = tanh(layer_norm(dense(s, 3) + dense(dropout(sequence.future_value(h), 0.3), 3))); h",
     "h = tanh(conv(frames, 2, 3, pad=true) + conv(sequence.past_value(h), 2, 3, pad=true)); h",
@@ -154,6 +158,7 @@ pub const RECURRENCES: &[&str] = &[
 pub const ACROSS_SAMPLES: &[&str] = &[
     "m - reduce_mean(m, 'batch') + reduce_max(s, 'all')",
     "reduce_sum(s, 'all') * 0.1",
+    "softmax(m, 'batch') + log_softmax(m, [0, 1]) * softmax(m, 'all')",
     "to_batch(softmax(unpack_batch(v), axis=0)) + v * eye_like(v)",
     "batch_norm(image) * reduce_sum(batch_norm(s))",
     "batch_normalization(m, parameter([3]), parameter([3]), 0, 1, spatial=true)",
