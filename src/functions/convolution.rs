@@ -1,14 +1,11 @@
-//! Convolution and pooling, as layers and as CNTK's functions. Users see channels first; primitives take them last.
+//! Convolution, as layers and as CNTK's functions. Users see channels first; the primitive takes them last.
 
-use std::collections::HashSet;
-
-use super::{Call, Function, check_size, function};
-use crate::diag::{Error, Result, bail};
-use crate::graph::{Rows, Type, Var, elements};
-use crate::kernels::{Filters, Slide, Window};
-use crate::ops::{Pooling, concat};
-
-const POOL: &str = "x, size, strides=size, pad=false";
+use super::windows::{Pace, layer, paces, per_axis, window};
+use super::{Call, Function, function};
+use crate::diag::{Result, bail};
+use crate::graph::{Rows, Type, Var};
+use crate::kernels::Filters;
+use crate::ops::concat;
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -24,11 +21,6 @@ pub const FUNCTIONS: &[Function] = &[
         "The transpose of a convolution, which enlarges. Parameters: `W` [channels, filters, size…], `b` [filters].",
         conv_transpose,
     ),
-    function("max_pool", POOL, "The largest value in each window.", |c| pool(c, Pooling::Max)),
-    function("avg_pool", POOL, "The mean of the real cells in each window.", |c| pool(c, Pooling::Sum)),
-    function("global_avg_pool", "x", "The mean over all spatial axes, which keep the length 1.", |c| {
-        image(c, "x").map(|x| x.mean(&x.all_axes()[1..]))
-    }),
     function(
         "convolution",
         "convolution_map, operand, strides=[1], sharing=[true], auto_padding=[true], sequential=false, dilation=[1], \
@@ -44,110 +36,7 @@ pub const FUNCTIONS: &[Function] = &[
         "The transpose of `convolution` with given filters.",
         convolution_transpose,
     ),
-    function(
-        "pooling",
-        "operand, pooling_type, pooling_window_shape, strides=[1], auto_padding=[false], ceil_out_dim=false, \
-         include_pad=false",
-        "`'max'` or `'average'` pooling over the last axes.",
-        pooling,
-    ),
-    function(
-        "unpooling",
-        "operand, pooling_input, unpooling_type, unpooling_window_shape, strides=[1], auto_padding=[false]",
-        "Puts each value where its window of `pooling_input` is largest. Of several for one cell, the last stays.",
-        unpooling,
-    ),
 ];
-
-/// How a window moves along one axis, before the axis's length is known.
-#[derive(Clone, Copy)]
-struct Pace {
-    size: usize,
-    stride: usize,
-    dilation: usize,
-    is_padded: bool,
-}
-
-impl Pace {
-    fn over(self, input: usize, keeps_overhang: bool) -> Result<Slide> {
-        let Self { size, stride, dilation, is_padded } = self;
-        let mut slide = Slide { input, output: input.div_ceil(stride), size, stride, dilation, before: 0 };
-        check_size(&[slide.span()])?;
-        if is_padded {
-            slide.before = ((slide.span() - 1) / 2) as isize - ((input - 1) % stride / 2) as isize;
-            return Ok(slide);
-        }
-        let Some(room) = input.checked_sub(slide.span()) else {
-            return Err(Error::input(format!(
-                "a window that spans {} cells does not fit an axis of {input}",
-                slide.span()
-            ))
-            .hint("pad, or use a smaller window"));
-        };
-        // A last window may overhang, but it must start on the data.
-        slide.output = if keeps_overhang { (room.div_ceil(stride) + 1).min(slide.output) } else { room / stride + 1 };
-        Ok(slide)
-    }
-
-    /// The length of the image that gives `output` windows.
-    fn image_length(self, output: usize) -> usize {
-        ((output - 1) * self.stride).saturating_add(if self.is_padded {
-            1
-        } else {
-            (self.size - 1).saturating_mul(self.dilation) + 1
-        })
-    }
-}
-
-/// One value for each of `rank` spatial axes. A single one holds for all, and one for the channel axis is dropped.
-fn per_axis<T: Copy>(call: &Call, name: &str, values: Vec<T>, rank: usize) -> Result<Vec<T>> {
-    match values.len() {
-        1 => Ok(vec![values[0]; rank]),
-        count if count == rank || count == rank + 1 => Ok(values[count - rank..].into()),
-        _ => Err(call.wrong(name, &format!("one value, or one for each of the {rank} spatial axes"))),
-    }
-}
-
-/// From the window's `sizes`, the arguments `strides` and `dilation`, and the one called `padding`.
-fn paces(call: &Call, sizes: &[usize], padding: &str) -> Result<Vec<Pace>> {
-    let listed = |name: &str, default: Vec<usize>| {
-        per_axis(call, name, call.optional(name, Call::sizes)?.unwrap_or(default), sizes.len())
-    };
-    let (strides, dilations) = (listed("strides", sizes.into())?, listed("dilation", vec![1])?);
-    let padded = per_axis(call, padding, call.flags(padding)?, sizes.len())?;
-    if call.has("sharing") && call.flags("sharing")?.contains(&false) {
-        bail!("filters that are not shared along an axis are not supported");
-    }
-    Ok((0..sizes.len())
-        .map(|axis| Pace {
-            size: sizes[axis],
-            stride: strides[axis],
-            dilation: dilations[axis],
-            is_padded: padded[axis],
-        })
-        .collect())
-}
-
-fn window(paces: &[Pace], input: &[usize], keeps_overhang: bool) -> Result<Window> {
-    let slides = paces.iter().zip(input).map(|(pace, &length)| pace.over(length, keeps_overhang));
-    let window = Window(slides.collect::<Result<_>>()?);
-    check_size(&window.input())?;
-    check_size(&[window.output(), window.size()].concat())
-        .map(|()| window)
-        .map_err(|_| Error::input("the windows cover too many cells in all").hint("use a smaller window"))
-}
-
-fn image<'g>(call: &Call<'_, 'g>, name: &str) -> Result<Var<'g>> {
-    Some(call.node(name)?.dense())
-        .filter(|x| (2..=4).contains(&x.rank()))
-        .ok_or_else(|| call.wrong(name, "channels followed by 1 to 3 spatial axes, such as [1, 28, 28]"))
-}
-
-/// The image, and the paces of a layer over it.
-fn layer<'g>(call: &Call<'_, 'g>) -> Result<(Var<'g>, Vec<Pace>)> {
-    let x = image(call, "x")?;
-    Ok((x, paces(call, &per_axis(call, "size", call.sizes("size")?, x.rank() - 1)?, "pad")?))
-}
 
 fn layer_weights<'g>(call: &Call<'_, 'g>, leading: [usize; 2], paces: &[Pace]) -> Result<Var<'g>> {
     let shape: Vec<usize> = leading.into_iter().chain(paces.iter().map(|pace| pace.size)).collect();
@@ -287,84 +176,4 @@ fn convolution_transpose<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         &paces,
         output.as_deref(),
     )
-}
-
-/// Pools the last axes of `x`; all others together are its channels.
-fn pooled<'g>(x: Var<'g>, window: &Window, pooling: Pooling, counts_padding: bool) -> Result<Var<'g>> {
-    let leading = &x.shape()[..x.rank() - window.0.len()];
-    let mut y =
-        x.with_shape(&[vec![elements(leading)], window.input()].concat()).channels_last().pool(window, pooling, None);
-    if pooling == Pooling::Sum {
-        let has_padding = window.0.iter().any(|slide| {
-            slide.before > 0
-                || ((slide.output - 1) * slide.stride + slide.span()) as isize - slide.before > slide.input as isize
-        });
-        let real_cells = || {
-            x.graph
-                .number(1.0)
-                .expand(&Type::dense(Rows::One, [window.input(), vec![1]].concat()))
-                .map(|ones| ones.pool(window, pooling, None))
-        };
-        y = if has_padding && !counts_padding { y / real_cells()? } else { y / window.taps() as f64 };
-    }
-    y.channels_first().reshape(&[leading, &window.output()].concat())
-}
-
-fn pool<'g>(call: &Call<'_, 'g>, pooling: Pooling) -> Result<Var<'g>> {
-    let (x, paces) = layer(call)?;
-    pooled(x, &window(&paces, &x.shape()[1..], false)?, pooling, false)
-}
-
-fn given_window(call: &Call, x: Var, name: &str, keeps_overhang: bool) -> Result<Window> {
-    let sizes = call.sizes(name)?;
-    let leading = x
-        .rank()
-        .checked_sub(sizes.len())
-        .filter(|_| !sizes.is_empty())
-        .ok_or_else(|| call.wrong(name, &format!("a window over the last axes of {:?}", x.shape())))?;
-    window(&paces(call, &sizes, "auto_padding")?, &x.shape()[leading..], keeps_overhang)
-}
-
-fn pooling<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
-    let x = call.node("operand")?.dense();
-    let window = given_window(call, x, "pooling_window_shape", call.flag("ceil_out_dim")?)?;
-    pooled(
-        x,
-        &window,
-        call.choice("pooling_type", &[("max", Pooling::Max), ("average", Pooling::Sum)])?,
-        call.flag("include_pad")?,
-    )
-}
-
-fn unpooling<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
-    call.choice("unpooling_type", &[("max", ())])?;
-    let [values, image] = super::on_same_rows([call.node("operand")?.dense(), call.node("pooling_input")?.dense()])?;
-    let window = given_window(call, image, "unpooling_window_shape", false)?;
-    let channels = image.width() / window.input_cells();
-    let winners = image
-        .with_shape(&[vec![channels], window.input()].concat())
-        .channels_last()
-        .pool(&window, Pooling::Max, None)
-        .winners();
-    let values =
-        values.reshape(&[vec![channels], window.output()].concat()).map_err(|error| call.blame("operand", error))?;
-    let overlaps = window.0.iter().any(|slide| slide.stride < slide.span());
-    let values = values.channels_last();
-    let values = if overlaps { values.only_where(last_claims(winners, &window)) } else { values };
-    values.pool(&window, Pooling::ToWinners, Some(winners.stop_gradient())).channels_first().reshape(&image.shape())
-}
-
-/// 1 for each window whose winner is not that of a later window too.
-fn last_claims<'g>(winners: Var<'g>, window: &Window) -> Var<'g> {
-    let (window, width) = (window.clone(), winners.width());
-    let claims = winners.graph.on_host("unpooling", &[winners], winners.ty(), true, move |host| {
-        let (cells, channels): (Vec<u32>, _) = (window.cells().collect(), width / window.output_cells());
-        let (mut taken, mut claims) = (HashSet::new(), host.inputs[0].clone());
-        for (at, claim) in claims.iter_mut().enumerate().rev() {
-            let cell = cells[at % width / channels * window.taps() + *claim as usize];
-            *claim = f64::from(taken.insert((at / width, cell, at % channels)));
-        }
-        Ok(claims)
-    });
-    claims.stop_gradient()
 }

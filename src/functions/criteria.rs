@@ -120,7 +120,7 @@ fn binary_cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (output, target) = pair(call)?;
     in_any_layout(&[output, target], |operands| {
         let (output, target) = (operands[0], operands[1]);
-        // A sigmoid rounds to exactly 0 or 1 long before its operand is extreme, so the operand is used where it is known.
+        // A sigmoid rounds to exactly 0 or 1 long before its operand is extreme, so a known operand is used.
         if let Some((_, logits)) = output.made_by::<Map>().filter(|(op, _)| op.0 == Func::Sigmoid) {
             return Ok(softplus(-logits[0]) * target + softplus(logits[0]) * (1.0 - target));
         }

@@ -31,7 +31,7 @@ pub const FUNCTIONS: &[Function] = &[
         "assign",
         "ref, input",
         "Gives `input`, and stores it in `ref`, the key of a `constant` or a `parameter`, after each training step \
-         that computes it. Other nodes of that step see the old value.",
+         that computes it. Other nodes of that step see the old value. If a learner trains `ref`, its update wins.",
         assign,
     ),
     other_function("uniform", "scale, seed=None", "Initializes uniformly between `-scale` and `scale`.", |c| {

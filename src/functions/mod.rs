@@ -3,6 +3,7 @@
 //! This registry is the one source for the parser, completion, the suggestions in errors and the reference page.
 
 mod alignment;
+mod arg;
 mod call;
 mod cntk;
 mod convolution;
@@ -13,6 +14,7 @@ mod images;
 mod layers;
 mod leaves;
 mod normalization;
+mod pooling;
 mod random;
 mod ranking;
 mod recurrent;
@@ -23,11 +25,13 @@ mod scope;
 mod sequence;
 mod shapes;
 mod statistics;
+mod windows;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub use call::{Arg, Call, Given, check_size};
+pub use arg::{Arg, Given};
+pub use call::{Call, check_size};
 pub use reference::reference_page;
 pub use scope::{Mode, Moment, Scope, Statistic, Target};
 
@@ -41,7 +45,8 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Leaves and initializers", leaves::FUNCTIONS),
     ("Layers", layers::FUNCTIONS),
     ("Recurrent layers", recurrent::FUNCTIONS),
-    ("Convolution and pooling", convolution::FUNCTIONS),
+    ("Convolution", convolution::FUNCTIONS),
+    ("Pooling", pooling::FUNCTIONS),
     ("Images", images::FUNCTIONS),
     ("Crops", crops::FUNCTIONS),
     ("Normalization", normalization::FUNCTIONS),

@@ -155,7 +155,7 @@ pub(super) fn delay<'g>(call: &Call<'_, 'g>, x: Var<'g>, initial: Option<Var<'g>
     Ok(beyond(steps)?.map_or(shifted, |initial| within(x, steps).select(shifted, initial)))
 }
 
-/// What lies `steps` before the sequences on `rows`, or after them if negative. An `initial` sequence is joined on there.
+/// What lies `steps` before the sequences on `rows`, or after them if negative: a sequence is joined on there.
 fn adjoining(initial: Var, rows: Rows, steps: isize) -> Result<Var> {
     let (Rows::Steps(other), Rows::Steps(own)) = (initial.rows(), rows) else { return Ok(initial) };
     initial.take_steps(initial.graph.row_dial(rows, move |context, row| {

@@ -39,7 +39,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Network {
-    /// A safetensors file with the stored variables by name, and in its metadata a format version, the definition and `extra`.
+    /// A safetensors file of the stored variables. Its metadata has a format version, the definition and `extra`.
     pub fn to_bytes(&self, extra: &BTreeMap<String, String>) -> Result<Vec<u8>> {
         let header = Header {
             format_version: FORMAT_VERSION,
@@ -78,7 +78,8 @@ impl Network {
         Ok((network, header.extra))
     }
 
-    /// Sets the stored variables that the safetensors file `bytes` has by name, converting the dtype. A wrong shape is an error.
+    /// Sets the stored variables that the safetensors file `bytes` has by name, converting the dtype.
+    /// A wrong shape is an error.
     pub fn load_values(&self, bytes: &[u8]) -> Result<Loaded> {
         let (file, mut report) = (SafeTensors::deserialize(bytes).map_err(damaged)?, Loaded::default());
         for variable in self.stored() {

@@ -84,7 +84,8 @@ pub fn check_memory(summaries: &[Summary], bytes_each: usize) -> Result<()> {
     if available > 0.0 && needed > available {
         let (name, own) = (&largest.name, gibibytes(largest.parameters));
         let message = format!(
-            "the parameters are too large for memory: they need {needed:.1} GiB of the {available:.1} here, and `{name}` alone {own:.1}"
+            "the parameters are too large for memory: they need {needed:.1} GiB of the {available:.1} here, \
+             and `{name}` alone {own:.1}"
         );
         return Err(Error::input(message).hint("use fewer units").at(largest.span.clone()));
     }

@@ -106,7 +106,7 @@ impl Variable {
         self.0.sparse
     }
 
-    /// A copy, on the CPU, of a parameter's or constant's value. The first use initializes it, once, on whichever thread.
+    /// A copy, on the CPU, of a parameter's or constant's value. The first use initializes it, just once.
     pub fn value(&self) -> Result<Tensor> {
         match &self.0.literal {
             Some(values) => Ok(Tensor::from_slice(values, self.shape(), &candle_core::Device::Cpu)?

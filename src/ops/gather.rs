@@ -60,6 +60,15 @@ impl Op for Gather {
     }
 }
 
+/// Positions are values like any other, and f32 holds no larger whole numbers exactly.
+pub(super) fn check_indexable(length: usize) -> Result<()> {
+    const MOST_POSITIONS: usize = 1 << 24;
+    if length > MOST_POSITIONS {
+        bail!("this needs to number {length} positions, but the limit is {MOST_POSITIONS}");
+    }
+    Ok(())
+}
+
 impl<'g> Var<'g> {
     /// NumPy's `take`: `axis` is replaced by the axes of `indices`.
     pub fn gather(self, indices: Self, axis: usize) -> Result<Self> {
@@ -84,6 +93,7 @@ impl<'g> Var<'g> {
     }
 
     pub fn gather_at(self, indices: impl IntoIterator<Item = usize>, axis: usize) -> Result<Self> {
+        check_indexable(self.shape()[axis])?;
         let indices: Vec<f64> = indices.into_iter().map(|index| index as f64).collect();
         self.gather(self.graph.table(indices.iter().copied(), &[indices.len()]), axis)
     }

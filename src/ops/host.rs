@@ -92,7 +92,8 @@ impl Graph {
 
     /// 0, 1, 2… `length - 1`, as a vector.
     pub fn counting(&self, length: usize) -> Var<'_> {
-        self.push(crate::graph::Source::Counting, &[], Type::dense(Rows::One, [length]))
+        let positions = self.push(crate::graph::Source::Counting, &[], Type::dense(Rows::One, [length]));
+        self.defer(super::gather::check_indexable(length).map(|()| positions), positions)
     }
 
     pub fn on_host(

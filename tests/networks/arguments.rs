@@ -14,11 +14,12 @@ const PRELUDE: &str = "x = input([4]); w = parameter([2, 4]); k = parameter([2, 
     v = x * one; dot = reduce_sum(v); image = reshape(splice(v, v * v), [2, 2, 2]); word = input([4], sparse=true);
     words = input([4], sparse=true, sequence=true); s = words * v; t = input([1], sequence='other')";
 const NODES: &str = "v dot one w k image word words s t eye_like(w) conv(image,2,1) 1";
-const OTHERS: &str = "0 1 1 2 2 3 -1 -2 0.5 3e9 1e18 -3e9 [] [0] [2] [2,2] [1,0] [-1,2] [[1,1]] [3e9,3e9] [true,false] true \
-    false None 'max' 'batch' 'all' 'reflect' '' normal(1) bilinear(2,2)";
+const OTHERS: &str = "0 1 1 2 2 3 -1 -2 0.5 3e9 1e18 -3e9 [] [0] [2] [2,2] [1,0] [-1,2] [[1,1]] [3e9,3e9] \
+    [true,false] true false None 'max' 'batch' 'all' 'reflect' '' normal(1) bilinear(2,2)";
 /// Parameters with these words in their names mostly get nodes.
-const OPERANDS: &str = "x y seq operand left right input output target weight map condition labels gain group graph features \
-    reference indices rois biases flag value scale bias mean inv like as referent noise index memory state";
+const OPERANDS: &str = "x y seq operand left right input output target weight map condition labels gain group \
+    graph features reference indices rois biases flag value scale bias mean inv like as referent noise \
+    index memory state";
 
 fn calls(function: &'static Function, count: u64) -> impl Iterator<Item = String> {
     (0..count).map(move |round| {
@@ -42,7 +43,7 @@ fn calls(function: &'static Function, count: u64) -> impl Iterator<Item = String
 
 #[test]
 fn odd_arguments_never_panic() {
-    let engines = [portable(), planned(1)];
+    let (engines, compared) = ([portable(), planned(1)], std::cell::Cell::new(0));
     check_all(functions().flat_map(|function| calls(function, rounds(40))), |call| {
         let is_small = |shape: &[usize]| shape.iter().product::<usize>() < 10_000;
         let network = try_network(&format!("{PRELUDE}; y = combine({call})[0]; loss = reduce_sum(y)"), DType::F32);
@@ -60,10 +61,12 @@ fn odd_arguments_never_panic() {
         };
         match engines.each_ref().map(run) {
             [Ok(expected), Ok(actual)] if expected.iter().all(|value| value.abs() < 1e3) => {
+                compared.update(|count| count + 1);
                 Ok(close(&actual, &expected, 1e-3)?)
             }
             [Ok(_), Err(error)] | [Err(error), Ok(_)] => Err(format!("only one engine refuses: {error}").into()),
             _ => Ok(()),
         }
     });
+    assert!(compared.get() > 1000, "only {} calls were valid", compared.get());
 }

@@ -166,7 +166,8 @@ pub const ACROSS_SAMPLES: &[&str] = &[
     "v * random.uniform([4]) + u * random.normal([4]) + v * random.gumbel([4]) + u * random.bernoulli([4])",
     "w = [1, 2, 3, 4]; times_transpose(v * random_sample_inclusion_frequency(w, 2, false), random_sample(w, 2, false))",
     "nce_loss(parameter([4, 4]), parameter([4, 1]), v, label, [1, 2, 3, 4], 3)",
-    "marks = one_hot(argmax(s), 4) * (1 + sequence.is_first(s)); forward_backward(labels_to_graph(marks), dense(s, 4), 3)",
+    "marks = one_hot(argmax(s), 4) * (1 + sequence.is_first(s));
+     forward_backward(labels_to_graph(marks), dense(s, 4), 3)",
     "marks = one_hot(argmax(s), 4) * 2;
      forward_backward(marks, dense(to_sequence(reshape(dense(v, 48), [12, 4])), 4), 3, 5)",
 ];

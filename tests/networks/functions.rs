@@ -51,7 +51,7 @@ const KNOWN: &[(&str, &[usize], &[f64])] = &[
     ("sequence.where(steps - 3)", &[], &[2.0, 4.0, 4.0]),
     // One label among two equally likely classes has 15 of the 32 paths through five frames.
     ("forward_backward(to_sequence([[2, 0]]), steps * [0, 0], 1)", &[], &[0.757686]),
-    // Two labels have 15 of the 81 paths through four frames. In 3 of them the first one lasts beyond the second's mark.
+    // Two labels have 15 of the 81 paths through four frames. In 3, the first lasts beyond the second's mark.
     ("forward_backward(to_sequence([[2, 0, 0], [0, 2, 0]]), to_sequence(constant(0, [4, 3])), 2, 0)", &[], &[1.909543]),
     // These are totals, which the five steps then divide.
     ("edit_distance_error(one_hot(steps, 6), one_hot(to_sequence([3, 3, 0, 4]), 6), 1, 1, 1, true, [0])", &[], &[7.5]),

@@ -52,6 +52,9 @@ const MISTAKES: &[(&str, &str, &str, &str)] = &[
     ("y = dense(sequence.unpack(s, 0)[0], 2)", "", "two shapes", "unpacked axis"),
     ("y = assign(x, 1)", "x", "`constant` or a `parameter`", ""),
     ("y = dense(x, 3e9)", "dense(x, 3e9)", "too large", "fewer units"),
+    ("y = max_pool(reshape(x, [1, 4]), 3e9, pad=true)", "", "too large", "smaller window"),
+    ("y = one_hot(x, 8e8)", "one_hot(x, 8e8)", "the limit is", ""),
+    ("y = splice(s, sequence.past_value(y))", "", "into a state of shape", "keep its shape"),
     ("y = repeat(2, unti, x)", "unti", "no block", "`unit`"),
 ];
 

@@ -1,4 +1,4 @@
-//! The planned engine against the portable one: on each instruction set, and with the same bits on any number of threads.
+//! The planned engine against the portable one: on each instruction set, and with equal bits on more threads.
 
 use rand::Rng;
 use rand::seq::IndexedRandom;

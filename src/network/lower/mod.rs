@@ -1,7 +1,6 @@
 //! Evaluates a parsed definition into primitives.
-//!
-//! A recurrence refers to a value before its type is known. So its keys are first evaluated on trial, with a guess for
-//! each such type and stand-ins for what fails, until the guesses hold; only then are real parameters made.
+
+mod recurrence;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -9,17 +8,17 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use self::recurrence::Guess;
 use super::parsed::{Body, Key, Parsed, Routine, mention};
 use crate::diag::{Diagnostic, Error, Fault, Result, bail};
 use crate::functions::{self, Arg, Call, Given, Scope, Target, check_size};
-use crate::graph::{Graph, Origin, Rows, Store, Type};
+use crate::graph::{Origin, Rows, Type};
 use crate::kernels::Func;
 use crate::syntax::{Argument, Expression, Form, MOST_LEVELS};
 
 const MOST_REPEATS: usize = 10_000;
 const MOST_NODES: usize = 400_000;
 const MOST_EVALUATIONS: usize = 4_000_000;
-const MOST_TRIALS: usize = 12;
 
 /// Every key's value by its path, in the order of evaluation.
 pub type Named<'g> = IndexMap<String, Arg<'g>>;
@@ -42,31 +41,6 @@ struct Budget {
     evaluations: Cell<usize>,
     levels: Cell<usize>,
     is_spent: Cell<bool>,
-}
-
-/// What a key of a recurrence is taken to give.
-#[derive(Clone, PartialEq)]
-enum Guess {
-    One(Type),
-    /// As from a cell whose `out` is `[h, c]`.
-    Several(Vec<Type>),
-}
-
-impl Guess {
-    fn of<'g>(value: &Arg<'g>, graph: &'g Graph) -> Option<Self> {
-        let ty = |item: &Arg<'g>| item.node(graph).ok().map(|node| Type::dense(node.rows(), node.shape()));
-        match value {
-            Arg::List(items) => items.iter().map(ty).collect::<Option<_>>().map(Self::Several),
-            single => ty(single).map(Self::One),
-        }
-    }
-
-    fn placeholder<'g>(&self, graph: &'g Graph) -> Arg<'g> {
-        match self {
-            Self::One(ty) => Arg::Node(graph.placeholder(ty.clone())),
-            Self::Several(types) => Arg::nodes(types.iter().map(|ty| graph.placeholder(ty.clone()))),
-        }
-    }
 }
 
 /// The names of `[network]`, or of one call of a block.
@@ -113,42 +87,6 @@ impl<'g> Evaluator<'_, 'g> {
                 self.named.borrow_mut().insert(format!("{path}.fed_back"), placeholder);
             }
         }
-    }
-
-    fn feed_back(&self, value: &Arg<'g>, placeholder: &Arg<'g>) -> Result<()> {
-        let graph = self.target.graph;
-        if value.items().len() != placeholder.items().len() {
-            bail!("a recurrence cannot feed back {}", value.describe());
-        }
-        let mut pairs = placeholder.items().iter().zip(value.items());
-        pairs.try_for_each(|(placeholder, value)| placeholder.node(graph)?.bind(value.node(graph)?.dense()))
-    }
-
-    /// The types of the keys of a recurrence.
-    fn settle(&self, keys: &[&Key], frame: &Frame<'_, 'g>) -> Vec<Guess> {
-        let mut types = vec![Guess::One(Type::dense(Rows::One, [1])); keys.len()];
-        for _ in 0..MOST_TRIALS {
-            let (model, state) = (Store::default(), Store::default());
-            let target = Target {
-                model: &model,
-                state: &state,
-                statistics: RefCell::default(),
-                used_extent: Cell::default(),
-                ..*self.target
-            };
-            let trial = Evaluator { target: &target, named: RefCell::default(), is_trial: true, ..*self };
-            let copy = frame.clone();
-            trial.keys(keys, &types, &copy, &mut Vec::new());
-            let found = |(key, guess): (&&Key, &Guess)| {
-                let value = copy.values.borrow()[&key.name].clone();
-                value.and_then(|value| Guess::of(&value, target.graph)).unwrap_or_else(|| guess.clone())
-            };
-            let found: Vec<Guess> = keys.iter().zip(&types).map(found).collect();
-            if std::mem::replace(&mut types, found) == types {
-                break;
-            }
-        }
-        types
     }
 
     /// Evaluates `keys`. Until its turn, each stands for a placeholder of its type, if `types` are given.
