@@ -49,6 +49,8 @@ enum Command {
     Eval(eval::Args),
     /// Print a model's outputs for each sample or sequence
     Predict(predict::Args),
+    /// List the devices that this build can compute on
+    Devices,
 }
 
 #[derive(clap::Args)]
@@ -110,6 +112,11 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         Some(Command::Data(args)) => data::run(args)?,
         Some(Command::Eval(args)) => eval::run(args, options)?,
         Some(Command::Predict(args)) => predict::run(args, options)?,
+        Some(Command::Devices) => {
+            let rows: Vec<_> =
+                Device::available().into_iter().map(|(device, what)| [device.to_string(), what]).collect();
+            output::print_table(&rows, 2)?;
+        }
         None => open_window(folders, options)?,
     }
     Ok(Exit::Done)

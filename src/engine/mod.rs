@@ -1,59 +1,28 @@
 //! Runs networks: a device with its threads, and the evaluator, stepper and statistics that work on it.
 
 mod criteria;
+mod device;
 mod evaluator;
 mod session;
 mod statistics;
 mod stepper;
 
-use std::fmt;
 use std::sync::Arc;
 
 pub use self::criteria::Total;
+pub use self::device::Device;
 pub use self::evaluator::{Evaluation, Evaluator, Fetched};
 pub use self::statistics::Statistics;
 pub use self::stepper::Stepper;
 use crate::diag::{Error, Result};
 use crate::dtype::DType;
 use crate::kernels::{Isa, flush_denormals};
+use crate::plan::Backend;
 pub use crate::plan::Timing;
-use crate::plan::{Backend, Portable, Tuned};
 
 /// Names an instruction set to use in place of the best.
 const ISA_VARIABLE: &str = "TALLOW_ISA";
 const MOST_THREADS: usize = 1024;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Device {
-    #[default]
-    Cpu,
-    Cuda(usize),
-}
-
-impl std::str::FromStr for Device {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "cpu" => Ok(Self::Cpu),
-            "cuda" => Ok(Self::Cuda(0)),
-            _ => text
-                .strip_prefix("cuda:")
-                .and_then(|number| number.parse().ok())
-                .map(Self::Cuda)
-                .ok_or("a device is `cpu`, `cuda` or `cuda:N`".into()),
-        }
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cpu => f.write_str("cpu"),
-            Self::Cuda(number) => write!(f, "cuda:{number}"),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Options {
@@ -77,9 +46,7 @@ pub struct Engine {
 impl Engine {
     /// Fails with a hint if the device is absent.
     pub fn new(options: Options) -> Result<Self> {
-        if options.device != Device::Cpu {
-            return Err(Error::input("this build of Tallow has no CUDA support").hint("use `--device cpu`"));
-        }
+        options.device.check_present()?;
         let threads = options
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
@@ -104,8 +71,9 @@ impl Engine {
 
     /// Such as `cpu (avx512, 2 threads)`.
     pub fn describe(&self) -> String {
+        let tuned = if self.options.device == Device::Cpu { self.isa.name() } else { "tuned" };
         let (kernels, threads) =
-            (if self.options.portable { "portable" } else { self.isa.name() }, self.pool.current_num_threads());
+            (if self.options.portable { "portable" } else { tuned }, self.pool.current_num_threads());
         format!("{} ({kernels}, {threads} thread{})", self.options.device, if threads == 1 { "" } else { "s" })
     }
 
@@ -115,11 +83,7 @@ impl Engine {
     }
 
     fn backend(&self, dtype: DType) -> Result<Box<dyn Backend>> {
-        Ok(if self.options.portable || dtype == DType::F64 {
-            Box::new(Portable(candle_core::Device::Cpu))
-        } else {
-            Box::new(Tuned(self.isa))
-        })
+        self.options.device.backend((!self.options.portable).then_some(self.isa), dtype)
     }
 }
 

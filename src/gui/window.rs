@@ -48,8 +48,7 @@ impl Window {
         let stored = creation.storage.and_then(|storage| eframe::get_value(storage, eframe::APP_KEY));
         let preferences: Preferences = stored.unwrap_or_default();
         let drafted: Vec<PathBuf> = preferences.drafts.keys().filter(|_| folders.is_empty()).cloned().collect();
-        let mut devices = vec![Device::Cpu, engine.device];
-        devices.dedup();
+        let devices = Device::available().into_iter().map(|(device, _)| device).collect();
         let (outbox, inbox) = Outbox::new(ctx.clone());
         let mut window = Self {
             ctx,

@@ -17,13 +17,13 @@ const QUERY_BLOCK: usize = 64;
 /// The rows of the queries, or of the keys: those of sequence `i` are `rows[starts[i]..starts[i + 1]]`.
 #[derive(Default)]
 pub struct Side {
-    pub rows: Vec<usize>,
-    pub starts: Vec<usize>,
+    pub rows: Vec<u32>,
+    pub starts: Vec<u32>,
 }
 
 impl Side {
-    fn of(&self, sequence: usize) -> &[usize] {
-        &self.rows[self.starts[sequence]..self.starts[sequence + 1]]
+    fn of(&self, sequence: usize) -> &[u32] {
+        &self.rows[self.starts[sequence] as usize..self.starts[sequence + 1] as usize]
     }
 }
 
@@ -111,7 +111,7 @@ impl Attender {
                 };
                 let copy = |index: usize, all: Region, matrix: Matrix, back: bool| {
                     dispatch!(self.isa.0, simd => for (step, &row) in rows(index).iter().enumerate() {
-                        let (outer, inner) = (all.row(row * self.heads + head, depth), matrix.row(step));
+                        let (outer, inner) = (all.row(row as usize * self.heads + head, depth), matrix.row(step));
                         if back { copy_line(simd, inner, outer) } else { copy_line(simd, outer, inner) }
                     });
                 };

@@ -23,7 +23,11 @@ impl Buffer {
         match (device, dtype) {
             (Device::Cpu, DType::F64) => Self::filled::<f64>(count, |_| Ok(())),
             (Device::Cpu, _) => Self::filled::<f32>(count, |_| Ok(())),
-            _ => Self::of(Tensor::zeros(count.max(1), dtype, device)?.narrow(0, 0, count)?),
+            _ => {
+                let zeros = Tensor::zeros(count.max(1), dtype, device)
+                    .map_err(|error| lack_of_memory(count, dtype, &format!("the GPU ({error})")))?;
+                Self::of(zeros.narrow(0, 0, count)?)
+            }
         }
     }
 
@@ -32,10 +36,8 @@ impl Buffer {
         count: usize,
         fill: impl FnOnce(&mut [T]) -> Result<()>,
     ) -> Result<Self> {
-        let mut values = bytemuck::allocation::try_zeroed_vec::<T>(count.saturating_add(ALIGNMENT)).map_err(|()| {
-            Error::run(format!("there is not enough memory for {count} numbers"))
-                .hint("try a smaller minibatch or network")
-        })?;
+        let zeros = bytemuck::allocation::try_zeroed_vec::<T>(count.saturating_add(ALIGNMENT));
+        let mut values = zeros.map_err(|()| lack_of_memory(count, T::DTYPE, "this machine"))?;
         prefer_huge_pages(&mut values);
         let (start, length) = (values.as_ptr().align_offset(ALIGNMENT), values.len());
         fill(&mut values[start..start + count])?;
@@ -89,6 +91,12 @@ impl Buffer {
     }
 }
 
+fn lack_of_memory(count: usize, dtype: DType, place: &str) -> Error {
+    let mebibytes = count.saturating_mul(dtype.size_in_bytes()) >> 20;
+    Error::run(format!("there is no room for {count} more numbers ({mebibytes} MiB) in the memory of {place}"))
+        .hint("try a smaller network")
+}
+
 /// Random access to a large table, as an embedding's, is bound by page-table walks otherwise.
 fn prefer_huge_pages<T>(values: &mut [T]) {
     #[cfg(target_os = "linux")]
@@ -118,6 +126,19 @@ impl InplaceOp1 for Address {
         self.0.set(match storage {
             CpuStorage::F32(values) => values[layout.start_offset()..].as_mut_ptr().expose_provenance(),
             CpuStorage::F64(values) => values[layout.start_offset()..].as_mut_ptr().expose_provenance(),
+            _ => candle_core::bail!("buffers hold f32 or f64"),
+        });
+        Ok(())
+    }
+
+    #[cfg(feature = "cuda")]
+    fn cuda_fwd(&self, storage: &mut candle_core::CudaStorage, layout: &Layout) -> candle_core::Result<()> {
+        use candle_core::cuda::CudaStorageSlice;
+        use cudarc::driver::DevicePtr;
+        let (stream, offset) = (storage.device.cuda_stream(), layout.start_offset());
+        self.0.set(match &storage.slice {
+            CudaStorageSlice::F32(values) => values.device_ptr(&stream).0 as usize + offset * size_of::<f32>(),
+            CudaStorageSlice::F64(values) => values.device_ptr(&stream).0 as usize + offset * size_of::<f64>(),
             _ => candle_core::bail!("buffers hold f32 or f64"),
         });
         Ok(())

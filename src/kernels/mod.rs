@@ -1,12 +1,14 @@
-//! Tuned f32 kernels for the CPU, and the memory that they work on. They know nothing of graphs.
+//! Tuned f32 kernels, and the memory that they work on. They know nothing of graphs.
 //!
-//! All `unsafe` code of the CPU path is here, behind functions that check lengths and strides. Results never depend
+//! All `unsafe` code is here, behind functions that check lengths and strides. Results never depend
 //! on the number of threads: work is either split so that each element has one owner, or split by shape alone.
 #![allow(unsafe_code)]
 
 mod attention;
 mod buffer;
 mod conv;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod func;
 mod machine;
 mod math;

@@ -23,6 +23,8 @@ pub use host::{Dial, HostCall};
 pub use map::{Map, align_rows, in_any_layout};
 pub use pool::{Pool, Pooling};
 pub use product::Product;
+#[cfg(feature = "cuda")]
+pub use product::half_of;
 pub use random::Random;
 pub use route::{Link, Route};
 pub use shape::{Concat, Narrow, Reshape, Transpose, add_all, concat};

@@ -65,14 +65,19 @@ impl Op for Product {
     }
 }
 
+/// The format that products round to.
+pub fn half_of(dtype: DType) -> Option<Half> {
+    match dtype {
+        DType::Bf16 => Some(Half::Bf16),
+        DType::F16 => Some(Half::F16),
+        DType::F32 | DType::F64 => None,
+    }
+}
+
 impl<'g> Var<'g> {
     /// Rounds to the graph's half-precision format, if it has one. Products do so to their operands and results.
     pub fn rounded(self) -> Self {
-        match self.graph.dtype {
-            DType::Bf16 => self.unary(Func::Round(Half::Bf16)),
-            DType::F16 => self.unary(Func::Round(Half::F16)),
-            DType::F32 | DType::F64 => self,
-        }
+        half_of(self.graph.dtype).map_or(self, |half| self.unary(Func::Round(half)))
     }
 
     /// `[…, k]` times the matrix `[k, n]`, or `[n, k]` if it is `transposed`. Either may have dynamic axes.

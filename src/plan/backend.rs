@@ -26,6 +26,11 @@ pub trait Backend: Send {
 
     fn kernel(&self, step: &Step) -> Result<Option<Box<dyn Kernel>>>;
 
+    /// Makes the kernels given out so far ready to run.
+    fn prepare(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Fills the rows of `buffer` with those of `values`: row `i` with row `order[i]`, or in order if that is empty.
     fn upload(&mut self, buffer: &Buffer, values: &Values, width: usize, order: &[u32]) -> Result<()> {
         let tensor = match values {

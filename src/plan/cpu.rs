@@ -159,8 +159,8 @@ pub(super) fn list_rows(context: &Context, axis: Axis, side: &mut Side) {
     side.starts.clear();
     side.starts.push(0);
     for sequence in 0..context.sequences() {
-        side.rows.extend(context.layout(axis).rows_of(sequence));
-        side.starts.push(side.rows.len());
+        side.rows.extend(context.layout(axis).rows_of(sequence).map(|row| row as u32));
+        side.starts.push(side.rows.len() as u32);
     }
 }
 

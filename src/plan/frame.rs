@@ -6,7 +6,7 @@ use std::sync::Arc;
 use candle_core::{DType, Device, Tensor};
 
 use super::Step;
-use crate::diag::Result;
+use crate::diag::{Error, Result};
 use crate::graph::{Call, Context, Op, Rows, Type, Value};
 use crate::kernels::{Buffer, Region};
 use crate::minibatch::Stream;
@@ -47,7 +47,19 @@ impl Workspace {
         if let Place::Slot(slot) = operand.place {
             let spare = if matches!(operand.ty.rows, Rows::Steps(_)) { self.length(operand) / 8 } else { 0 };
             self.slots[slot] = None;
-            self.slots[slot] = Some(Buffer::zeros(self.length(operand).saturating_add(spare), dtype, device)?);
+            let advise = |mut error: Error| {
+                let (sequences, held) =
+                    (self.context.sequences(), self.slots.iter().flatten().map(Buffer::len).sum::<usize>());
+                let hint = format!(
+                    "this minibatch of {sequences} already takes {} MiB: try {} or fewer, with `training.accumulate`",
+                    (held * dtype.size_in_bytes()) >> 20,
+                    sequences.div_ceil(2)
+                );
+                error.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.hint = Some(hint.clone()));
+                error
+            };
+            self.slots[slot] =
+                Some(Buffer::zeros(self.length(operand).saturating_add(spare), dtype, device).map_err(advise)?);
         }
         Ok(())
     }

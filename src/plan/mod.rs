@@ -5,6 +5,8 @@
 
 mod backend;
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod feed;
 mod frame;
 mod fuse;
@@ -18,6 +20,8 @@ use std::sync::{Arc, Mutex};
 
 pub use backend::{Backend, Portable};
 pub use cpu::Tuned;
+#[cfg(feature = "cuda")]
+pub use cuda::Cuda;
 pub use frame::Workspace;
 pub use run::{Outcome, Timing};
 
@@ -128,6 +132,7 @@ impl Plan {
             };
             stages.push(Stage { recurrence, steps: steps.into_iter().map(prepare).collect::<Result<_>>()? });
         }
+        backend.prepare()?;
         Ok(Self {
             by_time: stages.iter().any(|stage| stage.recurrence.is_some()),
             crews: stages.iter().map(|_| Vec::new()).collect(),

@@ -138,9 +138,8 @@ impl Runner<'_> {
         for result in &runnable.step.results {
             if self.workspace.lacks_room(result) {
                 self.backend.flush()?;
-                self.workspace
-                    .grow(result, self.dtype, self.backend.device())
-                    .map_err(|error| runnable.step.task.origin.blame(error))?;
+                let grown = self.workspace.grow(result, self.dtype, self.backend.device());
+                grown.map_err(|error| runnable.step.task.origin.blame(error))?;
             }
         }
         Ok(())
