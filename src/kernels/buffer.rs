@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use candle_core::{CpuStorage, DType, Device, InplaceOp1, Layout, Tensor, WithDType};
 
@@ -36,10 +37,14 @@ impl Buffer {
         count: usize,
         fill: impl FnOnce(&mut [T]) -> Result<()>,
     ) -> Result<Self> {
-        let zeros = bytemuck::allocation::try_zeroed_vec::<T>(count.saturating_add(ALIGNMENT));
+        // Large allocations all begin alike within a page. A pass over many would then crowd a few cache sets.
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        let stagger =
+            if count < 1 << 12 { 0 } else { TURN.fetch_add(5, Ordering::Relaxed) % 64 * ALIGNMENT / size_of::<T>() };
+        let zeros = bytemuck::allocation::try_zeroed_vec::<T>(count.saturating_add(ALIGNMENT + stagger));
         let mut values = zeros.map_err(|()| lack_of_memory(count, T::DTYPE, "this machine"))?;
         prefer_huge_pages(&mut values);
-        let (start, length) = (values.as_ptr().align_offset(ALIGNMENT), values.len());
+        let (start, length) = (values.as_ptr().align_offset(ALIGNMENT) + stagger, values.len());
         fill(&mut values[start..start + count])?;
         Self::of(Tensor::from_vec(values, length, &Device::Cpu)?.narrow(0, start, count)?)
     }

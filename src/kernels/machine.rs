@@ -98,16 +98,14 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn memory(start: *mut f32, down: usize, across: usize, pending: *mut f32) -> Self {
-        Self {
-            start,
-            down,
-            across,
-            step: down,
-            lane_step: across,
-            ahead: if down == 0 { 0 } else { (TILE_ROWS * down).max(512) },
-            pending,
-        }
+    /// Below a plane of few rows lies other work, perhaps another thread's, so there it looks ahead along the rows.
+    pub fn memory(start: *mut f32, down: usize, across: usize, has_few_rows: bool, pending: *mut f32) -> Self {
+        let ahead = match down {
+            0 => 0,
+            _ if has_few_rows && down > 64 => 48,
+            _ => (TILE_ROWS * down).max(512),
+        };
+        Self { start, down, across, step: down, lane_step: across, ahead, pending }
     }
 
     /// The same tile of scratch memory at every place.
@@ -306,7 +304,10 @@ impl<S: Simd, const N: usize> Tile<S, N> {
         // SAFETY: as for `run_plane`.
         unsafe {
             match port.lane_step {
-                1 if self.is_whole() => unrolled!(N, |i| store::<S>(tile[i], start.add(i * port.step))),
+                1 if self.is_whole() => unrolled!(N, |i| {
+                    store::<S>(tile[i], start.add(i * port.step));
+                    prefetch(start.wrapping_add(i * port.step + port.ahead));
+                }),
                 1 => unrolled!(N, |i| if i < self.vectors {
                     store_part(self.simd, tile[i], start.add(i * port.step), self.lanes);
                 }),

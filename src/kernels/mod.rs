@@ -34,7 +34,7 @@ pub use pool::Pooler;
 pub use product::{Packed, multiply, multiply_each, multiply_packed};
 pub use program::Program;
 pub use random::{fill_uniform, uniform};
-pub use rows::{SparseRows, spill_rows, take_rows};
+pub use rows::{SparseRows, load_rows, spill_rows, take_rows};
 pub use simd::{Isa, flush_denormals};
 pub use sweep::{Access, Sweep, Term, Write};
 pub use team::{each, threads};

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::team::{each, threads};
 use super::threads::{Aligned, each_range, share, with_scratch, worth};
-use super::tile::{Offsets, Strip, TILE_ROWS, TILE_VECTORS};
+use super::tile::{Strip, TILE_ROWS, TILE_VECTORS};
 use super::{Isa, Matrix, Region};
 
 /// A block of the left operand, this many rows by `DEPTH`, stays in the second-level cache while panels pass by.
@@ -209,26 +209,16 @@ impl Job<'_> {
                 }
                 for panel in own.clone() {
                     let (columns, step) = (panels.columns(panel), panels.step(panel));
-                    let (right, right_step) = match self.right {
+                    let right = match self.right {
                         Right::Packed(packed) => (packed.panel(panel).wrapping_add(depth.start * step), step),
                         Right::Plain(right) => {
                             as_panel(isa, right.block(depth.clone(), columns.clone()), rows.len(), panel_memory)
                         }
                     };
-                    let strip = Strip {
-                        rows: rows.len(),
-                        columns: columns.len(),
-                        left: block.start(),
-                        left_rows: Offsets::Every(block.down),
-                        segments: &[0],
-                        length: depth.len(),
-                        left_step: block.across,
-                        right,
-                        right_step,
-                        out: out.block(rows.clone(), columns).start(),
-                        out_rows: Offsets::Every(out.down),
-                        accumulate: self.accumulate || slab > 0,
-                    };
+                    let (sizes, left) =
+                        ([rows.len(), depth.len(), columns.len()], (block.start(), block.down, block.across));
+                    let out = (out.block(rows.clone(), columns).start(), out.down);
+                    let strip = Strip::plain(sizes, left, right, out, self.accumulate || slab > 0);
                     // SAFETY: the blocks are checked views, and a panel has whole vectors in each row.
                     unsafe { strip.run(isa) };
                 }

@@ -167,10 +167,13 @@ impl Program {
                             region.start().wrapping_add(access.offset + first * access.strides[split]),
                             down,
                             across,
+                            !is_long && extents[last - 1] <= 4 * TILE_ROWS,
                             temporary,
                         )
                     }
-                    (Socket::Number(number), _) => Port::memory(std::ptr::from_ref(number).cast_mut(), 0, 0, temporary),
+                    (Socket::Number(number), _) => {
+                        Port::memory(std::ptr::from_ref(number).cast_mut(), 0, 0, false, temporary)
+                    }
                     _ => Port::temporary(temporary, lanes),
                 });
             }

@@ -37,6 +37,17 @@ pub fn take_rows(partners: &[u32], width: usize, table: Region, out: Region) {
     });
 }
 
+/// Fills `out` from the host's rows: row `i` from row `order[i]`, or in order if that is empty.
+pub fn load_rows(values: &[f32], order: &[u32], width: usize, out: Region) {
+    each_range(values.len() / width, width / 8, |rows| {
+        if order.is_empty() {
+            let elements = rows.start * width..rows.end * width;
+            return out.part(elements.clone()).copy_from_slice(&values[elements]);
+        }
+        rows.for_each(|row| out.row(row, width).copy_from_slice(&values[order[row] as usize * width..][..width]));
+    });
+}
+
 /// The adjoint of [`take_rows`].
 pub fn spill_rows(isa: Isa, partners: &[u32], width: usize, rows: Region, table: Region) {
     each_range(table.len() / width, rows.len() / (table.len() / width).max(1), |own| {

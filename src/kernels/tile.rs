@@ -51,6 +51,33 @@ pub struct Strip<'a> {
 }
 
 impl Strip<'_> {
+    /// For matrices of `[rows, length, columns]`, each given by its address and the distance between its rows; the left
+    /// one also by that between its columns.
+    #[inline]
+    pub fn plain(
+        [rows, length, columns]: [usize; 3],
+        (left, down, left_step): (*mut f32, usize, usize),
+        (right, right_step): (*const f32, usize),
+        (out, out_down): (*mut f32, usize),
+        accumulate: bool,
+    ) -> Self {
+        let (left_rows, out_rows) = (Offsets::Every(down), Offsets::Every(out_down));
+        Self {
+            rows,
+            columns,
+            left,
+            left_rows,
+            segments: &[0],
+            length,
+            left_step,
+            right,
+            right_step,
+            out,
+            out_rows,
+            accumulate,
+        }
+    }
+
     /// # Safety
     /// Every element described must be in bounds, with the right operand's rows rounded up to whole vectors.
     pub unsafe fn run(&self, isa: Isa) {

@@ -42,12 +42,7 @@ impl Backend for Tuned {
 
     fn upload(&mut self, buffer: &Buffer, values: &Values, width: usize, order: &[u32]) -> Result<()> {
         let Values::F32(values) = values else { unreachable!("feeds are checked against the plan's precision") };
-        if order.is_empty() {
-            buffer.region().part(0..values.len()).copy_from_slice(values);
-        }
-        for (row, &source) in order.iter().enumerate() {
-            buffer.region().row(row, width).copy_from_slice(&values[source as usize * width..][..width]);
-        }
+        kernels::load_rows(values, order, width, buffer.region());
         Ok(())
     }
 

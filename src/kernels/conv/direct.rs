@@ -5,21 +5,22 @@
 
 use std::ops::Range;
 
-use super::product::{Packed, Panels};
-use super::team::{each, threads};
-use super::threads::{share, with_scratch};
-use super::tile::{Offsets, Strip, TILE_ROWS};
-use super::{Filters, Isa, Matrix, Region};
+use super::depthwise::{Depthwise, Target};
+use crate::kernels::product::{Packed, Panels, as_panel};
+use crate::kernels::team::{each, threads};
+use crate::kernels::threads::{share, with_scratch};
+use crate::kernels::tile::{Offsets, Strip, TILE_ROWS};
+use crate::kernels::{Filters, Isa, Matrix, Region};
 
 /// Output cells that are worked on together, so that their windows stay in the first-level cache.
 const BLOCK_CELLS: usize = 256;
 /// The partial sums of the filters' gradient may take this many elements, in at most so many copies.
-const PARTIAL_ELEMENTS: usize = 1 << 21;
+const PARTIAL_ELEMENTS: usize = 1 << 20;
 const MOST_PARTIALS: usize = 16;
 
-pub struct Convolver {
+pub struct Direct {
     isa: Isa,
-    filters: Filters,
+    pub filters: Filters,
     /// The images of one batch of frames.
     batch: usize,
     /// The elements of a frame; of an image, if it needs no halo.
@@ -36,6 +37,8 @@ pub struct Convolver {
     in_window: Vec<usize>,
     in_filter: Vec<usize>,
     packed: Vec<Packed>,
+    /// The weights of a depthwise convolution, as `[taps, channels]`.
+    by_tap: Vec<f32>,
 }
 
 /// The offsets of all points of a grid, whose axes are (count, distance), in row-major order.
@@ -45,7 +48,7 @@ fn grid(start: usize, axes: impl IntoIterator<Item = (usize, usize)>) -> Vec<usi
     })
 }
 
-impl Convolver {
+impl Direct {
     pub fn new(isa: Isa, filters: &Filters) -> Self {
         let Filters { window, channels, groups, .. } = filters;
         let slides = &window.0;
@@ -91,6 +94,7 @@ impl Convolver {
             in_window,
             in_filter: grid(0, [(window.taps(), 1), (depth, window.taps())]),
             packed: Vec::new(),
+            by_tap: Vec::new(),
         }
     }
 
@@ -108,7 +112,7 @@ impl Convolver {
     }
 
     /// The number of images, after checking that the three operands agree.
-    fn count(&self, images: Region, weights: Region, responses: Region) -> usize {
+    pub fn count(&self, images: Region, weights: Region, responses: Region) -> usize {
         let count = images.len() / self.image_length();
         assert!(
             responses.len() == count * self.response_length()
@@ -176,122 +180,146 @@ impl Convolver {
         }
     }
 
-    pub fn respond(&mut self, images: Region, weights: Region, responses: Region) {
-        let (count, (depth, each), length) =
-            (self.count(images, weights, responses), self.group_sizes(), self.in_window.len());
+    fn is_depthwise(&self) -> bool {
+        self.group_sizes() == (1, 1) && self.filters.groups > 1
+    }
+
+    /// Runs `work` with the weights as `[taps, channels]`.
+    fn with_taps(&mut self, weights: Region, work: impl FnOnce(&Self, Region)) {
+        let (mut by_tap, taps, channels) =
+            (std::mem::take(&mut self.by_tap), self.in_window.len(), self.filters.channels);
+        by_tap.clear();
+        by_tap.extend((0..taps).flat_map(|tap| (0..channels).map(move |channel| weights.get(channel * taps + tap))));
+        work(self, (&mut by_tap[..]).into());
+        self.by_tap = by_tap;
+    }
+
+    fn depthwise(&self, target: Target, frames: Region, weights: Region, responses: Region) {
+        let (channels, windows) = (self.filters.channels, &self.windows[..responses.len() / self.filters.channels]);
+        Depthwise { channels, windows, taps: &self.in_window, frames, weights, responses }.compute(self.isa, target);
+    }
+
+    fn responses_of<'a>(&self, batch: &Range<usize>, responses: Region<'a>) -> Region<'a> {
+        responses.part(batch.start * self.response_length()..batch.end * self.response_length())
+    }
+
+    /// Calls `work` for each block of a batch's cells and each panel of each packed matrix, with the block's windows and
+    /// first response, and the matrix's number.
+    fn each_panel(&self, responses: Region, mut work: impl FnMut(&[usize], *mut f32, usize, &Packed, usize)) {
+        for (block, windows) in self.windows[..responses.len() / self.filters.count].chunks(BLOCK_CELLS).enumerate() {
+            let first = responses.start().wrapping_add(block * BLOCK_CELLS * self.filters.count);
+            for (matrix, packed) in self.packed.iter().enumerate() {
+                (0..packed.panels.count).for_each(|panel| work(windows, first, matrix, packed, panel));
+            }
+        }
+    }
+
+    pub fn respond(&mut self, count: usize, images: Region, weights: Region, responses: Region) {
+        if self.is_depthwise() {
+            return self.with_taps(weights, |this, taps| {
+                this.spread(count, |batch, frames| {
+                    this.depthwise(
+                        Target::Responses,
+                        this.framed(images, batch.clone(), frames),
+                        taps,
+                        this.responses_of(&batch, responses),
+                    )
+                });
+            });
+        }
+        let ((depth, each), length) = (self.group_sizes(), self.in_window.len());
         self.pack(weights, self.filters.groups, [length, each], |in_filter, group, element, filter| {
             (group * each + filter) * length + in_filter[element]
         });
         self.spread(count, |batch, frames| {
-            let (cells, first_cell) =
-                (batch.len() * self.filters.window.output_cells(), batch.start * self.filters.window.output_cells());
-            let frames = self.framed(images, batch, frames);
-            for (block, windows) in self.windows[..cells].chunks(BLOCK_CELLS).enumerate() {
-                for (group, packed) in self.packed.iter().enumerate() {
-                    for panel in 0..packed.panels.count {
-                        let columns = packed.panels.columns(panel);
-                        let strip = Strip {
-                            rows: windows.len(),
-                            columns: columns.len(),
-                            left: frames.start().wrapping_add(group * depth),
-                            left_rows: Offsets::Listed(windows),
-                            segments: &self.runs,
-                            length: self.run_length,
-                            left_step: 1,
-                            right: packed.panel(panel),
-                            right_step: packed.panels.step(panel),
-                            out: responses.start().wrapping_add(
-                                (first_cell + block * BLOCK_CELLS) * self.filters.count + group * each + columns.start,
-                            ),
-                            out_rows: Offsets::Every(self.filters.count),
-                            accumulate: false,
-                        };
-                        // SAFETY: frames are sized to hold every window, and `count` checked the responses.
-                        unsafe { strip.run(self.isa) };
-                    }
-                }
-            }
+            let frames = self.framed(images, batch.clone(), frames);
+            self.each_panel(self.responses_of(&batch, responses), |windows, first, group, packed, panel| {
+                let columns = packed.panels.columns(panel);
+                let (left, right) = (
+                    (frames.start().wrapping_add(group * depth), 0, 1),
+                    (packed.panel(panel), packed.panels.step(panel)),
+                );
+                let out = (first.wrapping_add(group * each + columns.start), self.filters.count);
+                let strip = Strip::plain([windows.len(), self.run_length, columns.len()], left, right, out, false);
+                // SAFETY: frames are sized to hold every window, and `count` checked the responses.
+                unsafe { Strip { left_rows: Offsets::Listed(windows), segments: &self.runs, ..strip }.run(self.isa) };
+            });
         });
     }
 
     /// The transpose: each response is spread over its window, one run at a time.
-    pub fn spread_back(&mut self, weights: Region, responses: Region, images: Region) {
-        let (count, (depth, each), length) =
-            (self.count(images, weights, responses), self.group_sizes(), self.in_window.len());
-        let (runs, run_length) = (self.runs.len(), self.run_length);
+    pub fn spread_back(&mut self, count: usize, weights: Region, responses: Region, images: Region) {
+        if self.is_depthwise() {
+            return self.with_taps(weights, |this, taps| {
+                this.add_up_images(count, responses, images, |responses, frames| {
+                    this.depthwise(Target::Frames, frames, taps, responses)
+                });
+            });
+        }
+        let ((depth, each), length, runs, run_length) =
+            (self.group_sizes(), self.in_window.len(), self.runs.len(), self.run_length);
         self.pack(weights, self.filters.groups * runs, [each, run_length], |in_filter, matrix, filter, element| {
             (matrix / runs * each + filter) * length + in_filter[matrix % runs * run_length + element]
         });
+        self.add_up_images(count, responses, images, |responses, frames| {
+            self.each_panel(responses, |windows, first, matrix, packed, panel| {
+                let (group, columns) = (matrix / runs, packed.panels.columns(panel));
+                let (left, right) = (
+                    (first.wrapping_add(group * each), self.filters.count, 1),
+                    (packed.panel(panel), packed.panels.step(panel)),
+                );
+                let out = (frames.start().wrapping_add(group * depth + self.runs[matrix % runs] + columns.start), 0);
+                let strip = Strip::plain([windows.len(), each, columns.len()], left, right, out, true);
+                // SAFETY: as in `respond`.
+                unsafe { Strip { out_rows: Offsets::Listed(windows), ..strip }.run(self.isa) };
+            });
+        });
+    }
+
+    /// Has `add` add each batch's responses to frames of zeros, which then become the images.
+    fn add_up_images(&self, count: usize, responses: Region, images: Region, add: impl Fn(Region, Region) + Sync) {
         self.spread(count, |batch, frames| {
-            let (cells, first_cell) =
-                (batch.len() * self.filters.window.output_cells(), batch.start * self.filters.window.output_cells());
             let target = if self.image_lines.is_empty() { self.framed(images, batch.clone(), frames) } else { frames };
             target.write().fill(0.0);
-            for (block, windows) in self.windows[..cells].chunks(BLOCK_CELLS).enumerate() {
-                for (matrix, packed) in self.packed.iter().enumerate() {
-                    let (group, run) = (matrix / runs, self.runs[matrix % runs]);
-                    for panel in 0..packed.panels.count {
-                        let columns = packed.panels.columns(panel);
-                        let strip = Strip {
-                            rows: windows.len(),
-                            columns: columns.len(),
-                            left: responses
-                                .start()
-                                .wrapping_add((first_cell + block * BLOCK_CELLS) * self.filters.count + group * each),
-                            left_rows: Offsets::Every(self.filters.count),
-                            segments: &[0],
-                            length: each,
-                            left_step: 1,
-                            right: packed.panel(panel),
-                            right_step: packed.panels.step(panel),
-                            out: target.start().wrapping_add(group * depth + run + columns.start),
-                            out_rows: Offsets::Listed(windows),
-                            accumulate: true,
-                        };
-                        // SAFETY: as in `respond`.
-                        unsafe { strip.run(self.isa) };
-                    }
-                }
-            }
+            add(self.responses_of(&batch, responses), target);
             if !self.image_lines.is_empty() {
                 self.each_line(images, batch, frames, |line, place| line.copy_from(place));
             }
         });
     }
 
-    /// The gradient of the filters, summed over all images.
-    pub fn correlate(&self, images: Region, responses: Region, weights: Region) {
-        let (count, length, filters) =
-            (self.count(images, weights, responses), self.in_window.len(), self.filters.count);
-        let partials =
-            (PARTIAL_ELEMENTS / weights.len()).clamp(1, MOST_PARTIALS).min(count.div_ceil(self.batch).max(1));
-        let bands = threads().div_ceil(partials).min(length.div_ceil(TILE_ROWS));
-        with_scratch(partials * weights.len(), |sums| {
-            let sums = Region::from(sums);
-            each(partials * bands, |task| {
-                let band = share(length, TILE_ROWS, bands, task % bands);
-                let sum = sums.row(task / bands, weights.len()).part(band.start * filters..band.end * filters);
-                sum.write().fill(0.0);
-                self.each_batch(share(count, self.batch, partials, task / bands), |batch, frames| {
-                    let responses =
-                        responses.part(batch.start * self.response_length()..batch.end * self.response_length());
-                    self.correlate_batch(
-                        self.framed(images, batch, frames),
-                        Matrix::new(responses, filters),
-                        band.clone(),
-                        sum,
-                    );
-                });
-            });
-            let (total, others) = sums.write().split_at_mut(weights.len());
-            others
-                .chunks_exact(weights.len())
-                .for_each(|other| total.iter_mut().zip(other).for_each(|(total, other)| *total += other));
-            for (filter, gradient) in weights.write().chunks_exact_mut(length).enumerate() {
-                self.in_filter
-                    .iter()
-                    .enumerate()
-                    .for_each(|(element, &place)| gradient[place] = total[element * filters + filter]);
+    /// How many partial sums a gradient of `length` is split into, by shape; and into how many bands each, by threads.
+    pub fn partials(&self, count: usize, length: usize) -> (usize, usize) {
+        let parts = 1 << (PARTIAL_ELEMENTS / length).min(count.div_ceil(self.batch)).clamp(1, MOST_PARTIALS).ilog2();
+        (
+            parts,
+            if self.is_depthwise() {
+                1
+            } else {
+                threads().div_ceil(parts).min(self.in_window.len().div_ceil(TILE_ROWS))
+            },
+        )
+    }
+
+    /// Writes one band of the filters' gradient over one part of the images to `sum`, as `[taps, depth, filters]`.
+    pub fn correlate(
+        &self,
+        count: usize,
+        images: Region,
+        responses: Region,
+        (part, parts): (usize, usize),
+        (band, bands): (usize, usize),
+        sum: Region,
+    ) {
+        let (band, filters) = (share(self.in_window.len(), TILE_ROWS, bands, band), self.filters.count);
+        let sum = sum.part(band.start * filters..band.end * filters);
+        sum.write().fill(0.0);
+        self.each_batch(share(count, self.batch, parts, part), |batch, frames| {
+            let (responses, frames) = (self.responses_of(&batch, responses), self.framed(images, batch, frames));
+            if self.is_depthwise() {
+                self.depthwise(Target::Weights, frames, sum, responses);
+            } else {
+                self.correlate_batch(frames, Matrix::new(responses, filters), band.clone(), sum);
             }
         });
     }
@@ -299,7 +327,10 @@ impl Convolver {
     /// Adds to `sum`, which has a row for each window element of `band` and a column for each filter.
     fn correlate_batch(&self, frames: Region, responses: Matrix, band: Range<usize>, sum: Region) {
         let ((depth, each), slide) = (self.group_sizes(), self.filters.window.0[self.filters.window.0.len() - 1]);
-        let (panels, lines_per_block) = (Panels::new(self.isa, each, 1), (BLOCK_CELLS / slide.output).max(1));
+        // Windows far apart fall into few cache sets, so fewer of them stay.
+        let cells_per_block =
+            if (slide.stride * self.filters.channels).is_multiple_of(128) { BLOCK_CELLS / 4 } else { BLOCK_CELLS };
+        let (panels, lines_per_block) = (Panels::new(self.isa, each, 1), (cells_per_block / slide.output).max(1));
         for (block, lines) in self.window_lines[..responses.rows / slide.output].chunks(lines_per_block).enumerate() {
             let first_cell = block * lines_per_block * slide.output;
             let cells = first_cell..first_cell + lines.len() * slide.output;
@@ -308,28 +339,13 @@ impl Convolver {
             {
                 let columns = group * each + panels.columns(panel).start..group * each + panels.columns(panel).end;
                 with_scratch(cells.len() * panels.step(panel), |memory| {
-                    let (right, right_step) = super::product::as_panel(
-                        self.isa,
-                        responses.block(cells.clone(), columns.clone()),
-                        band.len(),
-                        memory,
-                    );
-                    let strip = Strip {
-                        rows: band.len(),
-                        columns: columns.len(),
-                        left: frames.start().wrapping_add(group * depth),
-                        left_rows: Offsets::Listed(&self.in_window[band.clone()]),
-                        segments: lines,
-                        length: slide.output,
-                        left_step: slide.stride * self.filters.channels,
-                        right,
-                        right_step,
-                        out: sum.start().wrapping_add(columns.start),
-                        out_rows: Offsets::Every(self.filters.count),
-                        accumulate: true,
-                    };
+                    let right = as_panel(self.isa, responses.block(cells.clone(), columns.clone()), band.len(), memory);
+                    let left = (frames.start().wrapping_add(group * depth), 0, slide.stride * self.filters.channels);
+                    let out = (sum.start().wrapping_add(columns.start), self.filters.count);
+                    let strip = Strip::plain([band.len(), slide.output, columns.len()], left, right, out, true);
+                    let left_rows = Offsets::Listed(&self.in_window[band.clone()]);
                     // SAFETY: as in `respond`; `sum` has a row for each element of the band.
-                    unsafe { strip.run(self.isa) };
+                    unsafe { Strip { left_rows, segments: lines, ..strip }.run(self.isa) };
                 });
             }
         }
