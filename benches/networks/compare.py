@@ -26,7 +26,12 @@ def training(tallow: Path, name: str, folder: Path, seconds: float) -> tuple[flo
     reports = [json.loads(line) for line in (folder / "run/metrics.jsonl").read_text().splitlines()]
     steady = [report for report in reports if report["scope"] == "update" and report["seconds"] > seconds / 5]
     rate = (steady[-1]["samples"] - steady[0]["samples"]) / (steady[-1]["seconds"] - steady[0]["seconds"])
-    one_step = ["--set", "training.epochs=1", "--set", f"training.epoch_size={workload.minibatch * max(workload.steps, 1)}"]
+    one_step = [
+        "--set",
+        "training.epochs=1",
+        "--set",
+        f"training.epoch_size={workload.minibatch * max(workload.steps, 1)}",
+    ]
     profile = json.loads(output_of(tallow, "train", folder, *one_step, "--profile", "--json"))["profile"]
     return rate, sum(step["flops"] for step in profile) / (workload.minibatch * max(workload.steps, 1))
 

@@ -23,7 +23,13 @@ def normalized(inputs: int) -> list[Layer]:
 
 LAYERS: dict[str, list[Layer]] = {
     "eval-mlp": [dense(784, 400), RELU, dense(400, 400), RELU, dense(400, 10)],
-    "eval-conv": [*normalized(3), *normalized(64) * 3, ("GlobalAveragePool", [], {}), ("Flatten", [], {}), dense(64, 10)],
+    "eval-conv": [
+        *normalized(3),
+        *normalized(64) * 3,
+        ("GlobalAveragePool", [], {}),
+        ("Flatten", [], {}),
+        dense(64, 10),
+    ],
 }
 
 

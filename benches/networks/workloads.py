@@ -65,7 +65,9 @@ WORKLOADS = {
     "causal-512": tagger("repeat(2, decoder, e)", steps=512, minibatch=4, blocks=DECODER),
     "softmax-30000": Workload("dense(relu(dense(x, 256)), 30000)", (128,), 256, classes=30000),
     "embedding-adam": Workload("dense(relu(embedding(x, 64)), 10)", (100_000,), 256, is_sparse=True),
-    "conv-1d": imager("repeat(2, unit, relu(conv(x, 64, 5, pad=true)))", (8, 256), 32, "relu(conv(v, 64, 5, pad=true))"),
+    "conv-1d": imager(
+        "repeat(2, unit, relu(conv(x, 64, 5, pad=true)))", (8, 256), 32, "relu(conv(v, 64, 5, pad=true))"
+    ),
     "conv-1x1": imager(f"repeat(2, unit, {STEM})", (3, 16, 16), 32, "relu(conv(relu(conv(v, 256, 1)), 64, 1))"),
     "strided": imager(f"repeat(2, unit, {STEM})", (3, 32, 32), 32, "relu(conv(v, 128, 3, strides=2, pad=true))"),
     "depthwise": imager(f"repeat(3, unit, {STEM})", (3, 32, 32), 32, "relu(conv(v, 64, 3, pad=true, groups=64))"),

@@ -18,6 +18,12 @@ pub const FUNCTIONS: &[Function] = &[
          `infer_input_rank_to_map=-2` also sums over the steps.",
         times,
     ),
+    other_function(
+        "size",
+        "x",
+        "The number of values in a sample of `x`, as a plain number: `dense(h, size(label))`.",
+        |c| Ok(Arg::Number(c.node("x")?.width() as f64)),
+    ),
     function(
         "times_transpose",
         "left, right",

@@ -67,6 +67,7 @@ pub const STATIC: &[&str] = &[
     "splice(m, v, parameter([2, 1]), axis=0)",
     "pad(m, [[1, 0], [2, 1]], 'reflect') + pad(m, [[0, 1], [1, 2]], 'symmetric') * pad(m, [[1, 0], [0, 3]])",
     "gather(m, [2, 0, 2]) + gather(parameter([4, 4]), argmax(v)) + reduce_sum(gather(m, argmax(u), axis=1))",
+    "v + dense(u, size(v))",
     "v * one_hot(argmax(u), 4) + times(one_hot(argmin(u), 4, sparse_output=true), parameter([4, 4]))",
     "p = parameter([3, 4]); m * eye_like(p) + times(eye_like(p), parameter([4, 4])) * combine(u, v)[1]",
     "dense(m, 5) + dense(label, 5, bias=false) + embedding(label, 5)",

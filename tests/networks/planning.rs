@@ -1,4 +1,5 @@
-//! The planned engine against the portable one: on each instruction set, and with equal bits on more threads.
+//! The planned engine against the portable one: on each instruction set, with equal bits on more threads, and with the
+//! `cuda` feature on a GPU.
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -17,7 +18,8 @@ fn results(engine: &Engine, network: &Network, ids: &[u64]) -> tallow::diag::Res
 }
 
 fn check_planning(texts: impl IntoIterator<Item = String>, ids: &[u64]) {
-    let (reference, single, threaded) = (portable(), planned(1).for_each_instruction_set(), planned(3));
+    let (reference, single, threaded) =
+        (portable(), [planned(1).for_each_instruction_set(), gpus()].concat(), planned(3));
     check_all(texts, |text| {
         let network = try_network(text, DType::F32)?;
         let expected = results(&reference, &network, ids)?;
@@ -107,6 +109,8 @@ const LARGE: &[(&str, &str)] = &[
     ("[3, 21, 19]", "batch_norm(conv(conv(x, 35, 3, pad=true), 18, 3, strides=2, pad=true))"),
     ("[16, 14, 14]", "conv(conv(x, 32, 3, pad=true), 64, 1, strides=2)"),
     ("[12, 17, 15]", "conv(conv(x, 12, 3, groups=12), 20, [2, 3], dilation=2, groups=4, pad=true)"),
+    ("[9, 13, 18]", "conv_transpose(conv(conv(x, 130, 3), 11, 3, pad=true), 8, 3)"),
+    ("[19, 9, 7]", "conv(x, 19, [3, 2], strides=2, pad=true, groups=19)"),
     ("[17, 9, 8]", "conv_transpose(conv_transpose(x, 9, 4, strides=2), 5, 3, strides=[1, 2], pad=true)"),
     ("[5, 400]", "conv(conv(x, 33, 5, strides=3, pad=true), 7, 2)"),
     ("[3, 7, 8, 9]", "avg_pool(conv(conv(x, 10, 3, pad=true), 6, 2), 2)"),
@@ -127,7 +131,7 @@ fn large_shapes() {
 
 #[test]
 fn a_plan_serves_minibatches_of_changing_sizes() {
-    let engines = [portable(), planned(2)];
+    let engines = [portable(), gpus().pop().unwrap_or(planned(2))];
     check_all(cases::SEQUENCES.iter().chain(cases::RECURRENCES), |case| {
         let trained = |engine: &Engine| -> tallow::diag::Result<Vec<f64>> {
             let network = try_network(&cases::text_of(case), DType::F32)?;

@@ -34,6 +34,12 @@ pub fn planned(threads: usize) -> Engine {
     Engine::new(Options { threads: Some(threads), ..Options::default() }).unwrap()
 }
 
+/// A build with the `cuda` feature is tested on the first GPU, which must be there.
+pub fn gpus() -> Vec<Engine> {
+    let gpu = || Engine::new(Options { device: tallow::engine::Device::Cuda(0), ..Options::default() }).unwrap();
+    cfg!(feature = "cuda").then(gpu).into_iter().collect()
+}
+
 pub fn portable() -> Engine {
     Engine::new(Options { threads: Some(1), portable: true, ..Options::default() }).unwrap()
 }

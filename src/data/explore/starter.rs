@@ -160,11 +160,11 @@ impl Plan {
         add("hidden", format!("dropout(relu({}), 0.1)", encoded.join(" + ")));
         let (target, shape) = (&self.target().name, &self.target().shape);
         if self.target().classes.is_some() {
-            add("logits", format!("dense(hidden, {})", self.target().mean.len()));
+            add("logits", format!("dense(hidden, size({target}))"));
             add("loss", format!("cross_entropy_with_softmax(logits, {target})"));
             add("error", format!("classification_error(logits, {target})"));
         } else {
-            let flat = format!("dense(hidden, {})", self.target().mean.len());
+            let flat = format!("dense(hidden, size({target}))");
             add("scaled", if shape.len() > 1 { format!("reshape({flat}, {shape:?})") } else { flat });
             add("prediction", format!("scaled / inv_std_dev({target}) + mean({target})"));
             add("loss", format!("reduce_mean(square((prediction - {target}) * inv_std_dev({target})))"));
