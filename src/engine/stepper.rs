@@ -1,7 +1,6 @@
 //! Takes training steps on a network's parameters, in place.
 
-use std::collections::BTreeMap;
-
+use candle_core::safetensors::SliceSafetensors;
 use candle_core::{Device, Tensor};
 
 use super::session::{Job, Session};
@@ -9,7 +8,7 @@ use super::{Engine, Timing, Total};
 use crate::diag::{Error, Result, bail};
 use crate::learn::{Learner, Phase};
 use crate::minibatch::Minibatch;
-use crate::network::{Network, Variable};
+use crate::network::{Content, Network, TensorFile, Variable};
 
 /// The name in a saved state of: the updates made, the samples accumulated since, and the lanes of carried state.
 const COUNTERS: &str = "counters";
@@ -82,20 +81,22 @@ impl Stepper {
         self.session.timings()
     }
 
-    /// Everything beside the network's stored variables that is needed to go on exactly, as CPU tensors.
-    pub fn state(&self) -> Result<BTreeMap<String, Tensor>> {
+    /// Everything beside the network's stored variables that is needed to go on exactly. Write it before the next step.
+    pub fn state(&self) -> Result<TensorFile> {
         let clock = self.session.clock();
         let counters = Tensor::new(
             &[clock.update as i64, clock.earlier_samples as i64, self.session.lanes() as i64],
             &Device::Cpu,
         )?;
-        let values = self.session.state.all().into_iter().map(|stored| Ok((stored.name.clone(), stored.value()?)));
-        values.chain([Ok((COUNTERS.into(), counters))]).collect()
+        let values = self.session.state.all().into_iter().map(|stored| (stored.name.clone(), Content::Stored(stored)));
+        TensorFile::new(values.chain([(COUNTERS.into(), Content::Fixed(counters))]).collect(), None)
     }
 
-    /// State that `state` lacks starts afresh, and what this learner does not use is ignored.
-    pub fn restore(&mut self, state: &BTreeMap<String, Tensor>) -> Result<()> {
-        let counters = state.get(COUNTERS).and_then(|counters| counters.to_vec1::<i64>().ok());
+    /// Takes the bytes of [`Stepper::state`]. State that they lack starts afresh, and what this learner does not use is ignored.
+    pub fn restore(&mut self, state: &[u8]) -> Result<()> {
+        let file = SliceSafetensors::new(state)?;
+        let load = |name: &str| file.get(name).is_ok().then(|| file.load(name, &Device::Cpu)).transpose();
+        let counters = load(COUNTERS)?.and_then(|counters| counters.to_vec1::<i64>().ok());
         let Some(&[update @ (0..), earlier_samples @ (0..), lanes @ 0..=0xffff_ffff]) = counters.as_deref() else {
             return Err(Error::input("the saved state of the learner has no counters"));
         };
@@ -108,6 +109,6 @@ impl Stepper {
             .state
             .all()
             .iter()
-            .try_for_each(|stored| state.get(&stored.name).map_or(Ok(()), |value| stored.set_value(value)))
+            .try_for_each(|stored| load(&stored.name)?.map_or(Ok(()), |value| stored.set_value(&value)))
     }
 }

@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::network::{Loaded, Network};
 use crate::run::files;
 use crate::settings::Located;
-use crate::train::{Control, Data, Event, Phase, ProgressWriter, Snapshot, compute_statistics, reader_inputs};
+use crate::train::{Control, Data, Event, Phase, ProgressWriter, SnapshotView, compute_statistics, reader_inputs};
 
 /// The most names that a message lists.
 const LISTED_NAMES: usize = 8;
@@ -59,7 +59,7 @@ impl ProgressWriter for Audience {
         self.writer().write(event)
     }
 
-    fn save_checkpoint(&mut self, snapshot: &Snapshot) -> Result<()> {
+    fn save_checkpoint(&mut self, snapshot: &SnapshotView) -> Result<()> {
         self.writer().save_checkpoint(snapshot)
     }
 

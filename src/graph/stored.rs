@@ -48,6 +48,10 @@ impl Stored {
         &self.shape
     }
 
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
     /// How often the value has been set or updated.
     pub fn timestamp(&self) -> u64 {
         self.timestamp.load(Ordering::Relaxed)
@@ -77,9 +81,14 @@ impl Stored {
 
     /// A copy on the CPU.
     pub fn value(&self) -> Result<Tensor> {
+        Ok(self.part(0, elements(&self.shape))?.reshape(self.shape())?)
+    }
+
+    /// A flat copy on the CPU of `length` elements from `start`.
+    pub fn part(&self, start: usize, length: usize) -> Result<Tensor> {
         let _reading = self.access.read();
         let device = locked(&self.buffer).as_ref().map_or(Device::Cpu, |buffer| buffer.tensor().device().clone());
-        Ok(self.buffer(&device)?.tensor().force_contiguous()?.to_device(&Device::Cpu)?.reshape(self.shape())?)
+        Ok(self.buffer(&device)?.tensor().narrow(0, start, length)?.force_contiguous()?.to_device(&Device::Cpu)?)
     }
 
     pub fn set_value(&self, value: &Tensor) -> Result<()> {

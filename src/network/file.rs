@@ -1,13 +1,13 @@
 //! Model files: safetensors, with the definition as JSON under one metadata key, so that equal models are equal bytes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use candle_core::Device;
 use candle_core::safetensors::Load;
-use candle_core::{Device, Tensor};
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Network};
+use super::{Definition, Network, TensorFile};
 use crate::diag::{Error, Result, bail};
 use crate::dtype::DType;
 
@@ -40,7 +40,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 
 impl Network {
     /// A safetensors file of the stored variables. Its metadata has a format version, the definition and `extra`.
-    pub fn to_bytes(&self, extra: &BTreeMap<String, String>) -> Result<Vec<u8>> {
+    pub fn to_file(&self, extra: &BTreeMap<String, String>) -> Result<TensorFile> {
         let header = Header {
             format_version: FORMAT_VERSION,
             dtype: self.dtype(),
@@ -49,10 +49,13 @@ impl Network {
             extra: extra.clone(),
         };
         let header = serde_json::to_string(&header).map_err(|error| Error::run(error.to_string()))?;
-        let values = self.with_values().map(|variable| Ok((variable.name().to_owned(), variable.value()?)));
-        let values: Vec<(String, Tensor)> = values.collect::<Result<_>>()?;
-        safetensors::serialize(values, Some(HashMap::from([(METADATA_KEY.into(), header)])))
-            .map_err(|error| Error::run(error.to_string()))
+        let values = self.with_values().map(|variable| Ok((variable.name().to_owned(), variable.content()?)));
+        TensorFile::new(values.collect::<Result<_>>()?, Some((METADATA_KEY.into(), header)))
+    }
+
+    /// The bytes of [`Network::to_file`].
+    pub fn to_bytes(&self, extra: &BTreeMap<String, String>) -> Result<Vec<u8>> {
+        self.to_file(extra)?.to_bytes()
     }
 
     /// The reverse of [`Network::to_bytes`]. The caller attaches the file's name to errors.

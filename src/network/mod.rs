@@ -8,6 +8,7 @@ mod file;
 mod lower;
 mod parsed;
 mod summary;
+mod tensor_file;
 mod variable;
 
 use std::collections::{BTreeSet, HashSet};
@@ -20,6 +21,7 @@ pub use self::file::Loaded;
 use self::lower::Named;
 use self::parsed::{Key, Parsed, mention};
 pub use self::summary::Summary;
+pub use self::tensor_file::{Content, TensorFile};
 pub use self::variable::{Axes, Kind, Variable};
 use crate::diag::{Error, Result};
 use crate::dtype::DType;

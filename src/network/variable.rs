@@ -115,6 +115,12 @@ impl Variable {
         }
     }
 
+    /// The value, without a copy if it is stored.
+    pub(super) fn content(&self) -> Result<super::Content> {
+        let stored = self.0.stored.clone().map(super::Content::Stored);
+        stored.map_or_else(|| self.value().map(super::Content::Fixed), Ok)
+    }
+
     /// Checks shape and dtype ([`DType::storage`]), and advances the timestamp.
     pub fn set_value(&self, value: &Tensor) -> Result<()> {
         self.storage()?.set_value(value)

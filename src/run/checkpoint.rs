@@ -6,10 +6,9 @@
 //! safetensors.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use candle_core::Device;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -17,7 +16,7 @@ use super::files::{self, cannot_write};
 use super::{CHECKPOINTS_FOLDER, Mark};
 use crate::data::Fingerprint;
 use crate::diag::{Diagnostic, Error, Result};
-use crate::train::{Snapshot, State};
+use crate::train::{Snapshot, SnapshotView, State};
 
 const MAGIC: &[u8; 12] = b"TALLOW-CKPT\n";
 const FORMAT_VERSION: u32 = 1;
@@ -63,25 +62,40 @@ fn list(run: &Path) -> Vec<(u64, PathBuf)> {
     found
 }
 
-pub(super) fn save(run: &Path, header: &Header, snapshot: &Snapshot) -> Result<()> {
+pub(super) fn save(run: &Path, header: &Header, snapshot: &SnapshotView) -> Result<()> {
     let path = run.join(CHECKPOINTS_FOLDER).join(format!("step-{:09}.{EXTENSION}", header.state.step));
     let header = serde_json::to_vec(header).map_err(cannot_write(&path))?;
-    let learner = safetensors::serialize(&snapshot.learner, None).map_err(cannot_write(&path))?;
     files::replace_with(&path, |file| {
-        let mut hash = Xxh3::new();
-        let mut put = |bytes: &[u8]| {
-            hash.update(bytes);
-            file.write_all(bytes)
-        };
-        put(MAGIC)?;
-        put(&FORMAT_VERSION.to_le_bytes())?;
-        for part in [&header, &snapshot.model, snapshot.best.as_deref().unwrap_or_default(), &learner] {
-            put(&(part.len() as u64).to_le_bytes())?;
-            put(part)?;
-        }
-        file.write_all(&hash.digest().to_le_bytes())
+        let mut output = Hashing { file, hash: Xxh3::new() };
+        let length = |bytes: usize| (bytes as u64).to_le_bytes();
+        let (model, best, learner) = (snapshot.model, snapshot.best.unwrap_or_default(), snapshot.learner);
+        let opening = [MAGIC, &FORMAT_VERSION.to_le_bytes()[..], &length(header.len()), &header];
+        output.write_all(&opening.concat())?;
+        output.write_all(&length(model.length_bytes()))?;
+        model.write_to(&mut output)?;
+        output.write_all(&length(best.len()))?;
+        output.write_all(best)?;
+        output.write_all(&length(learner.length_bytes()))?;
+        learner.write_to(&mut output)?;
+        output.file.write_all(&output.hash.digest().to_le_bytes())
     })?;
     list(run).iter().rev().skip(KEPT).try_for_each(|(_, old)| files::remove(old))
+}
+
+/// Hashes what it passes on.
+struct Hashing<W> {
+    file: W,
+    hash: Xxh3,
+}
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).inspect(|&written| self.hash.update(&bytes[..written]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 /// Removes the checkpoints after `step`, or all of them. They are damaged, and would crowd out new ones.
@@ -122,16 +136,17 @@ fn decode(mut parts: &[u8]) -> Result<Checkpoint, Box<dyn std::error::Error>> {
         return Err("a part is missing".into());
     };
     let Header { setup, state, marks, metrics_bytes } = serde_json::from_slice(header)?;
-    let learner = candle_core::safetensors::load_buffer(learner, &Device::Cpu)?.into_iter().collect();
-    let snapshot = Snapshot { state, model: model.into(), best: (!best.is_empty()).then(|| best.into()), learner };
+    let snapshot =
+        Snapshot { state, model: model.into(), best: (!best.is_empty()).then(|| best.into()), learner: learner.into() };
     Ok(Checkpoint { setup, snapshot, marks, metrics_bytes })
 }
 
 #[cfg(test)]
 mod tests {
-    use candle_core::Tensor;
+    use candle_core::{Device, Tensor};
 
     use super::*;
+    use crate::network::{Content, TensorFile};
 
     fn run_with_checkpoints(steps: std::ops::Range<u64>) -> tempfile::TempDir {
         let run = tempfile::tempdir().unwrap();
@@ -139,8 +154,9 @@ mod tests {
         for step in steps {
             let mut state = State::default();
             state.step = step;
-            let learner = [("m".into(), Tensor::new(&[1.5f32], &Device::Cpu).unwrap())].into();
-            let snapshot = Snapshot { state: state.clone(), model: vec![1, 2], best: None, learner };
+            let tensor = Content::Fixed(Tensor::new(&[1.5f32], &Device::Cpu).unwrap());
+            let file = TensorFile::new(vec![("m".into(), tensor)], None).unwrap();
+            let snapshot = SnapshotView { state: &state.clone(), model: &file, best: None, learner: &file };
             let header = Header { setup: Setup::default(), state, marks: Vec::new(), metrics_bytes: 7 };
             save(run.path(), &header, &snapshot).unwrap();
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::diag::{Error, Result};
@@ -15,20 +15,21 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     replace_with(path, |file| file.write_all(bytes))
 }
 
-pub(super) fn replace_with(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>) -> Result<()> {
+pub(super) fn replace_with(path: &Path, write: impl FnOnce(&mut BufWriter<&fs::File>) -> io::Result<()>) -> Result<()> {
     let replace = || {
         // Following a link keeps it one, and writes where the user expects.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let mut builder = tempfile::Builder::new();
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
-        let mut partial = builder
+        let partial = builder
             .prefix(PARTIAL_PREFIX)
             .make_in(path.parent().unwrap_or(&path), |name| fs::File::create_new(name))?;
         if let Ok(old) = fs::metadata(&path) {
             partial.as_file().set_permissions(old.permissions())?;
         }
-        write(partial.as_file_mut())?;
-        partial.as_file().sync_data()?;
+        let mut output = BufWriter::new(partial.as_file());
+        write(&mut output)?;
+        output.into_inner()?.sync_data()?;
         partial.persist(&path).map(drop).map_err(io::Error::from)
     };
     replace().map_err(cannot_write(path))

@@ -15,7 +15,7 @@ use super::{
     RUNS_FOLDER, Record, Run, Setup, Status, write_atomically,
 };
 use crate::diag::{Diagnostic, Error, Result};
-use crate::train::{Ending, Event, Outcome, ProgressWriter, Scores, Snapshot};
+use crate::train::{Ending, Event, Outcome, ProgressWriter, Scores, SnapshotView};
 
 /// How often `run.json` follows the run's progress. Each time waits for the disk.
 const RECORD_INTERVAL: Duration = Duration::from_secs(3);
@@ -193,7 +193,7 @@ impl ProgressWriter for RunWriter {
         }
     }
 
-    fn save_checkpoint(&mut self, snapshot: &Snapshot) -> Result<()> {
+    fn save_checkpoint(&mut self, snapshot: &SnapshotView) -> Result<()> {
         // The curve must be on disk before a checkpoint says that it is.
         let metrics_bytes = self.with_metrics(|file| {
             file.flush()?;
@@ -204,7 +204,8 @@ impl ProgressWriter for RunWriter {
         let (setup, state, marks) = (self.setup.clone(), snapshot.state.clone(), record.marks.clone());
         let header = Header { setup, state, marks, metrics_bytes };
         std::thread::scope(|scope| {
-            let model = scope.spawn(|| write_atomically(&folder.join(MODEL_FILE), &snapshot.model));
+            let model =
+                scope.spawn(|| files::replace_with(&folder.join(MODEL_FILE), |file| snapshot.model.write_to(file)));
             checkpoint::save(folder, &header, snapshot)?;
             model.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Metrics, Number, Snapshot};
+use super::{Metrics, Number, SnapshotView};
 use crate::diag::{Diagnostic, Result};
 use crate::engine::Timing;
 
@@ -13,7 +13,7 @@ pub trait ProgressWriter: Send {
     fn write(&mut self, event: &Event) -> Result<()>;
 
     /// Offers everything needed to go on from here. It comes with [`Event::Checkpoint`], and only with finite weights.
-    fn save_checkpoint(&mut self, _snapshot: &Snapshot) -> Result<()> {
+    fn save_checkpoint(&mut self, _snapshot: &SnapshotView) -> Result<()> {
         Ok(())
     }
 
@@ -36,7 +36,7 @@ impl ProgressWriter for Vec<&mut dyn ProgressWriter> {
         self.iter_mut().try_for_each(|writer| writer.write(event))
     }
 
-    fn save_checkpoint(&mut self, snapshot: &Snapshot) -> Result<()> {
+    fn save_checkpoint(&mut self, snapshot: &SnapshotView) -> Result<()> {
         self.iter_mut().try_for_each(|writer| writer.save_checkpoint(snapshot))
     }
 

@@ -23,7 +23,7 @@ pub use model::{Model, Usage};
 pub use passes::{Evaluated, compute_statistics, evaluate, reader_inputs, sequence_axis};
 pub use schedule::{Decay, Moment, Patience, PerEpoch, Schedule};
 pub use scores::{Best, Metrics, Number, Score, Scores};
-pub use state::{Snapshot, State};
+pub use state::{Snapshot, SnapshotView, State};
 pub use training::{DEFAULT_MINIBATCH, Training};
 
 use crate::data::{Dataset, Preprocessing};

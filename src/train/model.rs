@@ -1,14 +1,13 @@
 //! A model file: a network, with what else is needed to use it alone.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
 use super::DEFAULT_MINIBATCH;
 use crate::data::{Preprocessing, Size};
 use crate::diag::{Error, Result};
-use crate::network::{Network, Variable};
+use crate::network::{Network, TensorFile};
 
 const USAGE_KEY: &str = "training";
 const PREPROCESSING_KEY: &str = "preprocessing";
@@ -46,9 +45,13 @@ pub struct Model {
 
 impl Model {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.to_file()?.to_bytes()
+    }
+
+    pub fn to_file(&self) -> Result<TensorFile> {
         let usage = serde_json::to_string(&self.usage).map_err(|error| Error::run(error.to_string()))?;
         let extra = [(USAGE_KEY.into(), usage), (PREPROCESSING_KEY.into(), self.preprocessing.to_json())];
-        self.network.to_bytes(&BTreeMap::from(extra))
+        self.network.to_file(&BTreeMap::from(extra))
     }
 
     /// The caller attaches the file's name to errors.
@@ -59,21 +62,4 @@ impl Model {
         let usage = usage.map_err(|error| Error::input(format!("the model's metadata is damaged: {error}")))?;
         Ok(Self { network, preprocessing: preprocessing.unwrap_or_default(), usage: usage.unwrap_or_default() })
     }
-}
-
-/// The first of `parameters` that is not finite in the model file `bytes`.
-pub(super) fn first_non_finite(bytes: &[u8], parameters: &[Variable]) -> Result<Option<String>> {
-    let file = SafeTensors::deserialize(bytes).map_err(|error| Error::run(error.to_string()))?;
-    // Folding, unlike `all`, has no early exit and so is vectorized.
-    let broken = file.iter().filter(|(_, tensor)| match tensor.dtype() {
-        Dtype::F32 => {
-            tensor.data().as_chunks().0.iter().fold(false, |any, &x| any | !f32::from_le_bytes(x).is_finite())
-        }
-        Dtype::F64 => {
-            tensor.data().as_chunks().0.iter().fold(false, |any, &x| any | !f64::from_le_bytes(x).is_finite())
-        }
-        _ => false,
-    });
-    let broken: HashSet<&str> = broken.map(|(name, _)| name).collect();
-    Ok(parameters.iter().map(Variable::name).find(|name| broken.contains(name)).map(String::from))
 }

@@ -1,15 +1,13 @@
 //! What a run must remember to go on exactly. Checkpoints store it, so the serialized names are a stored format.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use candle_core::Tensor;
 use serde::{Deserialize, Serialize};
 
 use super::Scores;
 use super::schedule::Waiting;
 use super::tally::Tally;
 use crate::data::Position;
+use crate::diag::Result;
+use crate::network::TensorFile;
 
 /// A run between two steps.
 #[derive(Clone)]
@@ -18,8 +16,25 @@ pub struct Snapshot {
     /// A model file.
     pub model: Vec<u8>,
     /// The model file that `keep_best` has chosen so far.
-    pub best: Option<Arc<[u8]>>,
-    pub learner: BTreeMap<String, Tensor>,
+    pub best: Option<Vec<u8>>,
+    /// The learner's state, as safetensors.
+    pub learner: Vec<u8>,
+}
+
+/// A [`Snapshot`] that copies nothing: it reads the values of the trainer, which waits meanwhile.
+pub struct SnapshotView<'a> {
+    pub state: &'a State,
+    pub model: &'a TensorFile,
+    pub best: Option<&'a [u8]>,
+    pub learner: &'a TensorFile,
+}
+
+impl SnapshotView<'_> {
+    /// A copy to keep.
+    pub fn to_snapshot(&self) -> Result<Snapshot> {
+        let (model, learner) = (self.model.to_bytes()?, self.learner.to_bytes()?);
+        Ok(Snapshot { state: self.state.clone(), model, best: self.best.map(Vec::from), learner })
+    }
 }
 
 /// The trainer's counters and partial sums.

@@ -67,7 +67,7 @@ fn carried_state_survives_saving_and_restoring() {
             for window in windows(current.inputs()) {
                 current.step(&window, &[0.5])?;
                 if resumes {
-                    let state = current.state()?;
+                    let state = current.state()?.to_bytes()?;
                     current = stepper(&engine, &network, rule, false)?;
                     current.restore(&state)?;
                 }

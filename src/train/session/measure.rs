@@ -125,7 +125,9 @@ impl Session<'_> {
             return Ok(());
         };
         self.state.kept = Some((score.to_string(), value));
-        let model = self.model_bytes()?;
-        self.writer.save_best(self.best.insert(model.into()))
+        let model = self.model_file()?;
+        // The old one is freed first, so that there are never two.
+        self.best = None;
+        self.writer.save_best(self.best.insert(model.to_bytes()?))
     }
 }

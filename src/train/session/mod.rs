@@ -6,25 +6,23 @@
 mod measure;
 mod step;
 
-use std::sync::Arc;
-
-use super::model::first_non_finite;
 use super::pace::Pace;
 use super::{
-    Control, Ending, Event, Model, Outcome, PerEpoch, Phase, ProgressWriter, Snapshot, State, Trainer, Usage,
-    compute_statistics, reader_inputs,
+    Control, Ending, Event, Model, Outcome, PerEpoch, Phase, ProgressWriter, Snapshot, SnapshotView, State, Trainer,
+    Usage, compute_statistics, reader_inputs,
 };
 use crate::data::{MinibatchSource, Pass, Size};
 use crate::diag::{Error, Result};
 use crate::engine::{Evaluator, Stepper};
 use crate::minibatch::Minibatch;
+use crate::network::{TensorFile, Variable};
 
 pub(super) struct Session<'a> {
     trainer: &'a Trainer,
     control: &'a Control,
     writer: &'a mut dyn ProgressWriter,
     state: State,
-    best: Option<Arc<[u8]>>,
+    best: Option<Vec<u8>>,
     stepper: Stepper,
     source: MinibatchSource,
     /// Made for the first validation or test.
@@ -169,25 +167,25 @@ impl<'a> Session<'a> {
 
     fn checkpoint(&mut self) -> Result<()> {
         self.fetch_totals()?;
-        let model = self.model_bytes()?;
+        let model = self.model_file()?;
         self.state.position = Some(self.source.position());
         self.state.seconds = self.pace.seconds();
-        let snapshot =
-            Snapshot { state: self.state.clone(), model, best: self.best.clone(), learner: self.stepper.state()? };
-        self.writer.save_checkpoint(&snapshot)?;
+        let (state, best, learner) = (&self.state, self.best.as_deref(), &self.stepper.state()?);
+        self.writer.save_checkpoint(&SnapshotView { state, model: &model, best, learner })?;
         self.checkpoint_due = false;
         self.pace.note_checkpoint();
         self.writer.write(&Event::Checkpoint { step: self.state.step })
     }
 
     /// The model as it is now. Fails rather than return weights that are not finite.
-    fn model_bytes(&self) -> Result<Vec<u8>> {
+    fn model_file(&self) -> Result<TensorFile> {
         let Trainer { network, training, data, .. } = self.trainer;
         let usage = Usage { criteria: training.criteria.clone(), minibatch: self.size(), step: self.state.step };
-        let bytes = Model { network: network.clone(), preprocessing: data.preprocessing.clone(), usage }.to_bytes()?;
-        match first_non_finite(&bytes, &network.parameters())? {
+        let file = Model { network: network.clone(), preprocessing: data.preprocessing.clone(), usage }.to_file()?;
+        let broken = file.non_finite()?;
+        match network.parameters().iter().map(Variable::name).find(|name| broken.contains(name)) {
             Some(name) => Err(diverged(format!("`{name}` is not finite after step {}", self.state.step))),
-            None => Ok(bytes),
+            None => Ok(file),
         }
     }
 
