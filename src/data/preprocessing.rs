@@ -75,6 +75,11 @@ impl Preprocessing {
         serde_json::from_value(json).map_err(damaged)
     }
 
+    /// What a model passes on to one that builds on it: what was fitted, but not how its files were laid out.
+    pub fn for_new_readers(&self) -> Self {
+        Self { reader: None, format: None, ..self.clone() }
+    }
+
     /// The names of an input's classes or tokens, unless they are plain numbers.
     pub fn class_names(&self, input: &str) -> Option<&[String]> {
         self.inputs.get(input)?.classes.as_ref()?.names()

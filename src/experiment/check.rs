@@ -93,7 +93,11 @@ impl Checked {
 
     pub fn loader(&self, watch: Watch) -> Loader {
         let Experiment { readers, dtype, seed, .. } = &self.experiment;
-        let preprocessing = self.base.as_ref().map(|base| base.model.preprocessing.clone()).unwrap_or_default();
+        let preprocessing = match &self.base {
+            Some(base) if readers.0.is_empty() => base.model.preprocessing.clone(),
+            Some(base) => base.model.preprocessing.for_new_readers(),
+            None => Default::default(),
+        };
         Loader::new(readers.clone(), preprocessing, *dtype, *seed, watch)
     }
 

@@ -148,3 +148,15 @@ fn a_base_trains_on_under_a_new_head() {
     fixture.expect(0, "resume new", &["training.epochs=5"]);
     assert_ne!(fixture.parameters("new"), new);
 }
+
+#[test]
+fn a_model_with_a_base_reads_files_as_its_own_readers_did() {
+    let fixture = Fixture::new();
+    fixture.train("old", &[]);
+    fixture.write("new.csv", "p,q,kind\n0.5,1,0\n-1,2,2\n3,0,1\n");
+    let streams = "{ x.columns = ['q', 'p'], label.field = 'kind' }";
+    let readers = format!("readers={{ train = {{ path = 'new.csv', streams = {streams} }} }}");
+    fixture.train("new", &["base=old/model.safetensors", "network={}", &readers]);
+    let evaluated = |words: &str| fixture.expect(0, &format!("eval {words} --json"), &[]).stdout;
+    assert_eq!(evaluated("new/model.safetensors --data new.csv"), evaluated("new --reader train"));
+}
