@@ -78,7 +78,8 @@ impl Loader {
     pub fn open(&mut self, name: &str, inputs: &[Input]) -> Result<Dataset> {
         let is_replaced = self.replaced.has(name);
         let selection = self.select(name, inputs, is_replaced)?;
-        if name != TRAINING_READER || is_replaced {
+        let is_training = name == TRAINING_READER && !is_replaced;
+        if !is_training {
             self.fit_on_training_data(&selection)?;
         }
         let mut findings = Findings::default();
@@ -88,7 +89,7 @@ impl Loader {
 
         let own = if is_replaced { &self.replaced } else { &self.readers }.get(name)?;
         let report = findings.report(&selection);
-        let assembler = Assembler::new(selection, feeds, &findings);
+        let assembler = Assembler::new(selection, feeds, &findings, is_training);
         Dataset::new(own, assembler, report, self.seed.named(name), &self.watch)
     }
 

@@ -141,6 +141,18 @@ fn text_is_read_with_the_training_vocabulary() {
         "train = { path = 'a.txt', tokens = 'characters', window = 2 }\ntest = { from = 'train', fraction = 0.5 }";
     let expected = ["5 | 2:1; 0:1 | 0:1; 1:1", "7 | 1:1; 1:1 | 1:1; 2:1"];
     check(&[("a.txt", "aaéaéézaaé")], tables, "text ? sparse t, next ? sparse t", Ok(&expected));
+
+    // The vocabulary is <unk>, "a" and "b". What is left after the last whole window is read too.
+    let tables =
+        "train = { path = 'a.txt', tokens = 'characters', window = 3 }\ntest = { path = 'b.txt', like = 'train' }";
+    let cases: [(&str, &[&str]); 3] = [
+        ("ab", &["0 | 1:1 | 2:1"]),
+        ("abab", &["0 | 1:1; 2:1; 1:1 | 2:1; 1:1; 2:1"]),
+        ("ababb", &["0 | 1:1; 2:1; 1:1 | 2:1; 1:1; 2:1", "3 | 2:1 | 2:1"]),
+    ];
+    for (text, expected) in cases {
+        check(&[("a.txt", "aaab"), ("b.txt", text)], tables, "text ? sparse t, next ? sparse t", Ok(expected));
+    }
 }
 
 fn ctf_of(rows: &[(Vec<f32>, u32)]) -> String {

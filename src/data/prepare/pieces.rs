@@ -33,8 +33,9 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    /// A bad row takes its group with it. No window reaches over a bad or skipped row.
-    pub fn new(selection: Selection, feeds: Vec<Feed>, findings: &Findings) -> Self {
+    /// A bad row takes its group with it. No window reaches over a bad or skipped row. Training has whole
+    /// windows only; other passes over running text end with a shorter one, so that they leave out no token.
+    pub fn new(selection: Selection, feeds: Vec<Feed>, findings: &Findings, is_training: bool) -> Self {
         let Selection { reader, joined, series, .. } = selection;
         let bad: Vec<u64> = findings.bad.keys().copied().collect();
         let mut holes: Vec<u64> = findings.skipped.iter().chain(&bad).copied().collect();
@@ -48,7 +49,15 @@ impl Assembler {
                 let is_text = joined.stores[0].request.format == Format::Text;
                 let stride = reader.stride.unwrap_or(if is_text { window } else { 1 });
                 let ahead = feeds.iter().map(|feed| feed.binding.stream.ahead).max().unwrap_or(0);
-                stretches.iter().for_each(|rows| cutter.add_windows(rows, window, stride, ahead));
+                let takes_any_length =
+                    |feed: &Feed| feed.binding.input.sequence.is_some() && feed.binding.stream.steps.is_none();
+                let keeps_rest = is_text && !is_training && feeds.iter().all(takes_any_length);
+                for rows in &stretches {
+                    cutter.add_windows(rows, window, stride, ahead);
+                    if keeps_rest {
+                        cutter.add_rest(rows, window, stride, ahead);
+                    }
+                }
             } else if reader.group.is_none() {
                 let pieces = Runs::concat(&stretches).cut_at(&joined.cuts);
                 cutter.pieces.extend(pieces.into_iter().map(|rows| Piece { rows, sequences: Vec::new() }));
@@ -146,6 +155,19 @@ impl Cutter {
             let positions = starts.iter().map(|start| piece.rows.len() + start - starts[0]);
             piece.sequences.extend(positions.map(|position| position..position + window));
             piece.rows.append(&rows.slice(starts[0]..starts[starts.len() - 1] + reach));
+        }
+    }
+
+    /// Adds the next window, cut short, if the whole ones do not reach the end of `rows`.
+    fn add_rest(&mut self, rows: &Runs, window: usize, stride: usize, ahead: usize) {
+        let end = rows.len().saturating_sub(ahead);
+        let start = match end.checked_sub(window) {
+            Some(spare) if spare % stride == 0 => return,
+            Some(spare) => spare.next_multiple_of(stride),
+            None => 0,
+        };
+        if start < end {
+            self.add_windows(&rows.slice(start..rows.len()), end - start, 1, ahead);
         }
     }
 }
