@@ -1,11 +1,13 @@
 //! `tallow predict`: a line for each sample or sequence, in the order of the file.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use super::eval;
 use super::output::print;
+use crate::data::write::Meaning;
 use crate::diag::{Error, Result};
 use crate::engine::{Evaluator, Fetched, Options};
 use crate::minibatch::Values;
@@ -39,10 +41,18 @@ pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result
     if let Some(path) = out {
         return super::predict_file::write(&path, opened, &mut evaluator, &nodes, &dataset);
     }
+    let mut lines = Lines { json: source.json, ..Lines::default() };
+    if !source.json {
+        let classes =
+            |node: &String| match super::predict_file::field(&opened.target, node, evaluator.inputs()).ok()?.meaning {
+                Meaning::Scores(names) => Some((node.clone(), names)),
+                Meaning::Numbers | Meaning::Label(_) => None,
+            };
+        (lines.image_paths, lines.classes) = (dataset.image_paths()?, nodes.iter().filter_map(classes).collect());
+    }
     let engine = opened.engine.clone();
     drop(opened);
 
-    let mut lines = Lines { text: Vec::new(), json: source.json };
     engine.install(|| {
         evaluate(&mut evaluator, &[], &dataset, usage.minibatch, |minibatch, evaluation| {
             lines.fill(&minibatch.ids, &nodes, &evaluation.outputs).map_err(|error| Error::run(error.to_string()))?;
@@ -58,10 +68,21 @@ fn without_repeats(mut nodes: Vec<String>) -> Vec<String> {
     nodes
 }
 
+/// A remark on which of `values[range]` is highest, or nothing if the classes have no names.
+fn best_class(values: &Values, range: Range<usize>, names: &[String]) -> String {
+    let scores = range.map(|index| values.get(index)).zip(names).filter(|(score, _)| !score.is_nan());
+    let best = scores.reduce(|best, next| if next.0 > best.0 { next } else { best });
+    best.map(|(_, name)| format!(" ({})", name.escape_debug())).unwrap_or_default()
+}
+
 /// The text for one minibatch.
+#[derive(Default)]
 struct Lines {
     text: Vec<u8>,
     json: bool,
+    image_paths: HashMap<u64, String>,
+    /// The class names of each node that scores classes.
+    classes: HashMap<String, Vec<String>>,
 }
 
 impl Lines {
@@ -70,6 +91,9 @@ impl Lines {
         let mut starts = vec![0; outputs.len()];
         for (row, id) in ids.iter().enumerate() {
             write!(self.text, "{}{id}", if self.json { "{\"id\":" } else { "" })?;
+            if let Some(path) = self.image_paths.get(id) {
+                write!(self.text, "  {path}")?;
+            }
             for ((node, output), start) in nodes.iter().zip(outputs).zip(&mut starts) {
                 if self.json {
                     self.text.push(b',');
@@ -81,6 +105,9 @@ impl Lines {
                 let steps = output.sequence.then(|| output.stream.lengths[row] as usize);
                 let end = *start + steps.unwrap_or(1) * output.shape.iter().product::<usize>();
                 self.array(&output.stream.values, *start..end, steps, &output.shape)?;
+                if let Some(names) = self.classes.get(node).filter(|_| !output.sequence) {
+                    write!(self.text, "{}", best_class(&output.stream.values, *start..end, names))?;
+                }
                 if output.per_sample {
                     *start = end;
                 }
@@ -145,7 +172,7 @@ mod tests {
             (fetched(&[2], &[1.0, 2.0], &[], false), ["[1.0,2.0]", "[1.0,2.0]"]),
         ];
         for (output, [first, second]) in cases {
-            let mut lines = Lines { text: Vec::new(), json: true };
+            let mut lines = Lines { json: true, ..Lines::default() };
             lines.fill(&[4, 7], &["y".into()], &[output]).unwrap();
             let expected = format!("{{\"id\":4,\"y\":{first}}}\n{{\"id\":7,\"y\":{second}}}\n");
             assert_eq!(String::from_utf8(lines.text).unwrap(), expected);

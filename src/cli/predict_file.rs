@@ -37,7 +37,7 @@ pub(super) fn write(
 }
 
 /// A node is taken to score the classes of a label of its own shape, unless it is computed from that label.
-fn field(target: &Target, node: &str, needed: &[Variable]) -> Result<Field> {
+pub(super) fn field(target: &Target, node: &str, needed: &[Variable]) -> Result<Field> {
     let (network, preprocessing) = (&target.network, target.loader.preprocessing());
     let variable = network.variable(node)?;
     if *variable.axes() == Axes::None {

@@ -1,5 +1,6 @@
 //! A reader's data, checked and counted, in blocks that are either all in memory or assembled when they are needed.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -203,6 +204,22 @@ impl Dataset {
     /// The file and line of a minibatch's id.
     pub fn locate(&self, id: u64) -> Option<Place> {
         self.0.index.locate(id)
+    }
+
+    /// The path of the first image of each id. Empty if no input takes images.
+    pub fn image_paths(&self) -> Result<HashMap<u64, String>> {
+        let mut paths = HashMap::new();
+        let mut channels = self.0.channels.iter().enumerate();
+        let Some((channel, gallery)) = channels.find_map(|(at, it)| Some((at, it.gallery.as_ref()?))) else {
+            return Ok(paths);
+        };
+        for number in 0..self.0.counts.len() {
+            let block = self.block(number)?;
+            let view = &block.views[channel];
+            let path = |span: std::ops::Range<usize>| gallery.path(view.column.codes()[span.start] as usize).to_owned();
+            paths.extend(block.ids.iter().zip(view.each_span().map(path)));
+        }
+        Ok(paths)
     }
 
     pub fn is_in_memory(&self) -> bool {

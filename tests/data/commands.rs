@@ -70,6 +70,7 @@ fn a_table_goes_from_file_to_predictions() {
         answers.lines().count() == 3 && answers.lines().zip(starts).all(|(line, start)| line.starts_with(start)),
         "{answers}"
     );
+    expect(&folder, "predict run --data new.csv", 0, &["] (high)\n1  ", "] (=low)\n"]);
     expect(&folder, "predict run --data new.csv --out answers.npy", 0, &[]);
     expect(&folder, "data answers.npy", 0, &["2 samples", "[2]"]);
 }
@@ -88,4 +89,23 @@ fn a_starter_trains_for_each_kind_of_data() {
         expect(&folder, &format!("new {name}.d --data {name}"), 0, &[]);
         expect(&folder, &format!("train {name}.d --set training.epochs=1"), 0, &["test"]);
     }
+}
+
+#[test]
+fn predictions_for_images_name_their_files() {
+    let image =
+        |number: u8| (format!("all/{}/{number:02}.png", ["a", "b"][number as usize / 10]), images::png(8, 8, number));
+    let images: Vec<_> = (0..20).map(image).collect();
+    let folder = folder(&Vec::from_iter(images.iter().map(|(name, bytes)| (name.as_str(), bytes))));
+    expect(&folder, "new first --data all", 0, &[]);
+    assert!(std::fs::read_to_string(folder.path().join("first/experiment.toml")).unwrap().contains("memory   = 64"));
+    expect(&folder, "train first --out run --set training.epochs=1", 0, &[]);
+    expect(&folder, "predict run --data all/b", 0, &["10.png  logits"]);
+    expect(&folder, "predict run --data all/b --out answers.csv", 0, &[]);
+    let answers = std::fs::read_to_string(folder.path().join("answers.csv")).unwrap();
+    let lines: Vec<&str> = answers.lines().collect();
+    assert!(
+        lines[0].starts_with("id,file,logits") && lines[3].starts_with("2,") && lines[3].contains("12.png,"),
+        "{answers}"
+    );
 }

@@ -9,7 +9,7 @@ use tallow::data::{Pass, Size};
 use super::*;
 
 /// Red counts the pixels from `first` in reading order; green and blue are 100 and 200 more.
-fn png(height: u32, width: u32, first: u8) -> Vec<u8> {
+pub fn png(height: u32, width: u32, first: u8) -> Vec<u8> {
     let image =
         RgbImage::from_fn(width, height, |x, y| [0, 100, 200].map(|base| base + first + (y * width + x) as u8).into());
     let mut bytes = Cursor::new(Vec::new());

@@ -67,6 +67,10 @@ impl Gallery {
         })
     }
 
+    pub fn path(&self, number: usize) -> &str {
+        &self.paths[number]
+    }
+
     /// The image numbered `number`, channels first. With a seed it is augmented.
     pub fn render(&self, number: usize, seed: Option<Seed>) -> Result<Vec<u8>> {
         let about = |error: Error| error.within(format_args!("the image `{}`", self.paths[number]));

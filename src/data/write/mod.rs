@@ -4,6 +4,7 @@ mod arrays;
 mod cntk;
 mod table;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter};
 use std::ops::Range;
@@ -57,9 +58,15 @@ struct Layout {
     precise: bool,
     /// Whether ids are worth a column, even without sequences.
     with_ids: bool,
+    /// The image of each id, to stand beside it.
+    image_paths: HashMap<u64, String>,
 }
 
 impl Layout {
+    fn has_id_column(&self) -> bool {
+        self.with_ids || self.has_sequences()
+    }
+
     fn has_sequences(&self) -> bool {
         self.fields.iter().any(|field| field.input.sequence.is_some())
     }
@@ -124,7 +131,8 @@ impl Writer {
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
         let partial =
             tempfile::Builder::new().make_in(folder, |name| File::create_new(name)).map_err(unwritable(path))?;
-        let layout = Layout { fields, precise: source.0.precise, with_ids };
+        let image_paths = if with_ids { source.image_paths()? } else { HashMap::new() };
+        let layout = Layout { fields, precise: source.0.precise, with_ids, image_paths };
         let sink = create(BufWriter::new(partial.reopen().map_err(unwritable(path))?), &layout)?;
         Ok(Self { path: path.into(), partial, fields: layout.fields, sink })
     }

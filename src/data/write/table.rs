@@ -39,7 +39,8 @@ fn class_name(names: &[String], index: usize) -> String {
 }
 
 fn header(layout: &Layout) -> Result<Vec<(String, Kind)>> {
-    let mut columns = Vec::from_iter((layout.with_ids || layout.has_sequences()).then(|| ("id".into(), Kind::Id)));
+    let mut columns = Vec::from_iter(layout.has_id_column().then(|| ("id".into(), Kind::Id)));
+    columns.extend((!layout.image_paths.is_empty()).then(|| ("file".into(), Kind::Text)));
     for field in &layout.fields {
         let name = &field.input.name;
         let numbers = |names| {
@@ -66,12 +67,13 @@ fn header(layout: &Layout) -> Result<Vec<(String, Kind)>> {
 fn for_each_row(
     ids: &[u64],
     parts: &[Part],
-    with_id: bool,
+    layout: &Layout,
     mut visit: impl FnMut(Vec<Cell>) -> io::Result<()>,
 ) -> io::Result<()> {
     for (sequence, &id) in ids.iter().enumerate() {
         for step in 0..parts.iter().map(|part| part.spans[sequence].len()).max().unwrap_or(0) {
-            let mut row = Vec::from_iter(with_id.then_some(Cell::Id(id)));
+            let mut row = Vec::from_iter(layout.has_id_column().then_some(Cell::Id(id)));
+            row.extend(layout.image_paths.get(&id).cloned().map(Cell::Text));
             for part in parts {
                 let step = if part.field.input.sequence.is_some() { step } else { 0 };
                 push_cells(part, part.spans[sequence].clone().nth(step), &mut row);
@@ -100,8 +102,7 @@ fn push_cells(part: &Part, sample: Option<usize>, row: &mut Vec<Cell>) {
 
 struct Csv {
     writer: csv::Writer<Output>,
-    with_id: bool,
-    precise: bool,
+    layout: Layout,
 }
 
 /// An apostrophe keeps a spreadsheet from running text as a formula.
@@ -116,18 +117,18 @@ pub(super) fn csv(output: Output, layout: &Layout, separator: u8) -> Result<Box<
     let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(output);
     let names = columns.iter().map(|(name, _)| inert(name.clone()));
     writer.write_record(names).map_err(|error| Error::run(format!("cannot write the header: {error}")))?;
-    Ok(Box::new(Csv { writer, with_id: columns[0].1 == Kind::Id, precise: layout.precise }))
+    Ok(Box::new(Csv { writer, layout: layout.clone() }))
 }
 
 impl Sink for Csv {
     fn write(&mut self, ids: &[u64], parts: &[Part]) -> io::Result<()> {
         let text = |cell| match cell {
             Cell::Id(id) => id.to_string(),
-            Cell::Number(value) => spell(value, self.precise),
+            Cell::Number(value) => spell(value, self.layout.precise),
             Cell::Text(text) => inert(text),
             Cell::Empty => String::new(),
         };
-        for_each_row(ids, parts, self.with_id, |row| Ok(self.writer.write_record(row.into_iter().map(text))?))
+        for_each_row(ids, parts, &self.layout, |row| Ok(self.writer.write_record(row.into_iter().map(text))?))
     }
 
     fn finish(self: Box<Self>) -> io::Result<Output> {
@@ -137,7 +138,7 @@ impl Sink for Csv {
 
 struct Parquet {
     writer: SerializedFileWriter<Output>,
-    with_id: bool,
+    layout: Layout,
     /// The unwritten cells of each column.
     columns: Vec<Vec<Cell>>,
 }
@@ -161,49 +162,48 @@ pub(super) fn parquet(output: Output, layout: &Layout) -> Result<Box<dyn Sink>> 
         SerializedFileWriter::new(output, schema.into(), properties.into())
     };
     let writer = open().map_err(|error| Error::run(format!("cannot begin the Parquet file: {error}")))?;
-    Ok(Box::new(Parquet { writer, with_id: columns[0].1 == Kind::Id, columns: vec![Vec::new(); columns.len()] }))
+    Ok(Box::new(Parquet { writer, layout: layout.clone(), columns: vec![Vec::new(); columns.len()] }))
 }
 
-impl Parquet {
-    fn write_row_group(&mut self) -> Result<(), ParquetError> {
-        let mut group = self.writer.next_row_group()?;
-        for cells in self.columns.iter_mut().map(std::mem::take) {
-            let mut column = group.next_column()?.expect("the schema has this column");
-            let levels: Vec<i16> = cells.iter().map(|cell| i16::from(!matches!(cell, Cell::Empty))).collect();
-            macro_rules! write_all {
-                ($writer:expr, $pattern:pat => $value:expr) => {{
-                    let values = cells.iter().filter_map(|cell| if let $pattern = cell { Some($value) } else { None });
-                    $writer.write_batch(&values.collect::<Vec<_>>(), Some(&levels), None)?
-                }};
-            }
-            match column.untyped() {
-                ColumnWriter::Int64ColumnWriter(writer) => write_all!(writer, &Cell::Id(id) => id as i64),
-                ColumnWriter::FloatColumnWriter(writer) => write_all!(writer, &Cell::Number(value) => value as f32),
-                ColumnWriter::DoubleColumnWriter(writer) => write_all!(writer, &Cell::Number(value) => value),
-                ColumnWriter::ByteArrayColumnWriter(writer) => {
-                    write_all!(writer, Cell::Text(text) => ByteArray::from(text.as_str()))
-                }
-                _ => unreachable!("the schema has no other types"),
-            };
-            column.close()?;
+fn write_row_group(writer: &mut SerializedFileWriter<Output>, columns: &mut [Vec<Cell>]) -> Result<(), ParquetError> {
+    let mut group = writer.next_row_group()?;
+    for cells in columns.iter_mut().map(std::mem::take) {
+        let mut column = group.next_column()?.expect("the schema has this column");
+        let levels: Vec<i16> = cells.iter().map(|cell| i16::from(!matches!(cell, Cell::Empty))).collect();
+        macro_rules! write_all {
+            ($writer:expr, $pattern:pat => $value:expr) => {{
+                let values = cells.iter().filter_map(|cell| if let $pattern = cell { Some($value) } else { None });
+                $writer.write_batch(&values.collect::<Vec<_>>(), Some(&levels), None)?
+            }};
         }
-        group.close().map(drop)
+        match column.untyped() {
+            ColumnWriter::Int64ColumnWriter(writer) => write_all!(writer, &Cell::Id(id) => id as i64),
+            ColumnWriter::FloatColumnWriter(writer) => write_all!(writer, &Cell::Number(value) => value as f32),
+            ColumnWriter::DoubleColumnWriter(writer) => write_all!(writer, &Cell::Number(value) => value),
+            ColumnWriter::ByteArrayColumnWriter(writer) => {
+                write_all!(writer, Cell::Text(text) => ByteArray::from(text.as_str()))
+            }
+            _ => unreachable!("the schema has no other types"),
+        };
+        column.close()?;
     }
+    group.close().map(drop)
 }
 
 impl Sink for Parquet {
     fn write(&mut self, ids: &[u64], parts: &[Part]) -> io::Result<()> {
-        for_each_row(ids, parts, self.with_id, |row| {
-            if self.columns.len() * self.columns[0].len() >= ROW_GROUP_CELLS {
-                self.write_row_group()?;
+        let Self { writer, layout, columns } = self;
+        for_each_row(ids, parts, layout, |row| {
+            if columns.len() * columns[0].len() >= ROW_GROUP_CELLS {
+                write_row_group(writer, columns)?;
             }
-            self.columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+            columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
             Ok(())
         })
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<Output> {
-        self.write_row_group()?;
+        write_row_group(&mut self.writer, &mut self.columns)?;
         Ok(self.writer.into_inner()?)
     }
 }
