@@ -107,12 +107,7 @@ impl Args {
         }
         let mut guess = Guess::of(&self.path, self.format)?;
         guess.reader.max_errors = self.max_errors(0);
-        if let columns @ [_, ..] = &guess.unread_columns()[..] {
-            say(format_args!(
-                "These columns hold neither numbers nor categories, and are left out: {}.",
-                quoted(columns)
-            ));
-        }
+        guess.remarks().iter().for_each(say);
         let loader = guess.loader(if self.f64 { DType::F64 } else { DType::F32 }, watch);
         let title = Some(self.path.display().to_string());
         Ok(Subject { loader, inputs: guess.inputs, readers: vec![(TRAINING_READER.into(), 0)], title })

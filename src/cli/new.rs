@@ -37,14 +37,15 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     let template = templates::named(&args.template)?;
     let folder = args.folder.unwrap_or_else(|| template.name.into());
-    let description = match &args.data {
+    let (description, remarks) = match &args.data {
         Some(data) => {
             let watch = super::terminal::audience().watch();
             templates::create_for_data(&folder, data, args.format, args.label.as_deref(), watch)?
         }
-        None => template.create(&folder).map(|()| template.description)?,
+        None => template.create(&folder).map(|()| (template.description, Vec::new()))?,
     };
     say(format_args!("Made `{}`. {description}.", folder.display()));
+    remarks.iter().for_each(say);
     say(format_args!("To train it: tallow train {}", shell_word(&folder)));
     Ok(())
 }

@@ -39,16 +39,17 @@ pub fn named(name: &str) -> Result<Template> {
 }
 
 /// Writes into `folder`, which must be new or empty, an experiment that learns `label` from the file `data`. Returns its
-/// description. This reads all of the data, which stays where it is.
+/// description, and [`Guess::remarks`]. This reads all of the data, which stays where it is.
 pub fn create_for_data(
     folder: &Path,
     data: &Path,
     format: Option<Format>,
     label: Option<&str>,
     watch: Watch,
-) -> Result<String> {
+) -> Result<(String, Vec<String>)> {
     check_is_free(folder)?;
     let guess = Guess::of(data, format)?;
+    let remarks = guess.remarks();
     let data = data.canonicalize().map_err(files::cannot_read(data))?;
     // Data beside the new folder is named from there, so that the two can move together.
     let beside = std::path::absolute(folder).ok().and_then(|folder| folder.parent()?.canonicalize().ok());
@@ -60,7 +61,7 @@ pub fn create_for_data(
     let file = folder.join(EXPERIMENT_FILE);
     let description = super::Experiment::parse(&Source::new(&file, &text), folder)?.description;
     std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
-    files::write_atomically(&file, text.as_bytes()).map(|()| description)
+    files::write_atomically(&file, text.as_bytes()).map(|()| (description, remarks))
 }
 
 fn check_is_free(folder: &Path) -> Result<()> {

@@ -109,3 +109,27 @@ fn predictions_for_images_name_their_files() {
         "{answers}"
     );
 }
+
+#[test]
+fn a_first_row_of_data_is_not_taken_for_a_header() {
+    let cases = [("5.1,3.5,u", 31), ("5,0,0", 31), ("a,b,c", 30), ("0,1,label", 30), ("2019,2020,kind", 30)];
+    for (first, samples) in cases {
+        let rows: String = (0..30).map(|row| format!("{row}.5,{},{}\n", row % 4, ["u", "v"][row % 2])).collect();
+        let folder = folder(&[("a.csv", format!("{first}\n{rows}"))]);
+        expect(&folder, "data a.csv", 0, &[&format!("{samples} samples")]);
+        assert_eq!(expect(&folder, "new first --data a.csv", 0, &[]).contains("looks like data"), samples == 31);
+        expect(&folder, "check first", 0, &[]);
+    }
+}
+
+#[test]
+fn a_starter_names_the_columns_that_it_cannot_use() {
+    let rows = |row: fn(usize) -> String| (0..30).map(row).collect::<String>();
+    let files = [
+        ("some.csv", format!("share,x,label\n{}", rows(|row| format!("{row}%,{row}.5,{}\n", row % 2)))),
+        ("none.csv", format!("review,label\n{}", rows(|row| format!("film {row},{}\n", row % 2)))),
+    ];
+    let folder = folder(&files);
+    expect(&folder, "new first --data some.csv", 0, &["left out: `share`"]);
+    expect(&folder, "new second --data none.csv", 2, &["`review`", "a label, a tab and the text"]);
+}

@@ -7,7 +7,7 @@ use crate::data::formats::{self, Chunk, Field, Found, Role, is_gap};
 use crate::data::prepare::{DataFile, request};
 use crate::data::{Columns, Format, Input, Interpolation, Loader, Preprocessing, ReaderSpec, Readers};
 use crate::data::{ScaleMode, StreamSpec, TRAINING_READER, Transform, Watch};
-use crate::diag::{Error, Result};
+use crate::diag::{Error, Result, quoted};
 use crate::dtype::DType;
 
 const SAMPLED_BYTES: usize = 8 << 20;
@@ -15,6 +15,8 @@ const SAMPLED_BYTES: usize = 8 << 20;
 const FEW_CATEGORIES: usize = 30;
 const ROWS_PER_CATEGORY: usize = 10;
 const MOST_CATEGORIES: usize = 1000;
+/// So many measurements hardly stand in order by chance.
+const ORDERED_NAMES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -48,18 +50,24 @@ impl Guess {
     pub fn of(path: &Path, format: Option<Format>) -> Result<Self> {
         path.metadata().map_err(|_| Error::input(format!("there is no file `{}`", path.display())))?;
         let mut reader = ReaderSpec::of_file(path);
-        let request = |format, fields| request(&reader, &DataFile { path: path.into(), format }, fields, false);
+        let request = |reader: &ReaderSpec, format, fields| {
+            request(reader, &DataFile { path: path.into(), format }, fields, false)
+        };
         let format = match format.or(Format::of(path)) {
             // CTF files and lists of images often end in `.txt`.
             None | Some(Format::Text) if format.is_none() => {
                 let mut candidates = [Format::Images, Format::Ctf].into_iter();
-                candidates.find(|&format| suits(&request(format, Vec::new()))).or(Format::of(path))
+                candidates.find(|&format| suits(&request(&reader, format, Vec::new()))).or(Format::of(path))
             }
             format => format,
         };
         let unknown = || Error::input("the file's name does not tell its format").hint("name it with `--format`");
         let format = format.ok_or_else(|| unknown().in_file(path))?;
-        let found = formats::survey(&request(format, Vec::new()))?;
+        let mut found = formats::survey(&request(&reader, format, Vec::new()))?;
+        if format == Format::Csv && is_data_row(&found) {
+            reader.headerless = true;
+            found = formats::survey(&request(&reader, format, Vec::new()))?;
+        }
         let mut columns = Vec::new();
         if format.is_table() {
             let field = |found: &Found| Field {
@@ -68,7 +76,8 @@ impl Guess {
                 gaps: true,
                 ..Field::default()
             };
-            let chunks = formats::read_start(request(format, found.iter().map(field).collect()), SAMPLED_BYTES)?;
+            let chunks =
+                formats::read_start(request(&reader, format, found.iter().map(field).collect()), SAMPLED_BYTES)?;
             columns =
                 found.iter().enumerate().map(|(index, found)| TableColumn::sampled(found, &chunks, index)).collect();
         }
@@ -81,9 +90,15 @@ impl Guess {
         Ok(Self { reader, inputs, format, columns })
     }
 
-    /// The columns of a table that feed no input, since they hold free text.
-    pub fn unread_columns(&self) -> Vec<&str> {
-        self.columns.iter().filter(|column| column.kind == Kind::FreeText).map(|column| column.name.as_str()).collect()
+    /// What the user should know of how the file is read, in sentences.
+    pub fn remarks(&self) -> Vec<String> {
+        let unread = self.columns.iter().filter(|column| column.kind == Kind::FreeText);
+        let unread: Vec<&str> = unread.map(|column| column.name.as_str()).collect();
+        let header = "The first row looks like data, not like a header, so the columns are called 1, 2 and so on.";
+        let left_out =
+            format!("These columns hold neither numbers nor categories, and are left out: {}.", quoted(&unread));
+        let remarks = [self.reader.headerless.then(|| header.into()), (!unread.is_empty()).then_some(left_out)];
+        remarks.into_iter().flatten().collect()
     }
 
     /// A loader that has the guessed reader as its training reader.
@@ -91,6 +106,20 @@ impl Guess {
         let readers = Readers([(TRAINING_READER.into(), self.reader.clone())].into());
         Loader::new(readers, Preprocessing::default(), dtype, 0, watch)
     }
+}
+
+fn number(word: &str) -> Option<f64> {
+    word.replacen(',', ".", 1).parse().ok()
+}
+
+/// Whether what was taken for a header is mostly numbers. Those that name columns, such as positions, years or
+/// wavelengths, stand in order.
+fn is_data_row(header: &[Found]) -> bool {
+    let numbers: Vec<f64> = header.iter().filter_map(|found| number(&found.name)).collect();
+    let counts_up = numbers.is_sorted_by(|a, b| *b == a + 1.0) && numbers.iter().all(|it| it.fract() == 0.0);
+    let is_ordered = numbers.is_sorted_by(|a, b| a < b) || numbers.is_sorted_by(|a, b| a > b);
+    let are_names = counts_up || is_ordered && numbers.len() >= ORDERED_NAMES;
+    2 * numbers.len() >= header.len() && !are_names
 }
 
 /// Whether a text file is of the request's format.
@@ -152,7 +181,6 @@ impl TableColumn {
         let is_empty = counts.contains_key("");
         let distinct = counts.len();
         counts.retain(|word, _| !is_gap(word.as_bytes()));
-        let number = |word: &str| word.replacen(',', ".", 1).parse::<f64>().ok();
         let rows: usize = counts.values().sum();
         let numeric_rows: usize =
             counts.iter().filter(|(word, _)| number(word).is_some()).map(|(_, count)| count).sum();

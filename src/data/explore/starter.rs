@@ -6,7 +6,7 @@ use super::guess::{Guess, Kind, TableColumn};
 use super::summary::{StreamSummary, Summary};
 use crate::data::formats::find_column;
 use crate::data::{Columns, Format, Input, Missing, StreamSpec, TRAINING_READER, Tokens, Transform, Watch};
-use crate::diag::{Error, Result};
+use crate::diag::{Error, Result, quoted};
 use crate::dtype::DType;
 
 const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "target", "y", "y_train", "outcome"];
@@ -64,6 +64,14 @@ fn arrange_table(guess: &mut Guess, label: Option<&str>) -> Result<Vec<String>> 
     let named =
         |is: fn(&TableColumn) -> bool| columns.iter().filter(|it| is(it)).map(|it| it.name.clone()).collect::<Vec<_>>();
     let useless = named(|column| matches!(column.kind, Kind::FreeText | Kind::Counter));
+    if useless.len() == columns.len() {
+        let error = Error::input(format!("there are no numbers or categories to predict `{}` from", target.name));
+        return Err(error.hint(format!(
+            "what is in {} is taken for row numbers, names or free text. To classify text, write a `.txt` file in which \
+             each line has a label, a tab and the text",
+            quoted(&useless)
+        )));
+    }
     let has_gaps = columns.iter().any(|column| column.has_gaps && !useless.contains(&column.name));
     let features = StreamSpec {
         input: "features".into(),
@@ -151,6 +159,11 @@ impl Plan {
     fn network(&self) -> String {
         let streams = &self.summary.streams;
         let mut keys = vec![("units".to_owned(), "128".to_owned())];
+        if self.guess.format == Format::Images {
+            // Running statistics must forget the first minibatches within an epoch, or validation sees stale ones.
+            let samples = (self.summary.sequences / 8).clamp(64, 5000);
+            keys.push(("memory".into(), format!("{samples}  # how many samples the running statistics follow")));
+        }
         let mut add = |name: &str, expression: String| keys.push((name.into(), string(&expression)));
         for (input, stream) in self.guess.inputs.iter().zip(streams) {
             add(&input.name, self.declaration(input, stream));
@@ -202,9 +215,9 @@ impl Plan {
             last = format!("{key}{suffix}");
         };
         if self.guess.format == Format::Images {
-            layer("edges", &|x| format!("max_pool(relu(batch_norm(conv({x} / 255, 32, 3, pad=true))), 2)"));
-            layer("parts", &|x| format!("max_pool(relu(batch_norm(conv({x}, 64, 3, pad=true))), 2)"));
-            layer("objects", &|x| format!("global_avg_pool(relu(batch_norm(conv({x}, 128, 3, pad=true))))"));
+            layer("edges", &|x| format!("max_pool(relu(batch_norm(conv({x} / 255, 32, 3, pad=true), memory)), 2)"));
+            layer("parts", &|x| format!("max_pool(relu(batch_norm(conv({x}, 64, 3, pad=true), memory)), 2)"));
+            layer("objects", &|x| format!("global_avg_pool(relu(batch_norm(conv({x}, 128, 3, pad=true), memory)))"));
         } else if stream.sparse {
             layer("embedded", &|x| format!("embedding({x}, units)"));
         } else {
@@ -231,6 +244,7 @@ impl Plan {
         lines.extend(
             (reader.text.tokens == Tokens::Characters).then(|| "tokens = \"characters\"  # or \"words\"".into()),
         );
+        lines.extend(reader.headerless.then(|| "header = false  # the first row looks like data".into()));
         lines.extend(reader.text.lowercase.then(|| "lowercase = true".into()));
         lines.extend(reader.text.vocabulary.map(|size| format!("vocabulary = {size}  # the commonest words")));
         lines.extend(reader.window.map(|window| format!("window = {window}")));

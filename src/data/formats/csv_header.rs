@@ -1,6 +1,7 @@
 //! Finding the header of a CSV file, and with it the separator, below any title lines.
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
+use indexmap::IndexSet;
 
 use super::Request;
 use super::file::count_lines;
@@ -57,7 +58,11 @@ impl Header {
         let candidates = rows.iter().flatten().map(|row| (named(row), row)).filter(|&(named, _)| named > 0);
         let best = candidates.min_by_key(|&(named, row)| (usize::MAX - named, row.start, usize::MAX - row.names.len()));
         let header = best.map_or(likely, |(_, row)| row);
-        let faults = sample.iter().filter_map(|name| find_column(&header.names, name).err());
+        let faults = sample
+            .iter()
+            .collect::<IndexSet<_>>()
+            .into_iter()
+            .filter_map(|name| find_column(&header.names, name).err());
         let faults = faults.flat_map(|fault| header.explain(fault, preview, request).diagnostics);
         Error::unless_empty(faults.collect()).map(|()| header.clone())
     }
