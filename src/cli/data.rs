@@ -11,7 +11,7 @@ use crate::data::explore::{Guess, Overlap, StreamSummary, Summary};
 use crate::data::{Dataset, Format, Input, Loader, Readers, TRAINING_READER, Watch, write};
 use crate::diag::{Diagnostic, Error, Result, Severity, quoted};
 use crate::dtype::DType;
-use crate::experiment::Checked;
+use crate::experiment::{Checked, is_toml};
 use crate::network::Kind;
 use crate::run::EXPERIMENT_FILE;
 use crate::train::{Number, reader_inputs};
@@ -62,8 +62,7 @@ struct Subject {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let watch = terminal::audience().watch();
-    let is_experiment = args.path.join(EXPERIMENT_FILE).is_file()
-        || args.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+    let is_experiment = args.path.join(EXPERIMENT_FILE).is_file() || is_toml(&args.path);
     let mut subject = if is_experiment { args.experiment(watch)? } else { args.file(watch)? };
     if let Some(out) = &args.out {
         let dataset = subject.loader.open(&subject.readers[0].0, &subject.inputs)?;

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::output::{print_table, say, shell_word};
+use super::output::{print_table, say};
 use crate::data::Format;
 use crate::diag::Result;
 use crate::experiment::templates::{self, Template};
+use crate::run::files::shell_word;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 
 use crate::diag::{Diagnostic, Error, Result, Severity};
 
@@ -43,11 +42,4 @@ pub(super) fn print_table<const N: usize>(rows: &[[String; N]], left: usize) -> 
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     print(rows.iter().map(line).collect::<String>()).map(drop)
-}
-
-/// A path as a word of a suggested shell command.
-pub(super) fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -7,11 +7,12 @@ use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-use super::output::{diagnose, print_json, print_table, say, shell_word};
+use super::output::{diagnose, print_json, print_table, say};
 use super::{Exit, terminal};
 use crate::diag::{Error, Result, Severity};
 use crate::engine::Options;
 use crate::experiment::{self, Override, Request};
+use crate::run::files::shell_word;
 use crate::train::{Control, Ending, Number, Outcome};
 
 /// How long a stop may take before a second Ctrl-C ends the process outright. Some tools send a signal twice at once.

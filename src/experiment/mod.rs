@@ -28,11 +28,11 @@ pub use overrides::Override;
 pub use prepare::Audience;
 pub use target::Target;
 
-use crate::data::{FileSpec, Readers};
+use crate::data::{FileSpec, Format, Readers};
 use crate::diag::{Diagnostic, Error, Result, Source};
 use crate::dtype::DType;
 use crate::network::Definition;
-use crate::run::{EXPERIMENT_FILE, files};
+use crate::run::{self, EXPERIMENT_FILE, files};
 use crate::settings::{Document, Located, Table};
 use crate::train::{Learning, Training};
 
@@ -127,12 +127,25 @@ fn within(folder: &Path, path: Located<PathBuf>) -> Located<PathBuf> {
     Located { value: folder.join(path.value), ..path }
 }
 
+/// Whether `path` is named as an experiment's file is, in any letter case.
+pub fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
 /// The file and the folder of the experiment at `path`, which may be either.
 pub fn locate(path: &Path) -> Result<(PathBuf, PathBuf)> {
+    let (name, word) = (path.display(), files::shell_word(path));
+    if run::is_run(path) {
+        let hint = format!("name its experiment's folder, or go on with the run: tallow resume {word}");
+        return Err(Error::input(format!("`{name}` is a run, not an experiment")).hint(hint));
+    }
+    if path.is_file() && Format::of(path).is_some_and(|format| format != Format::Text) {
+        let hint = format!("to make an experiment for it: tallow new FOLDER --data {word}");
+        return Err(Error::input(format!("`{name}` is a data file, not an experiment")).hint(hint));
+    }
     let file = if path.is_file() { path.into() } else { path.join(EXPERIMENT_FILE) };
     if !file.is_file() {
-        let error =
-            Error::input(format!("`{}` is not an experiment: there is no `{}`", path.display(), file.display()));
+        let error = Error::input(format!("`{name}` is not an experiment: there is no `{}`", file.display()));
         return Err(error.hint("`tallow new FOLDER` makes one"));
     }
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).into();

@@ -23,7 +23,7 @@ impl Target {
     pub fn open(path: &Path, engine: &Engine, audience: &Audience) -> Result<Self> {
         if run::is_run(path) {
             Self::of_run(&Run::open(path)?, audience)
-        } else if path.is_dir() || path.extension().is_some_and(|extension| extension == "toml") {
+        } else if path.is_dir() || super::is_toml(path) {
             Self::of_experiment(Checked::load(path, &[])?, engine, audience)
         } else {
             Ok(Self::of_model(read_model(path)?, Readers::default(), super::DEFAULT_SEED, audience))

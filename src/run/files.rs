@@ -47,6 +47,11 @@ pub fn cannot_write<E: Display>(path: &Path) -> impl Fn(E) -> Error {
     move |error| Error::run(format!("cannot write `{}`: {error}", path.display()))
 }
 
+/// A path as one word of a shell command.
+pub fn shell_word(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+}
+
 /// Whether something stands at `path`, other than an empty folder.
 pub fn is_taken(path: &Path) -> bool {
     fs::read_dir(path).map_or_else(|_| path.exists(), |mut entries| entries.next().is_some())

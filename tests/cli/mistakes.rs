@@ -83,3 +83,13 @@ proptest! {
         prop_assert!(found.diagnostics.iter().all(|one| one.render(tallow::diag::Severity::Error, false).contains("experiment.toml")));
     }
 }
+
+#[test]
+fn a_path_is_taken_for_what_it_is() {
+    let fixture = Fixture::new();
+    fixture.write("E.TOML", EXPERIMENT);
+    assert_eq!(fixture.expect(0, "predict E.TOML", &[]).stdout, fixture.expect(0, "predict .", &[]).stdout);
+    fixture.train("run", &[]);
+    fixture.expect(2, "train run", &[]).says(&["tallow resume run"]);
+    fixture.expect(2, "train train.ctf", &[]).says(&["--data train.ctf"]);
+}

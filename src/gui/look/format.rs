@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::run::files::shell_word;
+
 /// The shortest text for a round number, without the noise of binary fractions.
 pub fn round(value: f64) -> String {
     let value: f64 = format!("{value:.9e}").parse().unwrap_or(value);
@@ -59,8 +61,7 @@ pub fn typed_path(text: &str) -> PathBuf {
 
 /// `path` as one word of a shell command.
 pub fn shell_path(path: &Path) -> String {
-    let quote = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
-    below_home(path).map_or_else(|| quote(path), |rest| format!("~/{}", quote(rest)))
+    below_home(path).map_or_else(|| shell_word(path), |rest| format!("~/{}", shell_word(rest)))
 }
 
 /// The last part of `path`.
