@@ -94,7 +94,7 @@ fn a_starter_trains_for_each_kind_of_data() {
 #[test]
 fn predictions_for_images_name_their_files() {
     let image =
-        |number: u8| (format!("all/{}/{number:02}.png", ["a", "b"][number as usize / 10]), images::png(8, 8, number));
+        |number: u8| (format!("all/{}/{number:02}.png", ["a", "b"][number as usize / 10]), images::png(2, 2, number));
     let images: Vec<_> = (0..20).map(image).collect();
     let folder = folder(&Vec::from_iter(images.iter().map(|(name, bytes)| (name.as_str(), bytes))));
     expect(&folder, "new first --data all", 0, &[]);
