@@ -65,6 +65,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let is_experiment = args.path.join(EXPERIMENT_FILE).is_file() || is_toml(&args.path);
     let mut subject = if is_experiment { args.experiment(watch)? } else { args.file(watch)? };
     if let Some(out) = &args.out {
+        subject.loader.check_is_not_data(out)?;
         let dataset = subject.loader.open(&subject.readers[0].0, &subject.inputs)?;
         diagnose(Severity::Warning, &Vec::from_iter(dataset.warnings()));
         write::convert(&dataset, subject.loader.preprocessing(), out)?;

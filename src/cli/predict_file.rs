@@ -21,6 +21,7 @@ pub(super) fn write(
     dataset: &Dataset,
 ) -> Result<()> {
     let Opened { engine, target, .. } = opened;
+    target.loader.check_is_not_data(path)?;
     let fields = nodes.iter().map(|node| field(&target, node, evaluator.inputs())).collect::<Result<_>>()?;
     let (mut writer, size) = (Writer::create(path, fields, dataset, true)?, target.usage.minibatch);
     drop(target);

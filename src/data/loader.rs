@@ -61,6 +61,20 @@ impl Loader {
         self.replaced.0.insert(name.into(), reader);
     }
 
+    /// Fails if `path` is a file of any reader, which a result must not replace.
+    pub fn check_is_not_data(&self, path: &Path) -> Result<()> {
+        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        let reads_it = |reader: &ReaderSpec| {
+            let mut files = reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file));
+            files.any(|file| reader.folder.join(&file.path).canonicalize().is_ok_and(|own| own == real))
+        };
+        if self.readers.0.values().chain(self.replaced.0.values()).any(reads_it) {
+            let error = Error::input(format!("`{}` is data that a reader uses, so it is not replaced", path.display()));
+            return Err(error.hint("choose another name for `--out`"));
+        }
+        Ok(())
+    }
+
     /// The size of each input, as the training data has it.
     pub fn input_sizes(&mut self, inputs: &[Input]) -> Result<Vec<usize>> {
         if inputs.is_empty() {

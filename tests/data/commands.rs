@@ -51,7 +51,7 @@ fn data_lists_all_bad_rows_and_leaks() {
     );
     assert!(!expect(&folder, "data a.csv --limit 1", 2, &["a.csv:4", "1 more"]).contains("a.csv:6"));
     expect(&folder, "data . --reader test --out b.csv", 2, &[]);
-    expect(&folder, "data b.csv --out b.csv", 2, &["being read"]);
+    expect(&folder, "data b.csv --out b.csv", 2, &["not replaced"]);
 }
 
 #[test]
@@ -71,6 +71,10 @@ fn a_table_goes_from_file_to_predictions() {
         "{answers}"
     );
     expect(&folder, "predict run --data new.csv", 0, &["] (high)\n1  ", "] (=low)\n"]);
+    for data in ["new.csv", "table.csv"] {
+        expect(&folder, &format!("predict run --data new.csv --out {data}"), 2, &["not replaced"]);
+    }
+    assert_eq!(std::fs::read_to_string(folder.path().join("table.csv")).unwrap(), table);
     expect(&folder, "predict run --data new.csv --out answers.npy", 0, &[]);
     expect(&folder, "data answers.npy", 0, &["2 samples", "[2]"]);
 }

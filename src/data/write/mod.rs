@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::column::{for_each_stream_entry, stream_spans};
 use super::{Dataset, Input, Preprocessing};
-use crate::diag::{Error, Result, bail, quoted};
+use crate::diag::{Error, Result, quoted};
 use crate::minibatch::Stream;
 
 type Output = BufWriter<File>;
@@ -114,7 +114,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// The extension of `path` says the format. `source` is what the values come from, and is never overwritten.
+    /// The extension of `path` says the format. `source` is what the values come from.
     pub fn create(path: &Path, fields: Vec<Field>, source: &Dataset, with_ids: bool) -> Result<Self> {
         let extension = path.extension().unwrap_or_default();
         let Some((_, create)) = FORMATS.iter().find(|(name, _)| extension.eq_ignore_ascii_case(name)) else {
@@ -122,11 +122,6 @@ impl Writer {
                 Error::input(format!("the name `{}` does not end in a format that can be written", path.display()));
             return Err(error.hint(format!("the formats are {}", quoted(&FORMATS.map(|(name, _)| name)))));
         };
-        if let Ok(real) = path.canonicalize()
-            && source.fingerprints().iter().any(|file| file.path.canonicalize().is_ok_and(|own| own == real))
-        {
-            bail!("`{}` is the data that is being read, so it cannot be written", path.display());
-        }
         let folder = std::path::absolute(path).map_err(unwritable(path))?.with_file_name("");
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
         let partial =
