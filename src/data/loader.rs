@@ -7,7 +7,7 @@ use super::cache;
 use super::dataset::Dataset;
 use super::formats::{self, Field, Found, Request};
 use super::prepare::{self, Assembler, Binding, DataFile, Feed, Findings, Joined, Selection};
-use super::preprocessing::Preprocessing;
+use super::preprocessing::{Fitted, Preprocessing};
 use super::spec::{Columns, FileSpec, Format, Input, ReaderSpec, Readers, Split, SplitMethod, TRAINING_READER};
 use super::store::{Store, too_many_errors};
 use super::watch::Watch;
@@ -98,6 +98,11 @@ impl Loader {
         }
         let mut findings = Findings::default();
         let feeds = self.feeds(&selection, &mut findings)?;
+        if is_training {
+            let fitted = inputs.iter().filter_map(|input| self.preprocessing.inputs.get(&input.name));
+            let warnings = fitted.flat_map(Fitted::case_warnings).map(|it| it.in_file(&selection.joined.index().path));
+            findings.warnings.extend(warnings.flat_map(|warning| warning.diagnostics));
+        }
         findings.bad.extend(selection.bad.clone());
         too_many_errors(findings.bad.values(), selection.reader.max_errors)?;
 

@@ -1,6 +1,6 @@
 //! All that a model needs to read a new file as it read its training data. This is a stored format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,22 @@ pub enum Classes {
     Names(Vec<String>),
     /// The first token stands for all unknown ones.
     Vocabulary(Vec<String>),
+}
+
+impl Fitted {
+    /// One for the labels and for each categorical column, if it has a word in two letter cases, as hand-typed cells do.
+    pub(super) fn case_warnings(&self) -> impl Iterator<Item = Error> {
+        let labels = if let Some(Classes::Names(names)) = &self.classes { Some(names) } else { None };
+        labels.into_iter().chain(self.categories.values()).filter_map(|names| {
+            let mut seen = HashMap::new();
+            // Single letters are codes or characters, whose case is meant.
+            let mut words = names.iter().filter(|name| name.chars().count() > 1);
+            let (first, second) = words.find_map(|name| Some((seen.insert(name.to_lowercase(), name)?, name)))?;
+            let warning =
+                Error::input(format!("`{first}` and `{second}` differ only in letter case, and are kept apart"));
+            Some(warning.hint("if they mean the same, spell them alike in the data"))
+        })
+    }
 }
 
 impl Classes {

@@ -8,7 +8,7 @@ use super::{Draft, Experiment, Override, locate, read_source};
 use crate::data::{Input, Loader, Watch};
 use crate::diag::{Diagnostic, Error, Fault, Result, Source};
 use crate::network::{Definition, Kind, Network, Summary};
-use crate::run::files;
+use crate::run::{self, MODEL_FILE, files};
 use crate::settings::Located;
 use crate::train::{Learning, Model, Phase};
 
@@ -142,10 +142,22 @@ impl Checked {
 
 impl Base {
     fn load(path: &Located<PathBuf>) -> Result<Self> {
-        let bytes = files::read(&path.value).map_err(|error| error.at(path.span.clone()))?;
+        let bytes = read_weights(path)?;
         let model = Model::from_bytes(&bytes).map_err(|error| error.within(format!("`{}`", path.value.display())));
         Ok(Self { path: path.clone(), model: model.map_err(|error| error.at(path.span.clone()))?, bytes: bytes.into() })
     }
+}
+
+/// The file of `base` or `training.init`.
+pub(super) fn read_weights(path: &Located<PathBuf>) -> Result<Vec<u8>> {
+    files::read(&path.value).map_err(|error| {
+        let error = error.at(path.span.clone());
+        if run::is_run(&path.value) {
+            error.hint(format!("this is a run; name the `{MODEL_FILE}` in it"))
+        } else {
+            error
+        }
+    })
 }
 
 impl Experiment {

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::check::read_weights;
 use super::{Checked, Experiment};
 use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
 use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
 use crate::network::{Loaded, Network};
-use crate::run::files;
 use crate::settings::Located;
 use crate::train::{Control, Data, Event, Phase, ProgressWriter, SnapshotView, compute_statistics, reader_inputs};
 
@@ -76,7 +76,7 @@ impl Checked {
             load_values(&network, &base.path, &base.bytes, audience)?;
         }
         if let Some(init) = &self.experiment.init {
-            let bytes = files::read(&init.value).map_err(|error| error.at(init.span.clone()))?;
+            let bytes = read_weights(init)?;
             load_values(&network, init, &bytes, audience)?;
         }
         Ok(network)

@@ -91,5 +91,6 @@ fn a_path_is_taken_for_what_it_is() {
     assert_eq!(fixture.expect(0, "predict E.TOML", &[]).stdout, fixture.expect(0, "predict .", &[]).stdout);
     fixture.train("run", &[]);
     fixture.expect(2, "train run", &[]).says(&["tallow resume run"]);
+    fixture.expect(2, "train .", &["training.init=run"]).says(&["`model.safetensors`"]);
     fixture.expect(2, "train train.ctf", &[]).says(&["--data train.ctf"]);
 }

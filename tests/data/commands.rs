@@ -137,3 +137,22 @@ fn a_starter_names_the_columns_that_it_cannot_use() {
     expect(&folder, "new first --data some.csv", 0, &["left out: `share`"]);
     expect(&folder, "new second --data none.csv", 2, &["`review`", "a label, a tab and the text"]);
 }
+
+#[test]
+fn a_starter_takes_labels_as_people_write_them() {
+    let table = |labels: &[&str]| {
+        let rows: String = (0..30).map(|row| format!("{row}.5,{}\n", labels[row % labels.len()])).collect();
+        format!("x,label\n{rows}")
+    };
+    let workbook = "PK\x03\x04".to_owned();
+    let folder =
+        folder(&[("signs.csv", table(&["-1", "1"])), ("typed.csv", table(&["no", "yes", "No"])), ("a.xlsx", workbook)]);
+    expect(&folder, "new signs --data signs.csv", 0, &[]);
+    expect(&folder, "data signs", 0, &["label has 2 classes", "-1"]);
+    expect(&folder, "new typed --data typed.csv", 0, &[]);
+    let output = expect(&folder, "train typed --out run --set training.epochs=1", 0, &[]);
+    assert_eq!(output.matches("`No` and `no` differ only in letter case").count(), 1, "{output}");
+    for command in ["data a.xlsx", "predict run --data a.xlsx"] {
+        expect(&folder, command, 2, &["as CSV"]);
+    }
+}

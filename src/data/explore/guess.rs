@@ -1,6 +1,6 @@
 //! What a file holds, as far as its start tells: a reader for it, with an input for each field.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use crate::data::formats::{self, Chunk, Field, Found, Role, is_gap};
@@ -36,6 +36,8 @@ pub(super) struct TableColumn {
     pub kind: Kind,
     pub has_gaps: bool,
     pub is_list: bool,
+    /// The spellings, in order, if there are just two whole numbers, such as -1 and 1.
+    pub pair: Option<Vec<String>>,
 }
 
 pub struct Guess {
@@ -61,7 +63,12 @@ impl Guess {
             }
             format => format,
         };
-        let unknown = || Error::input("the file's name does not tell its format").hint("name it with `--format`");
+        let unknown = || {
+            Error::input("the file's name does not tell its format").hint(format!(
+                "name it with `--format`, as one of {}; save a spreadsheet as CSV first",
+                quoted(&Format::NAMES.map(|(name, _)| name))
+            ))
+        };
         let format = format.ok_or_else(|| unknown().in_file(path))?;
         let mut found = formats::survey(&request(&reader, format, Vec::new()))?;
         if format == Format::Csv && is_data_row(&found) {
@@ -208,7 +215,12 @@ impl TableColumn {
             false => Kind::FreeText,
         };
         let has_gaps = if is_numeric { counts.len() < distinct } else { is_empty };
-        Self { name: found.name.clone(), kind, has_gaps, is_list: found.shape.is_some() }
+        let is_pair = kind == Kind::Numbers
+            && repeats
+            && counts.len() == 2
+            && counts.keys().all(|word| word.parse::<i64>().is_ok());
+        let pair = is_pair.then(|| BTreeSet::from_iter(counts.keys()).into_iter().map(ToString::to_string).collect());
+        Self { name: found.name.clone(), kind, pair, has_gaps, is_list: found.shape.is_some() }
     }
 
     /// The stem and number of a numeric column with a name like `pixel_12`.

@@ -80,10 +80,11 @@ fn arrange_table(guess: &mut Guess, label: Option<&str>) -> Result<Vec<String>> 
         missing: if has_gaps { Missing::Mean } else { Missing::Error },
         ..StreamSpec::default()
     };
-    let is_number = matches!(target.kind, Kind::Numbers | Kind::Counter);
+    let is_number = matches!(target.kind, Kind::Numbers | Kind::Counter) && target.pair.is_none();
     let answer = StreamSpec {
         input: if is_number { "target" } else { "label" }.into(),
         field: Some(target.name),
+        classes: target.pair,
         missing: if target.has_gaps { Missing::Skip } else { Missing::Error },
         ..StreamSpec::default()
     };
@@ -300,6 +301,7 @@ fn stream_keys(stream: &StreamSpec) -> Vec<String> {
             },
         ),
         ("categorical", (!stream.categorical.is_empty()).then(|| list(&stream.categorical))),
+        ("classes", stream.classes.as_deref().map(list)),
         ("missing", missing.map(String::from)),
         ("transforms", is_scaled.then(|| augmented.into())),
     ];

@@ -9,6 +9,7 @@ use super::table::{find_column, same_name};
 use crate::diag::{Error, Result, bail};
 
 const SEPARATORS: [u8; 3] = [b',', b';', b'\t'];
+const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 /// How many rows may stand above the header.
 const SEARCHED_ROWS: usize = 100;
 
@@ -43,6 +44,10 @@ fn record_start(bytes: &[u8], from: usize) -> usize {
 impl Header {
     /// The first row that names all the wanted columns. If none are wanted, the first that looks like a header.
     pub fn find(preview: &[u8], request: &Request) -> Result<Self> {
+        if preview.starts_with(ZIP_MAGIC) {
+            let error = Error::input("this is not CSV text, but a workbook or another zip archive");
+            return Err(error.hint("save the sheet as CSV"));
+        }
         let wanted: Vec<&String> = request.fields.iter().flat_map(|field| &field.names).collect();
         let rows = SEPARATORS.map(|separator| first_rows(preview, separator));
         let likely = rows.iter().filter_map(|rows| likely_header(rows));
