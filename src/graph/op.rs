@@ -91,6 +91,9 @@ impl Call<'_> {
 
     /// The elements of a dense input, on the host.
     pub fn host(&self, input: usize) -> Result<Vec<f64>> {
+        if self.dense(input).elem_count() == 0 {
+            return Ok(Vec::new());
+        }
         Ok(self.dense(input).flatten_all()?.to_dtype(DType::F64)?.to_vec1()?)
     }
 

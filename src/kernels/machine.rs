@@ -23,6 +23,8 @@ pub enum Instruction {
     Fold(Fold, usize),
     Unary(Func),
     Square,
+    /// Adds the first port's values times the second's one number.
+    AddScaled(usize, usize),
     /// The accumulator is the first operand, unless they are swapped.
     Binary(Func, usize, bool),
 }
@@ -30,7 +32,8 @@ pub enum Instruction {
 /// What a port is, as far as that makes it cheaper to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    Temporary,
+    /// A tile's vectors follow each other, and all are real.
+    Contiguous,
     Scalar,
     Memory,
 }
@@ -53,25 +56,27 @@ const BINARY: [(Func, bool); 17] = {
 };
 const UNARY: [Func; 8] = [Func::Neg, Func::Abs, Func::Sqrt, Func::Exp, Func::Log, Func::Tanh, Func::Sigmoid, Func::Erf];
 
-/// Routines are numbered: `BINARY` with a temporary, `BINARY` with a scalar, `UNARY`, and then these.
+/// Routines are numbered: `BINARY` with a contiguous operand, `BINARY` with a scalar, `UNARY`, and then these.
 const FIRST_UNARY: u8 = 2 * BINARY.len() as u8;
 const RECALL: u8 = FIRST_UNARY + UNARY.len() as u8;
 const KEEP: u8 = RECALL + 1;
 const SQUARE: u8 = RECALL + 2;
 const LOAD: u8 = RECALL + 3;
 const STORE: u8 = RECALL + 4;
-const GENERAL: u8 = RECALL + 5;
+const ADD_SCALED: u8 = RECALL + 5;
+const GENERAL: u8 = RECALL + 6;
 
 impl Instruction {
     pub fn decoded(self, reach: impl Fn(usize) -> Reach) -> Decoded {
         let (routine, port) = match self {
-            Self::Load(port) => (if reach(port) == Reach::Temporary { RECALL } else { LOAD }, port),
-            Self::Store(port) => (if reach(port) == Reach::Temporary { KEEP } else { STORE }, port),
+            Self::Load(port) => (if reach(port) == Reach::Contiguous { RECALL } else { LOAD }, port),
+            Self::Store(port) => (if reach(port) == Reach::Contiguous { KEEP } else { STORE }, port),
             Self::Fold(_, port) => (GENERAL, port),
             Self::Unary(func) => {
                 (UNARY.iter().position(|&other| other == func).map_or(GENERAL, |at| FIRST_UNARY + at as u8), 0)
             }
             Self::Square => (SQUARE, 0),
+            Self::AddScaled(port, _) => (if reach(port) == Reach::Contiguous { ADD_SCALED } else { GENERAL }, port),
             Self::Binary(func, port, swapped) => {
                 let find = |swapped| BINARY.iter().position(|&other| other == (func, swapped));
                 let at = find(swapped).or(find(false)).filter(|_| reach(port) != Reach::Memory);
@@ -173,19 +178,18 @@ unsafe fn plane<S: Simd, const N: usize>(
             for column in (0..columns).step_by(S::f32s::LEN) {
                 let tile = Tile::<S, N> { simd, row, column, vectors, lanes: (columns - column).min(S::f32s::LEN) };
                 for decoded in code {
-                    let port = ports.get_unchecked(decoded.port);
                     macro_rules! routines {
                         ($($number:literal)*) => {
                             match decoded.routine {
-                                $($number => tile.perform::<$number>(decoded, port, &mut accumulator),)*
+                                $($number => tile.perform::<$number>(decoded, ports, &mut accumulator),)*
                                 _ => std::hint::unreachable_unchecked(),
                             }
                         };
                     }
-                    const { assert!(GENERAL == 47) };
+                    const { assert!(GENERAL == 48) };
                     routines!(
                         0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23
-                        24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47
+                        24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
                     );
                 }
             }
@@ -221,15 +225,16 @@ fn combine<S: Simd>(fold: Fold, a: S::f32s, b: S::f32s) -> S::f32s {
 
 impl<S: Simd, const N: usize> Tile<S, N> {
     #[inline(always)]
-    unsafe fn perform<const ROUTINE: u8>(self, decoded: &Decoded, port: &Port, x: &mut [S::f32s; N]) {
-        let (simd, start, mut y) = (self.simd, port.start, *x);
+    unsafe fn perform<const ROUTINE: u8>(self, decoded: &Decoded, ports: &[Port], x: &mut [S::f32s; N]) {
         // SAFETY: as for `run_plane`.
         unsafe {
+            let (simd, port, mut y) = (self.simd, ports.get_unchecked(decoded.port), *x);
+            let start = port.start.wrapping_add(self.row * port.down);
             if const { ROUTINE < FIRST_UNARY } {
                 if const { (ROUTINE as usize) < BINARY.len() } {
                     unrolled!(N, |i| y[i] = load(simd, start.add(i * S::f32s::LEN)));
                 } else {
-                    y = [S::f32s::splat(simd, *start); N];
+                    y = [S::f32s::splat(simd, *port.start); N];
                 }
                 let (func, swapped) = const { BINARY[ROUTINE as usize % BINARY.len()] };
                 *x = binary(simd, func, *x, y, swapped);
@@ -241,11 +246,19 @@ impl<S: Simd, const N: usize> Tile<S, N> {
                 unrolled!(N, |i| store::<S>(x[i], start.add(i * S::f32s::LEN)));
             } else if const { ROUTINE == SQUARE } {
                 unrolled!(N, |i| x[i] *= y[i]);
+            } else if let (ADD_SCALED | GENERAL, Instruction::AddScaled(_, scalar)) = (ROUTINE, &decoded.instruction) {
+                if const { ROUTINE == ADD_SCALED } {
+                    unrolled!(N, |i| y[i] = load(simd, start.add(i * S::f32s::LEN)));
+                } else {
+                    y = self.load(*port);
+                }
+                let scale = *ports.get_unchecked(*scalar).start;
+                unrolled!(N, |i| x[i] = y[i].mul_add(scale, x[i]));
             } else if const { ROUTINE == LOAD } {
                 *x = self.load(*port);
             } else if const { ROUTINE == STORE } {
                 self.store(*port, *x);
-            } else {
+            } else if const { ROUTINE == GENERAL } {
                 match decoded.instruction {
                     Instruction::Fold(fold, _) => self.fold(fold, *port, *x),
                     Instruction::Unary(func) => *x = rare_unary(simd, func, *x),

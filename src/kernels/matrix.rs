@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::simd::{each_vector, load_part, prefetch, store, store_part};
+use super::simd::{each_vector, load_part, prefetch, prefetch_far, store, store_part};
 use super::{Isa, Region};
 
 /// One of the two strides is 1. All elements lie inside the region.
@@ -47,6 +47,14 @@ impl<'a> Matrix<'a> {
     pub(super) fn row(self, row: usize) -> Region<'a> {
         assert!(self.across == 1 || self.columns == 1);
         self.region.part(row * self.down..row * self.down + self.columns)
+    }
+
+    /// Asks for all of a small matrix at once. If another core has just written it, a tile would wait for each line in turn.
+    pub(super) fn fetch_if_small(self) {
+        let lines = if self.across == 1 { self } else { self.transposed() };
+        for row in (0..lines.rows).filter(|_| self.rows * self.columns <= 1 << 16) {
+            (0..lines.columns).step_by(16).for_each(|column| prefetch_far(lines.start().wrapping_add(row * lines.down + column)));
+        }
     }
 
     /// Adds `other`, whose rows are contiguous as this one's are.

@@ -6,6 +6,7 @@
 
 mod attention;
 mod buffer;
+mod compile;
 mod conv;
 #[cfg(feature = "cuda")]
 pub mod cuda;

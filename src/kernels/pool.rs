@@ -96,7 +96,7 @@ impl Pooler {
                 for &(tap, offset) in taps.iter().rev() {
                     let value = load_part(simd, sample.image.add(offset + channel), lanes);
                     winner = value.simd_lt(best).select(winner, S::f32s::splat(simd, tap));
-                    best = math::max::<S>(value, best);
+                    best = best.is_nan().select(best, math::max::<S>(value, best));
                 }
                 store_part(simd, best, sample.pooled.add(cell * self.channels + channel), lanes);
                 if let Some(winners) = sample.winners {

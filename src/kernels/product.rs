@@ -130,6 +130,7 @@ fn multiply_by_halves(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
             let depth = share(right.rows, HALF_UNIT, 2, task / groups);
             let (left, right) =
                 (left.block(0..out.rows, depth.clone()), Right::Plain(right.block(depth, 0..out.columns)));
+            left.fetch_if_small();
             let job = Job { isa, left, right, out: sums[task / groups], accumulate: false };
             job.run(0..out.rows, panels, share(panels.count, 1, groups, task % groups));
         });
@@ -171,6 +172,9 @@ impl Job<'_> {
             Right::Packed(packed) => packed.panels,
         };
         each(blocks * groups, |task| {
+            if let (Right::Plain(right), true) = (self.right, threads > 1 && task % (blocks * groups).div_ceil(threads) == 0) {
+                [self.left.block(share(rows, TILE_ROWS, blocks, task % blocks), 0..self.left.columns), right].into_iter().for_each(Matrix::fetch_if_small);
+            }
             self.run(
                 share(rows, TILE_ROWS, blocks, task % blocks),
                 panels,

@@ -1,13 +1,14 @@
-//! Compiles a [`Sweep`] for the machine of `machine.rs`, and splits its runs over threads.
+//! Runs a compiled [`Sweep`]: splits it over threads, and walks its planes.
 
 use smallvec::SmallVec;
 
-use super::machine::{Decoded, Instruction, Port, Reach, TEMPORARY, run_plane};
+use super::compile::{Socket, compile};
+use super::machine::{Decoded, Port, Reach, TEMPORARY, run_plane};
 use super::product::FEW_ROWS;
 use super::team::{each, threads};
 use super::threads::{share, with_scratch};
 use super::tile::TILE_ROWS;
-use super::{Access, Fold, Func, Isa, Region, Sweep, Term};
+use super::{Access, Fold, Isa, Region, Sweep};
 
 /// Elements times instructions that are worth a task of their own.
 const WORK_PER_TASK: usize = 1 << 17;
@@ -16,20 +17,14 @@ const MOST_TASKS: usize = 32;
 /// A last axis at least this long is walked along; a shorter one, several rows at a time.
 const LONG_ROW: usize = 512;
 
-/// What an instruction's operand is.
-enum Socket {
-    Read(Access),
-    Write(Access, Option<Fold>),
-    Number(f32),
-    Temporary,
-}
-
 pub struct Program {
     isa: Isa,
     extents: Vec<usize>,
     per_row: bool,
     sockets: Vec<Socket>,
     code: Vec<Decoded>,
+    /// The same for whole tiles along one long row, where operands are plain runs of memory.
+    streaming_code: Vec<Decoded>,
 }
 
 /// Tasks take ranges of one axis, which start at multiples of `unit`.
@@ -46,17 +41,19 @@ type Regions<'a> = SmallVec<[Option<Region<'a>>; 32]>;
 impl Program {
     /// `shared` lists the (result, input) pairs that are the same memory, with the same accesses.
     pub fn new(isa: Isa, sweep: &Sweep, shared: &[(usize, usize)]) -> Self {
-        let mut compiler =
-            Compiler { sweep, sockets: Vec::new(), code: Vec::new(), homes: vec![None; sweep.terms.len()], held: None };
-        compiler.compile(shared);
-        let reach = |socket: usize| match &compiler.sockets[socket] {
-            Socket::Temporary => Reach::Temporary,
-            Socket::Number(_) => Reach::Scalar,
-            Socket::Read(access) if access.strides.iter().all(|&stride| stride == 0) => Reach::Scalar,
-            _ => Reach::Memory,
+        let (sockets, code) = compile(sweep, shared);
+        let decode = |streams: bool| {
+            let reach = |socket: usize| match &sockets[socket] {
+                Socket::Temporary => Reach::Contiguous,
+                Socket::Number(_) => Reach::Scalar,
+                Socket::Read(access) if access.is_scalar() || (streams && access.strides.ends_with(&[0])) => Reach::Scalar,
+                Socket::Read(access) | Socket::Write(access, _) if streams && access.strides.ends_with(&[1]) => Reach::Contiguous,
+                _ => Reach::Memory,
+            };
+            code.iter().map(|instruction| instruction.decoded(reach)).collect()
         };
-        let code = compiler.code.iter().map(|instruction| instruction.decoded(reach)).collect();
-        Self { isa, extents: sweep.extents.clone(), per_row: sweep.per_row, sockets: compiler.sockets, code }
+        let (code, streaming_code) = (decode(false), decode(true));
+        Self { isa, extents: sweep.extents.clone(), per_row: sweep.per_row, sockets, code, streaming_code }
     }
 
     pub fn run<'a>(&self, rows: usize, input: impl Fn(usize) -> Region<'a>, result: impl Fn(usize) -> Region<'a>) {
@@ -183,7 +180,9 @@ impl Program {
                 unsafe {
                     if is_long {
                         let (whole, rest) = (extents[last] / lanes, extents[last] % lanes);
-                        run_plane(self.isa, &self.code, &ports, 0..whole, lanes);
+                        let streamed = whole / TILE_ROWS * TILE_ROWS;
+                        run_plane(self.isa, &self.streaming_code, &ports, 0..streamed, lanes);
+                        run_plane(self.isa, &self.code, &ports, streamed..whole, lanes);
                         run_plane(self.isa, &self.code, &ports, whole..whole + usize::from(rest > 0), rest);
                     } else {
                         run_plane(self.isa, &self.code, &ports, 0..extents[last - 1], extents[last]);
@@ -204,95 +203,10 @@ impl Program {
     }
 }
 
-struct Compiler<'a> {
-    sweep: &'a Sweep,
-    sockets: Vec<Socket>,
-    code: Vec<Instruction>,
-    /// The socket from which each term can be loaded.
-    homes: Vec<Option<usize>>,
-    /// The term in the accumulator.
-    held: Option<usize>,
-}
-
-impl Compiler<'_> {
-    fn socket(&mut self, socket: Socket) -> usize {
-        self.sockets.push(socket);
-        self.sockets.len() - 1
-    }
-
-    fn home(&self, term: usize) -> usize {
-        self.homes[term].expect("a term that is used later is saved")
-    }
-
-    /// Saves the accumulator, which holds `term`, and returns where.
-    fn keep(&mut self, term: usize) -> usize {
-        let socket = self.socket(Socket::Temporary);
-        self.homes[term] = Some(socket);
-        self.code.push(Instruction::Store(socket));
-        socket
-    }
-
-    fn hold(&mut self, term: usize) {
-        if self.held.replace(term) != Some(term) {
-            self.code.push(Instruction::Load(self.home(term)));
-        }
-    }
-
-    fn compile(&mut self, shared: &[(usize, usize)]) {
-        let Sweep { terms, writes, .. } = self.sweep;
-        let mut users = vec![Vec::new(); terms.len()];
-        for (index, term) in terms.iter().enumerate() {
-            match *term {
-                Term::Read(ref access) => self.homes[index] = Some(self.socket(Socket::Read(access.clone()))),
-                Term::Number(number) => self.homes[index] = Some(self.socket(Socket::Number(number as f32))),
-                Term::Apply(_, a, b) => [a, b].into_iter().for_each(|operand| users[operand].push(index)),
-            }
-        }
-        // A result that shares an input's memory waits for that input's last use.
-        let due = |write: &super::Write| {
-            let overwritten = |term: &usize| matches!(&terms[*term], Term::Read(read) if shared.contains(&(write.to.buffer, read.buffer)));
-            (0..terms.len())
-                .filter(overwritten)
-                .flat_map(|term| users[term].iter().copied().chain([term]))
-                .fold(write.term, usize::max)
-        };
-        let dues: Vec<usize> = writes.iter().map(due).collect();
-        for (index, term) in terms.iter().enumerate() {
-            if let Term::Apply(func, a, b) = *term {
-                let swapped = a != b && self.held == Some(b);
-                self.hold(if swapped { b } else { a });
-                let instruction = match func {
-                    _ if !func.is_binary() => Instruction::Unary(func),
-                    Func::Mul if a == b => Instruction::Square,
-                    _ if a == b => Instruction::Binary(func, self.keep(a), false),
-                    _ => Instruction::Binary(func, self.home(if swapped { a } else { b }), swapped),
-                };
-                self.code.push(instruction);
-                self.held = Some(index);
-                let next = (index + 1..terms.len())
-                    .find(|&later| matches!(terms[later], Term::Apply(..)))
-                    .unwrap_or(terms.len());
-                let is_disturbed =
-                    writes.iter().zip(&dues).any(|(write, due)| write.term != index && (index..next).contains(due));
-                let is_written_later =
-                    writes.iter().zip(&dues).any(|(write, &due)| write.term == index && (due > index || is_disturbed));
-                if is_written_later || users[index].iter().any(|&user| user != next || is_disturbed) {
-                    self.keep(index);
-                }
-            }
-            for (write, _) in writes.iter().zip(&dues).filter(|&(_, &due)| due == index) {
-                self.hold(write.term);
-                let to = self.socket(Socket::Write(write.to.clone(), write.fold));
-                self.code.push(write.fold.map_or(Instruction::Store(to), |fold| Instruction::Fold(fold, to)));
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernels::{Half, Write};
+    use crate::kernels::{Func, Half, Term, Write};
 
     #[test]
     fn vector_functions_match_their_definitions() {

@@ -77,6 +77,18 @@ pub(super) fn prefetch(address: *const f32) {
     let _ = address;
 }
 
+/// The same, but only into the second-level cache, which can wait for many more lines at once.
+#[inline(always)]
+pub(super) fn prefetch_far(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// # Safety
 /// A whole vector at `address` must be readable.
 #[inline(always)]

@@ -22,6 +22,18 @@ pub enum Term {
     Apply(Func, usize, usize),
 }
 
+impl Access {
+    pub fn is_scalar(&self) -> bool {
+        self.strides.iter().all(|&stride| stride == 0)
+    }
+}
+
+impl Term {
+    pub fn is_scalar(&self) -> bool {
+        matches!(self, Self::Number(_)) || matches!(self, Self::Read(access) if access.is_scalar())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Write {
     pub term: usize,

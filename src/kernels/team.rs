@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 /// How long a helper waits for more work before it goes back to the pool.
 const PATIENCE: Duration = Duration::from_micros(300);
+/// In a shorter section, taking over another's tasks would cost more in moved data than it evens out.
+const LONG_SECTION: Duration = Duration::from_micros(250);
 /// After this many spins, a waiting thread offers its core to others at each turn.
 const SPINS: u32 = 256;
 
@@ -101,8 +103,10 @@ fn lead(seats: &Arc<[Seat]>, members: usize, count: usize, task: &Task) {
 /// Does the tasks of seat `own`, and then those that the first `donors` seats have left.
 fn work(seats: &[Seat], own: usize, donors: usize, task: &Task) -> std::thread::Result<()> {
     IS_IN_TASK.set(true);
+    let started = (donors > 0).then(Instant::now);
     let result = catch_unwind(AssertUnwindSafe(|| {
-        for seat in (0..donors.max(1)).map(|turn| &seats[if turn == 0 { own } else { (own + turn) % donors }]) {
+        let others = (1..donors).map(|turn| (own + turn) % donors).take_while(|_| started.is_some_and(|started| started.elapsed() > LONG_SECTION));
+        for seat in [own].into_iter().chain(others).map(|index| &seats[index]) {
             let end = seat.end.load(Relaxed);
             while let Some(index) =
                 (seat.next.load(Relaxed) < end).then(|| seat.next.fetch_add(1, Relaxed)).filter(|&index| index < end)

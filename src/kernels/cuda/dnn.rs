@@ -148,11 +148,8 @@ impl Prepared {
         };
         let (float, rank, format) =
             (cudnnDataType_t::CUDNN_DATA_FLOAT, slides.len() as i32, sys::cudnnTensorFormat_t::CUDNN_TENSOR_NHWC);
-        let math = if of.uses_tensor_cores {
-            cudnnMathType_t::CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION
-        } else {
-            cudnnMathType_t::CUDNN_FMA_MATH
-        };
+        // The default is TF32 on tensor cores, which holds both half formats exactly, with the range of f32.
+        let math = if of.uses_tensor_cores { cudnnMathType_t::CUDNN_DEFAULT_MATH } else { cudnnMathType_t::CUDNN_FMA_MATH };
         let tensors = [
             (self.images, ints(&[count, channels], |slide| slide.input)?),
             (self.responses, ints(&[count, filters], |slide| slide.output)?),
@@ -207,60 +204,19 @@ impl Prepared {
                 }
             }};
         }
-        let chosen = match (of.pass, std::env::var("FIND").is_ok()) {
-            (Pass::Image, false) => first_ranked!(
-                Image,
-                cudnnGetConvolutionBackwardDataAlgorithm_v7,
-                cudnnGetConvolutionBackwardDataWorkspaceSize,
-                w,
-                y,
-                c,
-                x
+        #[rustfmt::skip]
+        let chosen = match of.pass {
+            Pass::Image => first_ranked!(
+                Image, cudnnGetConvolutionBackwardDataAlgorithm_v7, cudnnGetConvolutionBackwardDataWorkspaceSize,
+                w, y, c, x
             ),
-            (Pass::Filters, false) => first_ranked!(
-                Filters,
-                cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-                cudnnGetConvolutionBackwardFilterWorkspaceSize,
-                x,
-                y,
-                c,
-                w
+            Pass::Filters => first_ranked!(
+                Filters, cudnnGetConvolutionBackwardFilterAlgorithm_v7, cudnnGetConvolutionBackwardFilterWorkspaceSize,
+                x, y, c, w
             ),
-            (Pass::Response, false) => first_ranked!(
-                Response,
-                cudnnGetConvolutionForwardAlgorithm_v7,
-                cudnnGetConvolutionForwardWorkspaceSize,
-                x,
-                w,
-                c,
-                y
-            ),
-            (Pass::Image, true) => first_ranked!(
-                Image,
-                cudnnFindConvolutionBackwardDataAlgorithm,
-                cudnnGetConvolutionBackwardDataWorkspaceSize,
-                w,
-                y,
-                c,
-                x
-            ),
-            (Pass::Filters, true) => first_ranked!(
-                Filters,
-                cudnnFindConvolutionBackwardFilterAlgorithm,
-                cudnnGetConvolutionBackwardFilterWorkspaceSize,
-                x,
-                y,
-                c,
-                w
-            ),
-            (Pass::Response, true) => first_ranked!(
-                Response,
-                cudnnFindConvolutionForwardAlgorithm,
-                cudnnGetConvolutionForwardWorkspaceSize,
-                x,
-                w,
-                c,
-                y
+            Pass::Response => first_ranked!(
+                Response, cudnnGetConvolutionForwardAlgorithm_v7, cudnnGetConvolutionForwardWorkspaceSize,
+                x, w, c, y
             ),
         };
         let (algorithm, bytes) = chosen

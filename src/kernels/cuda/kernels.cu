@@ -126,7 +126,7 @@ KERNEL pool_largest(float* out, const float* from, float* winners, const unsigne
     float best = -INF, winner = 0.0f;
     for (unsigned link = starts[place.own + 1]; link-- > starts[place.own];) {
         float value = from[(place.sample * other_cells + links[link].x) * channels + place.channel];
-        if (!(value < best)) best = value, winner = links[link].y;
+        if (!(value < best) && best == best) best = value, winner = links[link].y;
     }
     out[at] = best;
     if (winners) winners[at] = winner;

@@ -158,7 +158,7 @@ impl Queue {
         if bytes > self.scratch[0].bytes {
             self.flush()?;
             self.scratch.iter_mut().try_for_each(|area| {
-                Area::new(&self.gpu.stream, bytes.next_power_of_two()).map(|larger| *area = larger)
+                Area::new(&self.gpu.stream, bytes + bytes / 4).map(|larger| *area = larger)
             })?;
         }
         let lane = self.lane(|queue| &queue.scratch);

@@ -67,7 +67,7 @@ impl Player {
         let stream = self.stream.cu_stream();
         if batch.commands.len() >= LEAST_COMMANDS {
             if self.seen.len() > MOST_REMEMBERED {
-                self.seen.clear();
+                self.seen.retain(|_, (sightings, _)| std::mem::take(sightings) > 2 * SIGHTINGS);
             }
             let key = xxh3_128(bytemuck::cast_slice(&batch.words));
             let (sightings, mut graph) = self.seen.remove(&key).unwrap_or_default();

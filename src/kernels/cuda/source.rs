@@ -222,7 +222,8 @@ fn expression(term: &Term) -> String {
         Func::Library(function) => call(&format!("{}f", function.name)),
         Func::Add => infix("+"),
         Func::Sub => infix("-"),
-        Func::Mul => infix("*"),
+        // Never contracted into a sum, so that a term has the same value in each kernel that computes it.
+        Func::Mul => format!("__fmul_rn({a}, {b})"),
         Func::Div => infix("/"),
         Func::Max => format!("larger({a}, {b})"),
         Func::Min => format!("smaller({a}, {b})"),
