@@ -1,12 +1,13 @@
 //! Losses and metrics as sums over samples, with the counts to divide them by.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::diag::Result;
-use crate::graph::{Rows, Tally, Var};
-use crate::ops::concat;
+use crate::diag::{Error, Result};
+use crate::graph::{Node, Rows, Tally, Var};
+use crate::kernels::Func;
+use crate::ops::{Map, concat};
 
 /// A criterion summed over samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,28 +31,49 @@ impl std::ops::AddAssign for Total {
 }
 
 /// A criterion's sum over the minibatch, and the rows that are its samples.
-pub fn summed(criterion: Var) -> (Var, Rows) {
+pub fn summed(criterion: Var) -> Result<(Var, Rows)> {
+    let tally = match criterion.rows() {
+        // With no reduction over samples, as for a weight's norm, the value stands for each sample.
+        Rows::One => tally(criterion)?.unwrap_or(Tally { rows: Rows::Batch, is_mean: true }),
+        rows => Tally { rows, is_mean: false },
+    };
     let origin = criterion.graph.set_origin(criterion.entry().origin);
-    let Tally { rows, is_mean } =
-        if criterion.rows() == Rows::One { tally(criterion) } else { Tally { rows: criterion.rows(), is_mean: false } };
-    let sum = if is_mean { criterion.total() * criterion.graph.row_count(rows) } else { criterion.total() };
+    let sum = if tally.is_mean { criterion.total() * criterion.graph.row_count(tally.rows) } else { criterion.total() };
     criterion.graph.set_origin(origin);
-    (sum, rows)
+    Ok((sum, tally.rows))
 }
 
-/// The nearest reduction over samples says what a value without dynamic axes means. With none, as for a weight's norm,
-/// the value stands for each sample.
-fn tally(criterion: Var) -> Tally {
+/// What a value without dynamic axes means follows from the reductions over samples that it is computed from: it is a
+/// sum if it grows with their number, as a sum times a mean does and a sum over a sum does not.
+fn tally(criterion: Var) -> Result<Option<Tally>> {
     let entries = criterion.graph.entries();
-    let (mut open, mut seen) = (VecDeque::from([criterion.node]), HashSet::new());
-    while let Some(node) = open.pop_front() {
-        let entry = &entries[node.0];
-        if let Some(tally) = entry.tally {
-            return tally;
+    let (mut parts, mut open) = (BTreeSet::new(), vec![criterion.node]);
+    while let Some(node) = open.pop() {
+        if entries[node.0].ty.rows == Rows::One && parts.insert(node) && entries[node.0].tally.is_none() {
+            open.extend(&entries[node.0].inputs);
         }
-        open.extend(entry.inputs.iter().filter(|input| entries[input.0].ty.rows == Rows::One && seen.insert(**input)));
     }
-    Tally { rows: Rows::Batch, is_mean: true }
+    // For each node, the samples that it stands for, and the power of their number that it grows with.
+    let mut growths: HashMap<Node, (Rows, i32)> = HashMap::new();
+    for node in parts {
+        let entry = &entries[node.0];
+        let operands: Vec<_> = entry.inputs.iter().map(|input| growths.get(input).copied()).collect();
+        let power = |operand: usize| operands[operand].map_or(0, |(_, power)| power);
+        let growth = match (entry.tally, operands.iter().flatten().max(), entry.op_as::<Map>()) {
+            (Some(tally), ..) => (tally.rows, i32::from(!tally.is_mean)),
+            (_, None, _) => continue,
+            (_, Some(&(rows, _)), Some(Map(Func::Mul))) => (rows, power(0).saturating_add(power(1))),
+            (_, Some(&(rows, _)), Some(Map(Func::Div))) => (rows, power(0).saturating_sub(power(1))),
+            (_, Some(&(rows, _)), _) => (rows, operands.iter().flatten().map(|&(_, power)| power).max().unwrap_or(0)),
+        };
+        let is_mixed = operands.iter().flatten().any(|&(_, power)| (power > 0) != (growth.1 > 0));
+        if is_mixed && matches!(entry.op_as::<Map>(), Some(Map(Func::Add | Func::Sub))) {
+            let error = Error::input("a loss or metric adds a sum over the samples to a mean over them");
+            return Err(entry.origin.blame(error.hint("reduce both in the same way")));
+        }
+        growths.insert(node, growth);
+    }
+    Ok(growths.get(&criterion.node).map(|&(rows, power)| Tally { rows, is_mean: power <= 0 }))
 }
 
 /// The sums as one vector, so that a device hands them over in one copy.

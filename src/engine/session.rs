@@ -14,6 +14,7 @@ use crate::graph::{Clock, Context, Graph, Role, Rows, Store, Type, Var};
 use crate::learn::{Learner, Phase, Training};
 use crate::minibatch::{Minibatch, Stream};
 use crate::network::{Lowered, Network, Variable};
+use crate::ops::{Reshape, Transpose};
 use crate::plan::{Backend, Outcome, Plan, Timing, Workspace};
 
 /// Each length of an unpacked axis has a plan of its own; beyond this many, the oldest is dropped.
@@ -84,7 +85,7 @@ impl Session {
     fn compile(&self, phase: Phase) -> Result<Compiled> {
         let (network, graph) = (&self.network, Graph::new(self.network.dtype()));
         let lowered = network.lower(&graph, &self.mode, &self.state)?;
-        let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name).map(summed));
+        let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name).and_then(summed));
         let (sums, counted): (Vec<Var>, Vec<Rows>) = criteria.collect::<Result<_>>()?;
         let mut wanted = self
             .job
@@ -114,6 +115,12 @@ impl Session {
                 );
                 if target.is_sparse() {
                     bail!("`{name}` is sparse, and so has no gradient");
+                }
+                // Later nodes may read through such a one, which would leave it without a gradient.
+                if target.made_by::<Transpose>().is_some() || target.made_by::<Reshape>().is_some() {
+                    bail!(
+                        "`{name}` is held in another layout, so its gradient is not available: ask for an input's or a parameter's"
+                    );
                 }
                 Ok(gradients(*sum, lowered.graph.number(1.0), &[target])?[0].unwrap_or_else(|| target.filled(0.0)))
             }

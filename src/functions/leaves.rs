@@ -124,7 +124,8 @@ fn assign<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     if value.shape() != target.shape() {
         return Err(call.wrong("input", &format!("of the shape of `ref`, {:?}", target.shape())));
     }
-    let result = value.stop_gradient();
+    // A computed copy, since `value` may be a stored value that is itself about to be assigned.
+    let result = value.max(value).stop_gradient();
     if call.target.mode.training && !call.target.frozen {
         call.graph.assign(target, result, Some(result));
     }

@@ -62,6 +62,13 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Random values", random::FUNCTIONS),
 ];
 
+/// The families whose results judge a prediction, and so are none themselves.
+const JUDGES: &[&[Function]] = &[criteria::FUNCTIONS, alignment::FUNCTIONS];
+
+pub fn losses_and_metrics() -> impl Iterator<Item = &'static Function> {
+    JUDGES.iter().copied().flatten()
+}
+
 pub struct Function {
     pub name: &'static str,
     /// Such as `x, units, bias=true`. A first parameter with a star takes all positional arguments. A default that is

@@ -106,6 +106,7 @@ impl<'g> Running<'g> {
         // A negative time constant asks for the plain mean over all samples, as in CNTK.
         let decay = call.graph.dial(rows, move |context| -(-(context.row_count(rows) as f64) / time_constant).exp_m1());
         let weight = if time_constant < 0.0 { samples / (count + samples) } else { count.is_zero().select(1.0, decay) };
+        let weight = weight.only_where(samples);
         let unbiased = batch.variance.flat() * (values / (values - 1.0).max(1.0));
         let blend = |old: Var<'g>, new: Var<'g>| old * (1.0 - weight) + new * weight;
         for (target, value) in [

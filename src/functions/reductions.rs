@@ -103,7 +103,7 @@ impl Over {
 
     /// How many elements of `x` go into each result.
     pub fn count<'g>(&self, x: Var<'g>) -> Var<'g> {
-        x.graph.row_count(if self.rows { x.rows() } else { Rows::One }) * x.count(&self.axes) as f64
+        x.graph.row_count(if self.rows { x.rows() } else { Rows::One }).max(1.0) * x.count(&self.axes) as f64
     }
 
     pub fn mean<'g>(&self, x: Var<'g>) -> Var<'g> {
@@ -159,7 +159,8 @@ pub(super) fn argmax<'g>(x: Var<'g>, axes: &[usize]) -> Var<'g> {
         return x.sparse_argmax();
     }
     let count = x.count(axes) as f64;
-    (count - (count - x.positions(axes)).only_where(x.equal(x.largest(axes))).largest(axes)).stop_gradient()
+    // Where the largest is NaN, nothing equals it, and the index must still be in range.
+    (count - (count - x.positions(axes)).only_where(x.equal(x.largest(axes))).largest(axes).max(1.0)).stop_gradient()
 }
 
 fn position_of_largest<'g>(call: &Call<'_, 'g>, x: Var<'g>) -> Result<Var<'g>> {

@@ -1,7 +1,7 @@
 //! What functions may know and make beyond their arguments: the mode, stored values, and names for both.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::graph::{Graph, Node, Rows, Store, Stored};
@@ -61,7 +61,7 @@ pub struct Scope {
     pub is_assigned: bool,
     /// Whether the key, or a call of the block that it stands in, is part of a recurrence.
     pub is_recurrent: bool,
-    taken: RefCell<HashSet<String>>,
+    taken: RefCell<HashMap<String, usize>>,
     /// Set by a function that fails but can tell its result's shape, which helps in finding a recurrence's.
     pub likely_shape: Cell<Option<Vec<usize>>>,
 }
@@ -73,7 +73,6 @@ impl Scope {
 
     /// How many times `name` has been asked for under this key, this time included.
     pub fn turn(&self, name: &str) -> usize {
-        let mut taken = self.taken.borrow_mut();
-        (1..).find(|turn| taken.insert(format!("{name} {turn}"))).unwrap_or_default()
+        *self.taken.borrow_mut().entry(name.into()).and_modify(|turn| *turn += 1).or_insert(1)
     }
 }

@@ -212,7 +212,7 @@ impl<'a> Region<'a> {
     }
 
     pub fn get(self, index: usize) -> f32 {
-        self.read()[index]
+        self.part(index..index + 1).read()[0]
     }
 
     pub fn fill_with(self, value: impl Fn(usize) -> f32) {

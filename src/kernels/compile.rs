@@ -50,8 +50,10 @@ struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     fn new(sweep: &'a Sweep) -> Self {
         let (terms, count) = (&sweep.terms[..], sweep.terms.len());
-        let (users, write_counts, absorbed, homes) = (vec![Vec::new(); count], vec![0; count], vec![None; count], vec![None; count]);
-        let mut this = Self { terms, users, write_counts, absorbed, homes, sockets: Vec::new(), code: Vec::new(), held: None };
+        let (users, write_counts, absorbed, homes) =
+            (vec![Vec::new(); count], vec![0; count], vec![None; count], vec![None; count]);
+        let mut this =
+            Self { terms, users, write_counts, absorbed, homes, sockets: Vec::new(), code: Vec::new(), held: None };
         sweep.writes.iter().for_each(|write| this.write_counts[write.term] += 1);
         for (index, term) in terms.iter().enumerate() {
             match *term {
@@ -61,7 +63,8 @@ impl<'a> Compiler<'a> {
             }
         }
         for (index, term) in terms.iter().enumerate() {
-            if let (&Term::Apply(Func::Mul, value, scalar), Some(Term::Apply(Func::Add, ..))) = (term, terms.get(index + 1))
+            if let (&Term::Apply(Func::Mul, value, scalar), Some(Term::Apply(Func::Add, ..))) =
+                (term, terms.get(index + 1))
                 && matches!(terms[value], Term::Read(_))
                 && terms[scalar].is_scalar()
                 && (&this.users[index][..], this.write_counts[index]) == (&[index + 1], 0)

@@ -104,10 +104,13 @@ impl Fold {
         }
     }
 
-    pub fn func(self) -> Func {
+    /// A NaN on either side stays, so that no reduction hides a divergence.
+    #[inline(always)]
+    pub fn combine(self, a: f32, b: f32) -> f32 {
         match self {
-            Self::Sum => Func::Add,
-            Self::Max => Func::Max,
+            Self::Sum => a + b,
+            Self::Max if a.is_nan() || b < a => a,
+            Self::Max => b,
         }
     }
 }

@@ -8,7 +8,9 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::simd::{first_lanes, has_many_registers, load, load_part, prefetch, store, store_part, unrolled};
+use super::simd::{
+    first_lanes, has_many_registers, load, load_part, prefetch, prefetch_to_write, store, store_part, unrolled,
+};
 use super::tile::TILE_ROWS;
 use super::{Fold, Func, Isa, Library, math};
 
@@ -23,6 +25,8 @@ pub enum Instruction {
     Fold(Fold, usize),
     Unary(Func),
     Square,
+    /// Asks for a later tile of a contiguous port, and says whether it will be written.
+    Prefetch(usize, bool),
     /// Adds the first port's values times the second's one number.
     AddScaled(usize, usize),
     /// The accumulator is the first operand, unless they are swapped.
@@ -64,7 +68,9 @@ const SQUARE: u8 = RECALL + 2;
 const LOAD: u8 = RECALL + 3;
 const STORE: u8 = RECALL + 4;
 const ADD_SCALED: u8 = RECALL + 5;
-const GENERAL: u8 = RECALL + 6;
+const PREFETCH: u8 = RECALL + 6;
+const PREFETCH_TO_WRITE: u8 = RECALL + 7;
+const GENERAL: u8 = RECALL + 8;
 
 impl Instruction {
     pub fn decoded(self, reach: impl Fn(usize) -> Reach) -> Decoded {
@@ -76,6 +82,7 @@ impl Instruction {
                 (UNARY.iter().position(|&other| other == func).map_or(GENERAL, |at| FIRST_UNARY + at as u8), 0)
             }
             Self::Square => (SQUARE, 0),
+            Self::Prefetch(port, writes) => (PREFETCH + u8::from(writes), port),
             Self::AddScaled(port, _) => (if reach(port) == Reach::Contiguous { ADD_SCALED } else { GENERAL }, port),
             Self::Binary(func, port, swapped) => {
                 let find = |swapped| BINARY.iter().position(|&other| other == (func, swapped));
@@ -186,10 +193,10 @@ unsafe fn plane<S: Simd, const N: usize>(
                             }
                         };
                     }
-                    const { assert!(GENERAL == 48) };
+                    const { assert!(GENERAL == 50) };
                     routines!(
                         0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23
-                        24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
+                        24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50
                     );
                 }
             }
@@ -212,7 +219,11 @@ unsafe fn settle<S: Simd>(simd: S, fold: Fold, port: &Port, row: usize, vectors:
         unsafe {
             let (pending, result) = (port.pending.add(i * S::f32s::LEN), port.start.add((row + i) * port.down));
             let lanes = load(simd, pending);
-            *result = if fold == Fold::Sum { *result + lanes.reduce_sum() } else { lanes.reduce_max().max(*result) };
+            let folded = match fold {
+                Fold::Max if !lanes.is_nan().any_true() => lanes.reduce_max(),
+                _ => lanes.reduce_sum(),
+            };
+            *result = fold.combine(*result, folded);
             store::<S>(S::f32s::splat(simd, fold.identity() as f32), pending);
         }
     }
@@ -220,7 +231,7 @@ unsafe fn settle<S: Simd>(simd: S, fold: Fold, port: &Port, row: usize, vectors:
 
 #[inline(always)]
 fn combine<S: Simd>(fold: Fold, a: S::f32s, b: S::f32s) -> S::f32s {
-    if fold == Fold::Sum { a + b } else { math::max::<S>(a, b) }
+    if fold == Fold::Sum { a + b } else { a.is_nan().select(a, math::max::<S>(b, a)) }
 }
 
 impl<S: Simd, const N: usize> Tile<S, N> {
@@ -244,6 +255,12 @@ impl<S: Simd, const N: usize> Tile<S, N> {
                 unrolled!(N, |i| x[i] = load(simd, start.add(i * S::f32s::LEN)));
             } else if const { ROUTINE == KEEP } {
                 unrolled!(N, |i| store::<S>(x[i], start.add(i * S::f32s::LEN)));
+            } else if const { ROUTINE == PREFETCH } {
+                (0..N * S::f32s::LEN).step_by(16).for_each(|line| prefetch(start.wrapping_add(port.ahead + line)));
+            } else if const { ROUTINE == PREFETCH_TO_WRITE } {
+                (0..N * S::f32s::LEN)
+                    .step_by(16)
+                    .for_each(|line| prefetch_to_write(start.wrapping_add(port.ahead + line)));
             } else if const { ROUTINE == SQUARE } {
                 unrolled!(N, |i| x[i] *= y[i]);
             } else if let (ADD_SCALED | GENERAL, Instruction::AddScaled(_, scalar)) = (ROUTINE, &decoded.instruction) {
@@ -319,7 +336,7 @@ impl<S: Simd, const N: usize> Tile<S, N> {
             match port.lane_step {
                 1 if self.is_whole() => unrolled!(N, |i| {
                     store::<S>(tile[i], start.add(i * port.step));
-                    prefetch(start.wrapping_add(i * port.step + port.ahead));
+                    prefetch_to_write(start.wrapping_add(i * port.step + port.ahead));
                 }),
                 1 => unrolled!(N, |i| if i < self.vectors {
                     store_part(self.simd, tile[i], start.add(i * port.step), self.lanes);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::simd::{each_vector, load_part, prefetch, prefetch_far, store, store_part};
+use super::simd::{each_vector, load_part, prefetch, prefetch_far, prefetch_to_write, store, store_part};
 use super::{Isa, Region};
 
 /// One of the two strides is 1. All elements lie inside the region.
@@ -53,7 +53,9 @@ impl<'a> Matrix<'a> {
     pub(super) fn fetch_if_small(self) {
         let lines = if self.across == 1 { self } else { self.transposed() };
         for row in (0..lines.rows).filter(|_| self.rows * self.columns <= 1 << 16) {
-            (0..lines.columns).step_by(16).for_each(|column| prefetch_far(lines.start().wrapping_add(row * lines.down + column)));
+            (0..lines.columns)
+                .step_by(16)
+                .for_each(|column| prefetch_far(lines.start().wrapping_add(row * lines.down + column)));
         }
     }
 
@@ -64,7 +66,7 @@ impl<'a> Matrix<'a> {
             let (to, from) = (self.row(row).start(), other.row(row).start());
             // SAFETY: both rows have the length that is walked.
             each_vector!(simd, self.columns, |column, lanes| unsafe {
-                prefetch(to.wrapping_add(4 * self.down + column));
+                prefetch_to_write(to.wrapping_add(4 * self.down + column));
                 prefetch(from.wrapping_add(4 * other.down + column));
                 store_part(simd, load_part(simd, to.add(column), lanes) + load_part(simd, from.add(column), lanes), to.add(column), lanes);
             });

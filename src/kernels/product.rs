@@ -14,8 +14,8 @@ const BLOCK_ROWS: usize = 264;
 const DEPTH: usize = 512;
 pub(super) const FEW_ROWS: usize = 128;
 const LARGE_MATRIX: usize = 1 << 15;
-/// Halves begin on a cache line, and at the same place for every instruction set.
-const HALF_UNIT: usize = 16;
+/// Every kernel splits a large matrix at multiples of this many rows or columns, and so at the same places.
+pub(super) const ROW_UNIT: usize = 16;
 /// Fewer multiplications than this do not pay for waking a thread.
 const WORK_PER_THREAD: usize = 1 << 17;
 
@@ -127,7 +127,7 @@ fn multiply_by_halves(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
     with_scratch(out.rows * out.columns, |lower| {
         let sums = [out, Matrix::new(lower.into(), out.columns)];
         each(2 * groups, |task| {
-            let depth = share(right.rows, HALF_UNIT, 2, task / groups);
+            let depth = share(right.rows, ROW_UNIT, 2, task / groups);
             let (left, right) =
                 (left.block(0..out.rows, depth.clone()), Right::Plain(right.block(depth, 0..out.columns)));
             left.fetch_if_small();
@@ -135,7 +135,7 @@ fn multiply_by_halves(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
             job.run(0..out.rows, panels, share(panels.count, 1, groups, task % groups));
         });
         each(2, |half| {
-            let columns = share(out.columns, HALF_UNIT, 2, half);
+            let columns = share(out.columns, ROW_UNIT, 2, half);
             let [total, lower] = sums.map(|sum| sum.block(0..out.rows, columns.clone()));
             total.add(isa, lower);
         });
@@ -171,15 +171,16 @@ impl Job<'_> {
             Right::Plain(_) => Panels::new(self.isa, columns, groups),
             Right::Packed(packed) => packed.panels,
         };
+        let unit = if rows >= 8 * ROW_UNIT { ROW_UNIT } else { TILE_ROWS };
         each(blocks * groups, |task| {
-            if let (Right::Plain(right), true) = (self.right, threads > 1 && task % (blocks * groups).div_ceil(threads) == 0) {
-                [self.left.block(share(rows, TILE_ROWS, blocks, task % blocks), 0..self.left.columns), right].into_iter().for_each(Matrix::fetch_if_small);
+            if let (Right::Plain(right), true) =
+                (self.right, threads > 1 && task % (blocks * groups).div_ceil(threads) == 0)
+            {
+                [self.left.block(share(rows, unit, blocks, task % blocks), 0..self.left.columns), right]
+                    .into_iter()
+                    .for_each(Matrix::fetch_if_small);
             }
-            self.run(
-                share(rows, TILE_ROWS, blocks, task % blocks),
-                panels,
-                share(panels.count, 1, groups, task / blocks),
-            );
+            self.run(share(rows, unit, blocks, task % blocks), panels, share(panels.count, 1, groups, task / blocks));
         });
     }
 

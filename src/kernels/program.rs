@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use super::compile::{Socket, compile};
-use super::machine::{Decoded, Port, Reach, TEMPORARY, run_plane};
-use super::product::FEW_ROWS;
+use super::machine::{Decoded, Instruction, Port, Reach, TEMPORARY, run_plane};
+use super::product::{FEW_ROWS, ROW_UNIT};
 use super::team::{each, threads};
 use super::threads::{share, with_scratch};
 use super::tile::TILE_ROWS;
-use super::{Access, Fold, Isa, Region, Sweep};
+use super::{Access, Isa, Region, Sweep};
 
 /// Elements times instructions that are worth a task of their own.
 const WORK_PER_TASK: usize = 1 << 17;
@@ -21,6 +21,7 @@ pub struct Program {
     isa: Isa,
     extents: Vec<usize>,
     per_row: bool,
+    grain: usize,
     sockets: Vec<Socket>,
     code: Vec<Decoded>,
     /// The same for whole tiles along one long row, where operands are plain runs of memory.
@@ -46,14 +47,35 @@ impl Program {
             let reach = |socket: usize| match &sockets[socket] {
                 Socket::Temporary => Reach::Contiguous,
                 Socket::Number(_) => Reach::Scalar,
-                Socket::Read(access) if access.is_scalar() || (streams && access.strides.ends_with(&[0])) => Reach::Scalar,
-                Socket::Read(access) | Socket::Write(access, _) if streams && access.strides.ends_with(&[1]) => Reach::Contiguous,
+                Socket::Read(access) if access.is_scalar() || (streams && access.strides.ends_with(&[0])) => {
+                    Reach::Scalar
+                }
+                Socket::Read(access) | Socket::Write(access, _) if streams && access.strides.ends_with(&[1]) => {
+                    Reach::Contiguous
+                }
                 _ => Reach::Memory,
             };
-            code.iter().map(|instruction| instruction.decoded(reach)).collect()
+            let prefetch = |(socket, kind): (usize, &Socket)| {
+                let (access, writes) = match kind {
+                    Socket::Read(access) if shared.iter().all(|&(_, input)| input != access.buffer) => (access, false),
+                    Socket::Write(access, None) => (access, true),
+                    _ => return None,
+                };
+                (streams && access.strides.ends_with(&[1])).then_some(Instruction::Prefetch(socket, writes))
+            };
+            let prefetches = sockets.iter().enumerate().filter_map(prefetch);
+            prefetches.chain(code.iter().copied()).map(|instruction| instruction.decoded(reach)).collect()
         };
         let (code, streaming_code) = (decode(false), decode(true));
-        Self { isa, extents: sweep.extents.clone(), per_row: sweep.per_row, sockets, code, streaming_code }
+        Self {
+            isa,
+            extents: sweep.extents.clone(),
+            per_row: sweep.per_row,
+            grain: sweep.grain,
+            sockets,
+            code,
+            streaming_code,
+        }
     }
 
     pub fn run<'a>(&self, rows: usize, input: impl Fn(usize) -> Region<'a>, result: impl Fn(usize) -> Region<'a>) {
@@ -109,10 +131,7 @@ impl Program {
             for (fold, region, _) in partial_folds {
                 for task in 0..tasks {
                     let pairs = region.write().iter_mut().zip(&partials.row(task, partial_length).read()[start..]);
-                    match fold {
-                        Fold::Sum => pairs.for_each(|(total, part)| *total += part),
-                        Fold::Max => pairs.for_each(|(total, part)| *total = total.max(*part)),
-                    }
+                    pairs.for_each(|(total, part)| *total = fold.combine(*total, *part));
                 }
                 start += region.len().next_multiple_of(16);
             }
@@ -129,6 +148,9 @@ impl Program {
         let work = extents.iter().product::<usize>() * self.code.len();
         let (axis, unit, wanted) = match *extents {
             _ if threads() == 1 && folds().next().is_none() => (0, 1, 1),
+            [length] if length >= 8 * ROW_UNIT * self.grain && self.grain >= TILE_ROWS => {
+                (0, ROW_UNIT * self.grain, work / WORK_PER_TASK)
+            }
             [_] => (0, TEMPORARY, work / WORK_PER_TASK),
             [0..=FEW_ROWS, (256..)] if folds().all(|access| access.strides[1] != 0) => {
                 (1, 16, (work / WORK_PER_TASK).max(2.min(work >> 14)))
@@ -251,6 +273,7 @@ mod tests {
             let sweep = Sweep {
                 extents: vec![a.len()],
                 per_row: false,
+                grain: 1,
                 terms,
                 writes: vec![Write { term: 2, to: access(0), fold: None }],
             };

@@ -77,6 +77,18 @@ pub(super) fn prefetch(address: *const f32) {
     let _ = address;
 }
 
+/// The same for a line that is about to be written. Stores would otherwise take it from other cores one at a time.
+#[inline(always)]
+pub(super) fn prefetch_to_write(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and CPUs that lack this one ignore it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// The same, but only into the second-level cache, which can wait for many more lines at once.
 #[inline(always)]
 pub(super) fn prefetch_far(address: *const f32) {

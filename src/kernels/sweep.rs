@@ -48,6 +48,8 @@ pub struct Sweep {
     pub extents: Vec<usize>,
     /// Whether the first extent is for one row, and is to be multiplied by the run-time row count.
     pub per_row: bool,
+    /// The length of the last axis before any were merged. Work is best split where products split such rows.
+    pub grain: usize,
     pub terms: Vec<Term>,
     pub writes: Vec<Write>,
 }

@@ -105,7 +105,9 @@ fn work(seats: &[Seat], own: usize, donors: usize, task: &Task) -> std::thread::
     IS_IN_TASK.set(true);
     let started = (donors > 0).then(Instant::now);
     let result = catch_unwind(AssertUnwindSafe(|| {
-        let others = (1..donors).map(|turn| (own + turn) % donors).take_while(|_| started.is_some_and(|started| started.elapsed() > LONG_SECTION));
+        let others = (1..donors)
+            .map(|turn| (own + turn) % donors)
+            .take_while(|_| started.is_some_and(|started| started.elapsed() > LONG_SECTION));
         for seat in [own].into_iter().chain(others).map(|index| &seats[index]) {
             let end = seat.end.load(Relaxed);
             while let Some(index) =

@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
 use super::Isa;
-use super::simd::{has_many_registers, load, load_part, prefetch, store, store_part, unrolled};
+use super::simd::{has_many_registers, load, load_part, prefetch_to_write, store, store_part, unrolled};
 
 /// The most vectors across a tile.
 pub const TILE_VECTORS: usize = 3;
@@ -122,7 +122,7 @@ impl Strip<'_> {
                 left[row] = self.left.add(self.left_rows.of(index));
                 out[row] = self.out.add(self.out_rows.of(index));
                 for vector in 0..VECTORS {
-                    prefetch(out[row].wrapping_add(vector * lanes));
+                    prefetch_to_write(out[row].wrapping_add(vector * lanes));
                 }
             }
             let mut right = self.right;

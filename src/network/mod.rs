@@ -195,7 +195,7 @@ impl Network {
         let body = &self.0.parsed.network;
         let mentions =
             |key: &Key| key.parts().into_iter().filter_map(mention).map(str::to_owned).collect::<BTreeSet<_>>();
-        let losses = FAMILIES.iter().filter(|(heading, _)| heading.contains("osses")).flat_map(|(_, family)| *family);
+        let losses = crate::functions::losses_and_metrics();
         let mut judged: HashSet<String> =
             criteria.iter().cloned().chain(losses.map(|function| function.name.to_owned())).collect();
         let mut learned: HashSet<String> = self

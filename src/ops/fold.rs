@@ -1,5 +1,7 @@
 //! Reductions over static axes, over rows, or both. Reduced static axes stay, with length 1.
 
+use candle_core::Tensor;
+
 use super::{Link, Transpose};
 use crate::diag::Result;
 use crate::graph::{Call, Gradients, Op, Rows, Site, Type, Value, Var, padded_to_rank};
@@ -8,6 +10,11 @@ use crate::kernels::Fold;
 /// Which axes go follows from the types of the operand and the result.
 #[derive(Clone, Copy, Debug)]
 pub struct Reduce(pub Fold);
+
+/// NaN if any element is, which candle's own maximum leaves to their order.
+pub(super) fn largest_along(tensor: &Tensor, axis: usize) -> candle_core::Result<Tensor> {
+    tensor.max_keepdim(axis)? + tensor.ne(tensor)?.where_cond(tensor, &tensor.zeros_like()?)?.sum_keepdim(axis)?
+}
 
 impl Op for Reduce {
     fn run(&self, call: &Call) -> Result<Vec<Value>> {
@@ -19,7 +26,7 @@ impl Op for Reduce {
             if tensor.dim(axis)? != length {
                 tensor = match self.0 {
                     Fold::Sum => tensor.sum_keepdim(axis),
-                    Fold::Max => tensor.max_keepdim(axis),
+                    Fold::Max => largest_along(&tensor, axis),
                 }?;
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use candle_core::{DType, Tensor};
 
 use super::conv::{fold, unfold};
+use super::fold::largest_along;
 use crate::diag::Result;
 use crate::graph::{Call, Gradients, Op, Site, Type, Value, Var};
 use crate::kernels::Window;
@@ -43,7 +44,7 @@ impl Op for Pool {
                 let floor = window.cells().map(|cell| if cell == u32::MAX { f64::NEG_INFINITY } else { 0.0 });
                 let floor = call.tensor(floor.collect())?.reshape((window.output_cells(), window.taps(), 1))?;
                 let lines = unfold(call, window, x)?.broadcast_add(&floor)?;
-                let largest = lines.max_keepdim(2)?;
+                let largest = largest_along(&lines, 2)?;
                 // Devices break ties in their own ways, so the first winner is found by rank.
                 let ranks = Tensor::arange(0, window.taps() as u32, call.device)?
                     .to_dtype(DType::F32)?

@@ -50,7 +50,11 @@ impl Entries {
         if self.values.elem_count() == 0 {
             return Ok(base.clone());
         }
-        Ok(matrix(base)?.force_contiguous()?.index_add(to, &matrix(source)?.index_select(from, 0)?.broadcast_mul(&self.values)?, 0)?)
+        Ok(matrix(base)?.force_contiguous()?.index_add(
+            to,
+            &matrix(source)?.index_select(from, 0)?.broadcast_mul(&self.values)?,
+            0,
+        )?)
     }
 }
 

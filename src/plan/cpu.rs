@@ -98,7 +98,7 @@ fn product(isa: Isa, step: &Step) -> Choice {
 
 fn convolution(isa: Isa, step: &Step) -> Choice {
     let op = step.op_as::<Convolution>()?;
-    let (mut convolver, unknown) = (Convolver::new(isa, &op.filters), op.unknown);
+    let (mut convolver, unknown) = (Convolver::new(isa, &op.filters)?, op.unknown);
     kernel(move |frame| {
         let (first, second, result) = (frame.input(0), frame.input(1), frame.result(0));
         match unknown {

@@ -177,7 +177,8 @@ impl<'a> Planner<'a> {
         let flops = members.iter().filter_map(|&node| flops(outline, node)).collect();
         let origin = outline.entry(members[members.len() - 1]).origin.clone();
         if self.part(first).is_none() {
-            let users = self.users.get(&first).into_iter().flatten();
+            let users =
+                self.users.get(&first).into_iter().flatten().filter(|&&user| outline.entry(user).inputs == [first]);
             let mut extras: Vec<(usize, Node)> = users
                 .filter_map(|&user| {
                     if let Source::Extra(index) = outline.entry(user).source { Some((index, user)) } else { None }

@@ -16,6 +16,9 @@ use crate::graph::{Assignment, Node, Rows, Source, Stored, Type};
 use crate::kernels::{Buffer, Func, Term};
 use crate::ops::Map;
 
+/// How many dying values a result considers taking the place of, which bounds the planning of very large sweeps.
+const MOST_DONORS: usize = 16;
+
 /// Memory that is not a slot.
 pub enum Held {
     Constant(Buffer),
@@ -43,9 +46,10 @@ impl Memory {
         }
         last_reads.extend(outline.kept().map(|node| (outline.root(node), usize::MAX)));
 
-        let mut memory = Self::default();
+        let (mut memory, targets) =
+            (Self::default(), outline.assignments.iter().map(|one| one.target).collect::<HashSet<_>>());
         for node in outline.live() {
-            let is_assigned = outline.assignments.iter().any(|one| one.target == node);
+            let is_assigned = targets.contains(&node);
             match &outline.entry(node).source {
                 Source::Stored(stored) => memory.hold(node, Held::Stored { stored: stored.clone(), is_assigned }),
                 Source::Input(_) => memory.allot(node, &outline.entry(node).ty),
@@ -153,7 +157,7 @@ impl Memory {
                 let is_donor = |input: &Node| {
                     matches!(self.places.get(input), Some(Place::Slot(_))) && can_share(outline, task, result, *input)
                 };
-                match dying.iter().position(is_donor).filter(|_| stage.recurrence.is_none()) {
+                match dying.iter().take(MOST_DONORS).position(is_donor).filter(|_| stage.recurrence.is_none()) {
                     Some(at) => drop(self.places.insert(result, self.places[&dying.remove(at)])),
                     None => self.allot(result, &outline.entry(result).ty),
                 }

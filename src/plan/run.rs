@@ -52,6 +52,17 @@ impl Plan {
         workspace: &mut Workspace,
         backend: &mut dyn Backend,
     ) -> Result<Outcome> {
+        let outcome = self.execute(minibatch, workspace, backend);
+        // Even a failed run leaves nothing queued for the next.
+        backend.flush().and(outcome)
+    }
+
+    fn execute(
+        &mut self,
+        minibatch: &Minibatch,
+        workspace: &mut Workspace,
+        backend: &mut dyn Backend,
+    ) -> Result<Outcome> {
         self.lay_out(minibatch, workspace)?;
         let is_fed = |rows: Rows| rows == Rows::Batch || self.feeds.iter().any(|(_, operand)| operand.ty.rows == rows);
         if let Some(resize) = mismatch(&self.assumptions, workspace, is_fed) {
@@ -103,7 +114,7 @@ impl Plan {
                 stored.record_update();
             }
         }
-        backend.flush().map(|()| Outcome::Done)
+        Ok(Outcome::Done)
     }
 
     pub fn timings(&self) -> impl Iterator<Item = Timing> {

@@ -142,7 +142,7 @@ fn access(buffer: usize, memory: &Type, shape: &[usize], offset: usize, strides:
 pub fn copy(ty: &Type) -> Sweep {
     let whole = Access { buffer: 0, offset: 0, strides: vec![1] };
     let writes = vec![Write { term: 0, to: whole.clone(), fold: None }];
-    Sweep { extents: vec![ty.width()], per_row: ty.rows != Rows::One, terms: vec![Term::Read(whole)], writes }
+    Sweep { extents: vec![ty.width()], per_row: ty.rows != Rows::One, grain: 1, terms: vec![Term::Read(whole)], writes }
 }
 
 struct Builder<'a> {
@@ -184,6 +184,7 @@ impl Builder<'_> {
         Sweep {
             extents: [&[1], &self.domain.shape[..]].concat(),
             per_row: self.domain.rows != Rows::One,
+            grain: self.domain.shape.last().copied().unwrap_or(1),
             terms,
             writes,
         }

@@ -17,14 +17,17 @@ pub struct Convolver {
 }
 
 impl Convolver {
-    pub fn new(isa: Isa, filters: &Filters) -> Self {
-        Self { direct: Direct::new(isa, filters), winograd: Winograd::new(isa, filters) }
+    /// `None` for windows so much wider than the image that its halo would be nearly all of it.
+    pub fn new(isa: Isa, filters: &Filters) -> Option<Self> {
+        let framed = filters.window.0.iter().fold(1f64, |cells, slide| cells * (slide.input + slide.span()) as f64);
+        let is_sensible = framed <= 64.0 * (filters.window.input_cells() + filters.window.taps()) as f64;
+        is_sensible.then(|| Self { direct: Direct::new(isa, filters), winograd: Winograd::new(isa, filters) })
     }
 
-    /// The number of images, and Winograd's method if it pays for so many.
+    /// The number of images, and Winograd's method if there is one.
     fn choose(&mut self, images: Region, weights: Region, responses: Region) -> (usize, Option<&mut Winograd>) {
         let count = self.direct.count(images, weights, responses);
-        (count, self.winograd.as_mut().filter(|winograd| winograd.pays_for(count)))
+        (count, self.winograd.as_mut())
     }
 
     pub fn respond(&mut self, images: Region, weights: Region, responses: Region) {

@@ -205,7 +205,10 @@ impl Winograd {
             && [down, across].iter().all(|slide| (slide.size, slide.stride, slide.dilation) == (3, 1, 1));
         let is_filled =
             5 * down.output * across.output >= 3 * down.output.next_multiple_of(4) * across.output.next_multiple_of(4);
-        let has_channels = filters.channels.min(filters.count) >= 8 && filters.channels * filters.count <= 1 << 18;
+        // Taking the filters to points costs as much as several tiles do, so large filters need large images.
+        let tiles = down.output.div_ceil(4) * across.output.div_ceil(4);
+        let has_channels =
+            filters.channels.min(filters.count) >= 8 && filters.channels * filters.count <= tiles.min(16) << 14;
         (is_plain && is_filled && has_channels).then(|| Self {
             isa,
             images: Sheet {
@@ -220,11 +223,6 @@ impl Winograd {
 
     fn tile_count(&self, images: usize) -> usize {
         images * self.responses.tiles().iter().product::<usize>()
-    }
-
-    /// Taking the filters to points costs as much as several tiles do.
-    pub fn pays_for(&self, images: usize) -> bool {
-        self.tile_count(images) >= 16
     }
 
     /// Calls `work` with each block of `tiles`, and room for its points on both sides.
@@ -347,6 +345,9 @@ impl Winograd {
         }
         let (sizes, tiles) = ([self.images.channels, self.responses.channels], self.responses.tiles());
         let (panels, own) = (Panels::new(self.isa, sizes[1], 1), share(self.tile_count(count), 1, parts, part));
+        if own.is_empty() {
+            return sum.write().fill(0.0);
+        }
         Points::with(sizes[0], sizes[1], |totals| {
             Self::each_block(own.clone(), sizes, |block, of_images, of_responses| {
                 dispatch!(self.isa.0, simd => self.images.spread(simd, images, tiles, block.clone(), true, of_images));

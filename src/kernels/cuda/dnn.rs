@@ -149,7 +149,8 @@ impl Prepared {
         let (float, rank, format) =
             (cudnnDataType_t::CUDNN_DATA_FLOAT, slides.len() as i32, sys::cudnnTensorFormat_t::CUDNN_TENSOR_NHWC);
         // The default is TF32 on tensor cores, which holds both half formats exactly, with the range of f32.
-        let math = if of.uses_tensor_cores { cudnnMathType_t::CUDNN_DEFAULT_MATH } else { cudnnMathType_t::CUDNN_FMA_MATH };
+        let math =
+            if of.uses_tensor_cores { cudnnMathType_t::CUDNN_DEFAULT_MATH } else { cudnnMathType_t::CUDNN_FMA_MATH };
         let tensors = [
             (self.images, ints(&[count, channels], |slide| slide.input)?),
             (self.responses, ints(&[count, filters], |slide| slide.output)?),

@@ -102,7 +102,8 @@ impl Gpu {
         let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
         let fresh: Vec<String> =
             modules.iter().filter(|(_, module)| module.handle.is_none()).map(|(source, _)| source.clone()).collect();
-        let images = fresh.par_iter().map(|source| compile(source, 10 * major + minor)).collect::<Result<Vec<_>>>()?;
+        let images = fresh.par_iter().map(|source| compile(source, 10 * major + minor)).collect::<Result<Vec<_>>>();
+        let images = images.inspect_err(|_| modules.retain(|_, module| module.handle.is_some()))?;
         self.stream.context().bind_to_thread().checked()?;
         for (source, image) in fresh.into_iter().zip(images) {
             // SAFETY: the image is NVRTC's output for this device. Modules are never unloaded.

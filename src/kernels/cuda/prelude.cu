@@ -10,6 +10,7 @@ __device__ inline Word thread_number() { return (Word)blockIdx.x * blockDim.x + 
 // These keep a NaN of the first operand, as on the CPU.
 __device__ inline float larger(float a, float b) { return a < b ? b : a; }
 __device__ inline float smaller(float a, float b) { return b < a ? b : a; }
+__device__ inline float largest(float a, float b) { return a != a || b < a ? a : b; }
 __device__ inline float added(float a, float b) { return a + b; }
 
 __device__ inline float round_bf16(float x) {

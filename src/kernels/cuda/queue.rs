@@ -157,9 +157,9 @@ impl Queue {
     pub fn scratch(&mut self, bytes: usize) -> Result<Address> {
         if bytes > self.scratch[0].bytes {
             self.flush()?;
-            self.scratch.iter_mut().try_for_each(|area| {
-                Area::new(&self.gpu.stream, bytes + bytes / 4).map(|larger| *area = larger)
-            })?;
+            self.scratch
+                .iter_mut()
+                .try_for_each(|area| Area::new(&self.gpu.stream, bytes + bytes / 4).map(|larger| *area = larger))?;
         }
         let lane = self.lane(|queue| &queue.scratch);
         Ok(self.scratch[lane].address)

@@ -137,7 +137,7 @@ impl Portion<'_> {
         // Each piece of the folds' code is written once for each fold, with its names filled in.
         let each_fold = |template: &str| -> String {
             let fill = |(index, (write, fold)): (usize, (&Write, Fold))| {
-                let combine = if fold == Fold::Sum { "added" } else { "larger" };
+                let combine = if fold == Fold::Sum { "added" } else { "largest" };
                 let names = [
                     ("SUM", format!("sum{index}")),
                     ("COMBINE", combine.into()),
@@ -254,6 +254,7 @@ mod tests {
             let sweep = Sweep {
                 extents: vec![1, 7],
                 per_row: true,
+                grain: 7,
                 terms: terms.clone(),
                 writes: targets[..count].iter().enumerate().map(write).collect(),
             };
