@@ -1,6 +1,6 @@
 //! Turns a [`Sweep`] into instructions for the machine of `machine.rs`, keeping as much as it can in the accumulator.
 
-use super::machine::Instruction;
+use super::instruction::Instruction;
 use super::{Access, Fold, Func, Sweep, Term, Write};
 
 /// What an instruction's operand is.

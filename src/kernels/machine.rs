@@ -8,91 +8,16 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
+use super::instruction::*;
 use super::simd::{
     first_lanes, has_many_registers, load, load_part, prefetch, prefetch_to_write, store, store_part, unrolled,
 };
 use super::tile::TILE_ROWS;
-use super::{Fold, Func, Isa, Library, math};
+use super::vectors::{binary, rare_unary, unary};
+use super::{Fold, Isa, math};
 
 /// The elements of the largest tile.
 pub const TEMPORARY: usize = TILE_ROWS * 16;
-
-/// Operands are indices of ports.
-#[derive(Clone, Copy, Debug)]
-pub enum Instruction {
-    Load(usize),
-    Store(usize),
-    Fold(Fold, usize),
-    Unary(Func),
-    Square,
-    /// Asks for a later tile of a contiguous port, and says whether it will be written.
-    Prefetch(usize, bool),
-    /// Adds the first port's values times the second's one number.
-    AddScaled(usize, usize),
-    /// The accumulator is the first operand, unless they are swapped.
-    Binary(Func, usize, bool),
-}
-
-/// What a port is, as far as that makes it cheaper to read.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
-    /// A tile's vectors follow each other, and all are real.
-    Contiguous,
-    Scalar,
-    Memory,
-}
-
-/// An instruction with one number that selects its whole routine, since decoding is most of an interpreter's cost.
-pub struct Decoded {
-    routine: u8,
-    port: usize,
-    instruction: Instruction,
-}
-
-#[rustfmt::skip]
-const BINARY: [(Func, bool); 17] = {
-    use Func::*;
-    let (plain, swapped) = (false, true);
-    [
-        (Add, plain), (Mul, plain), (Equal, plain), (Sub, plain), (Div, plain), (Max, plain), (Min, plain), (Less, plain), (LessEqual, plain), (Gate, plain),
-        (Sub, swapped), (Div, swapped), (Max, swapped), (Min, swapped), (Less, swapped), (LessEqual, swapped), (Gate, swapped),
-    ]
-};
-const UNARY: [Func; 8] = [Func::Neg, Func::Abs, Func::Sqrt, Func::Exp, Func::Log, Func::Tanh, Func::Sigmoid, Func::Erf];
-
-/// Routines are numbered: `BINARY` with a contiguous operand, `BINARY` with a scalar, `UNARY`, and then these.
-const FIRST_UNARY: u8 = 2 * BINARY.len() as u8;
-const RECALL: u8 = FIRST_UNARY + UNARY.len() as u8;
-const KEEP: u8 = RECALL + 1;
-const SQUARE: u8 = RECALL + 2;
-const LOAD: u8 = RECALL + 3;
-const STORE: u8 = RECALL + 4;
-const ADD_SCALED: u8 = RECALL + 5;
-const PREFETCH: u8 = RECALL + 6;
-const PREFETCH_TO_WRITE: u8 = RECALL + 7;
-const GENERAL: u8 = RECALL + 8;
-
-impl Instruction {
-    pub fn decoded(self, reach: impl Fn(usize) -> Reach) -> Decoded {
-        let (routine, port) = match self {
-            Self::Load(port) => (if reach(port) == Reach::Contiguous { RECALL } else { LOAD }, port),
-            Self::Store(port) => (if reach(port) == Reach::Contiguous { KEEP } else { STORE }, port),
-            Self::Fold(_, port) => (GENERAL, port),
-            Self::Unary(func) => {
-                (UNARY.iter().position(|&other| other == func).map_or(GENERAL, |at| FIRST_UNARY + at as u8), 0)
-            }
-            Self::Square => (SQUARE, 0),
-            Self::Prefetch(port, writes) => (PREFETCH + u8::from(writes), port),
-            Self::AddScaled(port, _) => (if reach(port) == Reach::Contiguous { ADD_SCALED } else { GENERAL }, port),
-            Self::Binary(func, port, swapped) => {
-                let find = |swapped| BINARY.iter().position(|&other| other == (func, swapped));
-                let at = find(swapped).or(find(false)).filter(|_| reach(port) != Reach::Memory);
-                (at.map_or(GENERAL, |at| (at + reach(port) as usize * BINARY.len()) as u8), port)
-            }
-        };
-        Decoded { routine, port, instruction: self }
-    }
-}
 
 /// Where an operand's tiles are. Vector `i` of the tile at (row, column) is at
 /// `start + row·down + column·across + i·step`, and its lanes are `lane_step` apart.
@@ -407,82 +332,4 @@ unsafe fn copy_strided(
             };
         }
     }
-}
-
-#[inline(always)]
-fn unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
-    match func {
-        Func::Neg => unrolled!(N, |i| x[i] = -x[i]),
-        Func::Abs => unrolled!(N, |i| x[i] = x[i].abs()),
-        Func::Sqrt => unrolled!(N, |i| x[i] = x[i].sqrt()),
-        Func::Exp => unrolled!(N, |i| x[i] = math::exp(simd, x[i])),
-        Func::Log => unrolled!(N, |i| x[i] = math::log(simd, x[i])),
-        Func::Tanh => unrolled!(N, |i| x[i] = math::tanh(simd, x[i])),
-        Func::Sigmoid => unrolled!(N, |i| x[i] = math::sigmoid(simd, x[i])),
-        Func::Erf => unrolled!(N, |i| x[i] = math::erf(simd, x[i])),
-        _ => {}
-    }
-    x
-}
-
-#[inline(always)]
-fn rare_unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
-    match func {
-        Func::Floor => unrolled!(N, |i| x[i] = x[i].floor()),
-        Func::Round(format) => unrolled!(N, |i| x[i] = math::round(simd, x[i], format)),
-        Func::Library(function) => {
-            let mut lanes = [0.0; TEMPORARY];
-            unrolled!(N, |i| x[i].store_slice(&mut lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
-            each_lane(function, &mut lanes[..N * S::f32s::LEN]);
-            unrolled!(N, |i| x[i] = S::f32s::from_slice(simd, &lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
-        }
-        _ => {}
-    }
-    x
-}
-
-#[cold]
-#[inline(never)]
-fn each_lane(function: &Library, lanes: &mut [f32]) {
-    lanes.iter_mut().for_each(|lane| *lane = (function.apply)(f64::from(*lane)) as f32);
-}
-
-#[inline(always)]
-fn binary<S: Simd, const N: usize>(
-    simd: S,
-    func: Func,
-    mut x: [S::f32s; N],
-    y: [S::f32s; N],
-    swapped: bool,
-) -> [S::f32s; N] {
-    let (zero, one) = (S::f32s::splat(simd, 0.0), S::f32s::splat(simd, 1.0));
-    macro_rules! either_way {
-        (|$a:ident, $b:ident| $result:expr) => {
-            if swapped {
-                unrolled!(N, |i| x[i] = {
-                    let ($a, $b) = (y[i], x[i]);
-                    $result
-                });
-            } else {
-                unrolled!(N, |i| x[i] = {
-                    let ($a, $b) = (x[i], y[i]);
-                    $result
-                });
-            }
-        };
-    }
-    match func {
-        Func::Add => unrolled!(N, |i| x[i] += y[i]),
-        Func::Mul => unrolled!(N, |i| x[i] *= y[i]),
-        Func::Equal => unrolled!(N, |i| x[i] = x[i].simd_eq(y[i]).select(one, zero)),
-        Func::Sub => either_way!(|a, b| a - b),
-        Func::Div => either_way!(|a, b| a / b),
-        Func::Max => either_way!(|a, b| math::max::<S>(a, b)),
-        Func::Min => either_way!(|a, b| math::min::<S>(a, b)),
-        Func::Less => either_way!(|a, b| a.simd_lt(b).select(one, zero)),
-        Func::LessEqual => either_way!(|a, b| a.simd_le(b).select(one, zero)),
-        Func::Gate => either_way!(|a, b| b.simd_eq(zero).select(zero, a)),
-        _ => {}
-    }
-    x
 }

@@ -11,6 +11,7 @@ mod conv;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod func;
+mod instruction;
 mod machine;
 mod math;
 mod matrix;
@@ -24,6 +25,7 @@ mod sweep;
 mod team;
 mod threads;
 mod tile;
+mod vectors;
 mod window;
 
 pub use attention::{Attender, Side};

@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::compile::{Socket, compile};
-use super::machine::{Decoded, Instruction, Port, Reach, TEMPORARY, run_plane};
+use super::instruction::{Decoded, Instruction, Reach};
+use super::machine::{Port, TEMPORARY, run_plane};
 use super::product::{FEW_ROWS, ROW_UNIT};
 use super::team::{each, threads};
 use super::threads::{share, with_scratch};

@@ -113,6 +113,7 @@ pub const SEQUENCES: &[&str] = &[
     "sequence.slice(s, 1, 0) * sequence.slice(s, 0, -1)",
     "sequence.slice(s, 0, 2) * sequence.slice(s, -2, 0) + sequence.slice(s, -1, 0)",
     "c = greater(reduce_sum(s), 0); sequence.scatter(tanh(sequence.gather(s, c)) * sequence.where(c), c)",
+    "attention(sequence.gather(dense(s, 4), greater(reduce_sum(s), -1)), 2)",
     "both = sequence.unpack(s, -1); to_sequence_like(both[0] * expand_dims(both[1], 1), s)",
     "to_sequence(m, argmax(v, 0) * 0 + 2)",
     "s * reconcile_dynamic_axes(parameter([3]), s)",

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cases;
+mod corners;
 mod functions;
 mod gradients;
 mod language;

@@ -1,0 +1,85 @@
+//! Each [`Func`] on a tile of vectors.
+
+use fearless_simd::prelude::*;
+
+use super::machine::TEMPORARY;
+use super::simd::unrolled;
+use super::{Func, Library, math};
+
+#[inline(always)]
+pub fn unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
+    match func {
+        Func::Neg => unrolled!(N, |i| x[i] = -x[i]),
+        Func::Abs => unrolled!(N, |i| x[i] = x[i].abs()),
+        Func::Sqrt => unrolled!(N, |i| x[i] = x[i].sqrt()),
+        Func::Exp => unrolled!(N, |i| x[i] = math::exp(simd, x[i])),
+        Func::Log => unrolled!(N, |i| x[i] = math::log(simd, x[i])),
+        Func::Tanh => unrolled!(N, |i| x[i] = math::tanh(simd, x[i])),
+        Func::Sigmoid => unrolled!(N, |i| x[i] = math::sigmoid(simd, x[i])),
+        Func::Erf => unrolled!(N, |i| x[i] = math::erf(simd, x[i])),
+        _ => {}
+    }
+    x
+}
+
+#[inline(always)]
+pub fn rare_unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
+    match func {
+        Func::Floor => unrolled!(N, |i| x[i] = x[i].floor()),
+        Func::Round(format) => unrolled!(N, |i| x[i] = math::round(simd, x[i], format)),
+        Func::Library(function) => {
+            let mut lanes = [0.0; TEMPORARY];
+            unrolled!(N, |i| x[i].store_slice(&mut lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
+            each_lane(function, &mut lanes[..N * S::f32s::LEN]);
+            unrolled!(N, |i| x[i] = S::f32s::from_slice(simd, &lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
+        }
+        _ => {}
+    }
+    x
+}
+
+#[cold]
+#[inline(never)]
+fn each_lane(function: &Library, lanes: &mut [f32]) {
+    lanes.iter_mut().for_each(|lane| *lane = (function.apply)(f64::from(*lane)) as f32);
+}
+
+#[inline(always)]
+pub fn binary<S: Simd, const N: usize>(
+    simd: S,
+    func: Func,
+    mut x: [S::f32s; N],
+    y: [S::f32s; N],
+    swapped: bool,
+) -> [S::f32s; N] {
+    let (zero, one) = (S::f32s::splat(simd, 0.0), S::f32s::splat(simd, 1.0));
+    macro_rules! either_way {
+        (|$a:ident, $b:ident| $result:expr) => {
+            if swapped {
+                unrolled!(N, |i| x[i] = {
+                    let ($a, $b) = (y[i], x[i]);
+                    $result
+                });
+            } else {
+                unrolled!(N, |i| x[i] = {
+                    let ($a, $b) = (x[i], y[i]);
+                    $result
+                });
+            }
+        };
+    }
+    match func {
+        Func::Add => unrolled!(N, |i| x[i] += y[i]),
+        Func::Mul => unrolled!(N, |i| x[i] *= y[i]),
+        Func::Equal => unrolled!(N, |i| x[i] = x[i].simd_eq(y[i]).select(one, zero)),
+        Func::Sub => either_way!(|a, b| a - b),
+        Func::Div => either_way!(|a, b| a / b),
+        Func::Max => either_way!(|a, b| math::max::<S>(a, b)),
+        Func::Min => either_way!(|a, b| math::min::<S>(a, b)),
+        Func::Less => either_way!(|a, b| a.simd_lt(b).select(one, zero)),
+        Func::LessEqual => either_way!(|a, b| a.simd_le(b).select(one, zero)),
+        Func::Gate => either_way!(|a, b| b.simd_eq(zero).select(zero, a)),
+        _ => {}
+    }
+    x
+}
