@@ -106,6 +106,15 @@ impl Op for Sparse {
     fn works_in_place(&self) -> bool {
         matches!(self, Self::AddToTable | Self::AddScaled)
     }
+
+    /// For rows of one entry, since a plan does not know how many they will hold.
+    fn flops(&self, inputs: &[Type], result: &Type) -> usize {
+        match self {
+            Self::LookUp => 2 * result.width(),
+            Self::AddToTable => 2 * inputs[1].width(),
+            Self::Dot | Self::AddScaled | Self::Argmax => 2,
+        }
+    }
 }
 
 /// Sparse one-hot rows with this many classes, from their indices.
