@@ -28,21 +28,15 @@ pub fn fused(outline: &Outline) -> Vec<Stage<Task>> {
     let planner = Planner::new(outline, true);
     let is_needed = |node: &Node| planner.users.contains_key(node);
     let units: Vec<&Unit> = outline.units.iter().filter(|unit| unit.nodes().iter().any(is_needed)).collect();
+    let task = |units: &[&Unit], group: &[usize]| {
+        planner.task(&group.iter().map(|&at| units[at].nodes()[0]).collect::<Vec<_>>())
+    };
     let tasks = |group: Vec<usize>| match units[group[0]] {
-        Unit::Single(_) => stage(
-            units[group[0]],
-            planner.task(&group.iter().map(|&at| units[at].nodes()[0]).collect::<Vec<_>>()).into_iter().collect(),
-        ),
+        unit @ Unit::Single(_) => stage(unit, task(&units, &group).into_iter().collect()),
         unit @ Unit::Loop { nodes, .. } => {
             let body: Vec<Unit> = nodes.iter().copied().filter(is_needed).map(Unit::Single).collect();
-            let groups = planner.groups(&body.iter().collect::<Vec<_>>(), true);
-            stage(
-                unit,
-                groups
-                    .iter()
-                    .filter_map(|group| planner.task(&group.iter().map(|&at| body[at].nodes()[0]).collect::<Vec<_>>()))
-                    .collect(),
-            )
+            let body: Vec<&Unit> = body.iter().collect();
+            stage(unit, planner.groups(&body, true).iter().filter_map(|group| task(&body, group)).collect())
         }
     };
     planner.groups(&units, false).into_iter().map(tasks).collect()
