@@ -25,6 +25,9 @@ pub mod experiment;
 pub mod run;
 pub mod train;
 
+pub mod compare;
+pub mod format;
+
 pub mod cli;
 #[cfg(feature = "gui")]
 pub mod gui;

@@ -2,7 +2,6 @@
 //!
 //! Nothing here knows of experiments or runs.
 
-pub mod format;
 pub mod tokens;
 pub mod widgets;
 
@@ -13,6 +12,7 @@ use eframe::egui::{
     TextStyle, TextureFilter, TextureHandle, TextureOptions, Theme, Ui, Visuals, style::HandleShape, vec2,
 };
 
+pub use crate::format;
 use tokens::{Colours, font, size, space};
 
 pub fn icon() -> IconData {

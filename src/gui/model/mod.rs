@@ -2,11 +2,8 @@
 //!
 //! Nothing here touches the disk or draws. Experiments and runs are known by their canonical folders.
 
-pub mod column;
-pub mod curves;
 pub mod document;
 mod experiment;
-pub mod labels;
 pub mod preferences;
 
 use std::collections::BTreeMap;
@@ -16,6 +13,7 @@ use self::document::Document;
 pub use self::experiment::{Experiment, Run};
 use self::preferences::Preferences;
 use super::look::format;
+pub use crate::compare::{column, curves, labels};
 use crate::diag::{Diagnostic, Severity};
 use crate::engine::{Device, Options};
 use crate::run::Status;

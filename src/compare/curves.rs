@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::column::Column;
-use crate::gui::look::format;
+use crate::format;
 use crate::train::{Phase, Report, Scope};
 
 /// What the x axis counts.
@@ -221,6 +221,7 @@ impl Curve<'_> {
         Self { worst: None, ..self }
     }
 
+    #[expect(clippy::len_without_is_empty, reason = "a curve is never empty")]
     pub fn len(&self) -> usize {
         self.moments.len()
     }
@@ -244,7 +245,7 @@ impl Curve<'_> {
 }
 
 #[cfg(test)]
-pub(in crate::gui) mod tests {
+pub(crate) mod tests {
     use super::*;
     use crate::train::Metrics;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toml_edit::{DocumentMut, Item};
 
-use crate::gui::look::format;
+use crate::format;
 
 /// An experiment's values by dotted key.
 pub type Settings = BTreeMap<String, String>;

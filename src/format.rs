@@ -1,4 +1,4 @@
-//! Figures and paths as the window words them.
+//! Figures and paths, worded for people.
 
 use std::path::{Path, PathBuf};
 
