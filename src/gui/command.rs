@@ -4,6 +4,7 @@ use eframe::egui::{Context, Key, KeyboardShortcut, Modifiers};
 use egui_material_icons::{MaterialIcon, icons};
 
 use super::action::{Action, EditorAction, FileAction, RunAction, ViewAction};
+use super::model::preferences::Tab;
 use super::model::{Dialog, State};
 
 pub struct Command {
@@ -54,8 +55,16 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
     (
         "View",
         &[
+            Do(&NETWORK_TAB),
+            Do(&DATA_TAB),
+            Do(&TRAINING_TAB),
+            Do(&CURVES_TAB),
+            Do(&INSPECT_TAB),
+            Do(&COMPARE_TAB),
+            Separator,
             Do(&SHOW_LIST),
             Do(&SHOW_EDITOR),
+            Do(&SHOW_DOCK),
             Separator,
             Do(&LOG_SCALE),
             Do(&SHOW_WORST),
@@ -94,13 +103,27 @@ pub const QUIT: Command = Command::new("Quit", icons::ICON_LOGOUT, |_| Ok(Action
     .help("Checkpoint the run in progress and close the window")
     .key(Modifiers::COMMAND, Key::Q);
 
-pub const UNDO: Command = Command::new("Undo", icons::ICON_UNDO, |state| in_editor(state, EditorAction::Undo))
-    .help("Take back the last edit")
-    .key(Modifiers::COMMAND, Key::Z);
-pub const REDO: Command = Command::new("Redo", icons::ICON_REDO, |state| in_editor(state, EditorAction::Redo))
-    .help("Make the edit again")
-    .key(SHIFT_COMMAND, Key::Z)
-    .key(Modifiers::COMMAND, Key::Y);
+pub const UNDO: Command = Command::new("Undo", icons::ICON_UNDO, |state| {
+    let (experiment, _) = state.edited()?;
+    experiment
+        .history
+        .can_undo()
+        .then(|| FileAction::Undo(experiment.folder.clone()).into())
+        .ok_or("Nothing was edited")
+})
+.help("Take back the last edit")
+.key(Modifiers::COMMAND, Key::Z);
+pub const REDO: Command = Command::new("Redo", icons::ICON_REDO, |state| {
+    let (experiment, _) = state.edited()?;
+    experiment
+        .history
+        .can_redo()
+        .then(|| FileAction::Redo(experiment.folder.clone()).into())
+        .ok_or("Nothing was undone")
+})
+.help("Make the edit again")
+.key(SHIFT_COMMAND, Key::Z)
+.key(Modifiers::COMMAND, Key::Y);
 pub const NEXT_PROBLEM: Command = Command::new("Next problem", icons::ICON_ERROR, |state| {
     let has_problems = !state.edited()?.0.problems().is_empty();
     if has_problems { Ok(EditorAction::NextProblem.into()) } else { Err("The experiment has no problems") }
@@ -137,6 +160,23 @@ pub const COPY_COMMAND: Command = Command::new("Copy command line", icons::ICON_
 })
 .help("Copy the command that does the same without a window");
 
+pub const TABS: [&Command; 6] = [&NETWORK_TAB, &DATA_TAB, &TRAINING_TAB, &CURVES_TAB, &INSPECT_TAB, &COMPARE_TAB];
+
+macro_rules! tab {
+    ($tab:ident, $icon:ident, $key:ident, $help:literal) => {
+        Command::new(stringify!($tab), icons::$icon, |state| show_tab(state, Tab::$tab))
+            .help($help)
+            .key(Modifiers::COMMAND, Key::$key)
+            .switch(|state| state.tab() == Tab::$tab)
+    };
+}
+pub const NETWORK_TAB: Command = tab!(Network, ICON_ACCOUNT_TREE, Num1, "Edit the network, as text and as a graph");
+pub const DATA_TAB: Command = tab!(Data, ICON_DATABASE, Num2, "Set up the readers, and see what the network gets");
+pub const TRAINING_TAB: Command = tab!(Training, ICON_TUNE, Num3, "Set the learner, its schedule and the minibatch");
+pub const CURVES_TAB: Command = tab!(Curves, ICON_MONITORING, Num4, "Watch the runs learn");
+pub const INSPECT_TAB: Command = tab!(Inspect, ICON_TROUBLESHOOT, Num5, "Look into a run's layers and mistakes");
+pub const COMPARE_TAB: Command = tab!(Compare, ICON_COMPARE_ARROWS, Num6, "Compare runs, seeds and sweeps");
+
 pub const SHOW_LIST: Command =
     Command::new("Experiment list", icons::ICON_DOCK_TO_RIGHT, |_| Ok(ViewAction::ToggleList.into()))
         .help("Show or hide the experiments and runs")
@@ -146,6 +186,11 @@ pub const SHOW_EDITOR: Command = Command::new("Editor", icons::ICON_CODE, |_| Ok
     .help("Show or hide the experiment's text")
     .key(Modifiers::COMMAND, Key::E)
     .switch(|state| state.preferences.shows_editor);
+pub const SHOW_DOCK: Command =
+    Command::new("Live curves", icons::ICON_DOCK_TO_BOTTOM, |_| Ok(ViewAction::ToggleDock.into()))
+        .help("Show or hide the curves below Network, Data and Training")
+        .key(Modifiers::COMMAND, Key::J)
+        .switch(|state| state.preferences.shows_dock);
 pub const LOG_SCALE: Command = Command::new("Log scale", icons::ICON_SHOW_CHART, |state| {
     Ok(state.preferences.charts.with(|charts| charts.is_log ^= true).into())
 })
@@ -161,25 +206,32 @@ pub const FIT_CURVES: Command =
     Command::new("Fit curves", icons::ICON_FIT_SCREEN, |_| Ok(ViewAction::FitCurves.into()))
         .help("Zoom out to the whole curves, as a double click on a chart does");
 
-fn in_editor(state: &State, action: EditorAction) -> Result<Action, &'static str> {
-    state.edited().map(|_| action.into())
+fn show_tab(state: &State, tab: Tab) -> Result<Action, &'static str> {
+    if tab.edits() {
+        state.edited()?;
+    }
+    state.experiment().map(|_| ViewAction::ShowTab(tab).into()).ok_or("No experiment is selected")
 }
 
 impl Command {
-    const fn new(name: &'static str, icon: MaterialIcon, action: fn(&State) -> Result<Action, &'static str>) -> Self {
+    pub const fn new(
+        name: &'static str,
+        icon: MaterialIcon,
+        action: fn(&State) -> Result<Action, &'static str>,
+    ) -> Self {
         Self { name, help: "", icon, shortcuts: [None; 2], action, is_on: None }
     }
 
-    const fn help(self, help: &'static str) -> Self {
+    pub const fn help(self, help: &'static str) -> Self {
         Self { help, ..self }
     }
 
-    const fn key(self, modifiers: Modifiers, key: Key) -> Self {
+    pub const fn key(self, modifiers: Modifiers, key: Key) -> Self {
         let (new, [first, _]) = (Some(KeyboardShortcut::new(modifiers, key)), self.shortcuts);
         Self { shortcuts: if first.is_some() { [first, new] } else { [new, None] }, ..self }
     }
 
-    const fn switch(self, is_on: fn(&State) -> bool) -> Self {
+    pub const fn switch(self, is_on: fn(&State) -> bool) -> Self {
         Self { is_on: Some(is_on), ..self }
     }
 }

@@ -64,7 +64,7 @@ fn a_narrow_window_shows_the_text_and_the_curves_in_turn() {
     user.clicks("Train");
     user.sees("Chart of loss");
     assert!(!user.shows("Experiment text"));
-    user.clicks("Experiment");
+    user.clicks("Network");
     user.sees("Experiment text");
 }
 

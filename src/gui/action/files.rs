@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use eframe::egui::Id;
+
 use super::{Action, RunAction};
 use crate::experiment::templates::Template;
 use crate::gui::Window;
 use crate::gui::model::document::{Document, Side};
+use crate::gui::model::history::{Gesture, History};
 use crate::gui::model::{Dialog, Experiment};
 use crate::gui::work::disk::{Request, Save};
 use crate::gui::work::picker;
@@ -26,7 +29,14 @@ pub enum FileAction {
         template: Template,
         train: bool,
     },
-    Edit(PathBuf, String),
+    /// One step of undo, which quick further edits through the same `control` join.
+    Edit {
+        folder: PathBuf,
+        text: String,
+        control: Option<Id>,
+    },
+    Undo(PathBuf),
+    Redo(PathBuf),
     Save(PathBuf),
     Revert(PathBuf),
     /// Goes on with one side of a conflict, and keeps a copy of the other.
@@ -46,10 +56,12 @@ impl Window {
             }
             FileAction::Close(root) => self.close_or_ask(Some(root)),
             FileAction::SettleAndClose { root, save } => self.settle_and_close(root, save),
-            FileAction::Edit(folder, text) => {
-                self.change_document(&folder, |document| document.edit(&text));
-                self.keep_drafts_soon();
+            FileAction::Edit { folder, text, control } => {
+                let gesture = control.map(|control| Gesture { control, seconds: self.ctx.time() });
+                self.change_in(gesture, &folder, |document| document.edit(&text));
             }
+            FileAction::Undo(folder) => self.travel(&folder, History::undo),
+            FileAction::Redo(folder) => self.travel(&folder, History::redo),
             FileAction::Revert(folder) => self.change_document(&folder, Document::revert),
             FileAction::Save(folder) => self.save_then(folder, None),
             FileAction::Resolve(folder, side) => self.resolve(folder, side),
@@ -61,18 +73,42 @@ impl Window {
         self.disk.ask(request);
     }
 
-    /// Has the text checked again if it changed.
+    /// If the text changes, that is a step of undo.
     pub(super) fn change_document(&mut self, folder: &Path, change: impl FnOnce(&mut Document)) {
-        let Some(Experiment { document: Some(document), training_problems, .. }) =
+        self.change_in(None, folder, change);
+    }
+
+    fn change_in(&mut self, gesture: Option<Gesture>, folder: &Path, change: impl FnOnce(&mut Document)) {
+        self.rewrite(folder, |document, history| {
+            let before = document.text().to_owned();
+            change(document);
+            if document.text() != before {
+                history.record(before, gesture);
+            }
+        });
+    }
+
+    fn travel(&mut self, folder: &Path, step: fn(&mut History, &str) -> Option<String>) {
+        self.rewrite(folder, |document, history| {
+            if let Some(text) = step(history, document.text()) {
+                document.edit(&text);
+            }
+        });
+    }
+
+    /// Has the text checked again if it changed.
+    fn rewrite(&mut self, folder: &Path, change: impl FnOnce(&mut Document, &mut History)) {
+        let Some(Experiment { document: Some(document), history, training_problems, .. }) =
             self.state.experiments.get_mut(folder)
         else {
             return;
         };
         let before = document.text().to_owned();
-        change(document);
+        change(document, history);
         if document.text() != before {
             training_problems.clear();
             self.checker.check(folder, document.text());
+            self.keep_drafts_soon();
         }
     }
 

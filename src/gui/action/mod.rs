@@ -10,7 +10,7 @@ pub use self::news::News;
 pub use self::runs::RunAction;
 pub use self::view::ViewAction;
 use super::Window;
-use super::model::preferences::ChartOptions;
+use super::model::preferences::{ChartOptions, Tab};
 use crate::diag::Place;
 
 pub enum Action {
@@ -28,8 +28,6 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EditorAction {
-    Undo,
-    Redo,
     NextProblem,
     Reveal(Place),
 }
@@ -54,7 +52,7 @@ impl Window {
             Action::News(news) => self.hear(news),
             Action::Charts(options) => self.state.preferences.charts = options,
             Action::Editor(action) => {
-                self.state.preferences.shows_editor = true;
+                (self.state.preferences.tab, self.state.preferences.shows_editor) = (Tab::Network, true);
                 self.views.edit(action);
             }
             Action::Quit => self.close_or_ask(None),

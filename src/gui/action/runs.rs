@@ -76,7 +76,7 @@ impl Window {
         let stage = Stage::Loading { label: "Starting".into(), fraction: None };
         self.state.job = Some(Job { experiment, is_new: run.is_none(), run, command_line, stage, wish: Wish::Run });
         self.training = Some(Training::spawn(request, self.state.engine, self.outbox.clone()));
-        self.views.show_curves();
+        self.bring_curves_into_sight();
     }
 
     fn steer(&mut self, wish: Wish, command: Command) {

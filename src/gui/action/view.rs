@@ -6,16 +6,24 @@ use eframe::egui::ThemePreference;
 
 use crate::diag::{Diagnostic, Error, Severity};
 use crate::gui::Window;
+use crate::gui::model::preferences::Tab;
 use crate::gui::model::{Dialog, Notice};
 
 /// Older notices make way, so that they cannot fill the window.
 const MOST_NOTICES: usize = 3;
 
 pub enum ViewAction {
-    Select { experiment: PathBuf, run: Option<PathBuf> },
+    Select {
+        experiment: PathBuf,
+        run: Option<PathBuf>,
+    },
+    /// A key of the selected experiment's `[network]`.
+    SelectNode(Option<String>),
+    ShowTab(Tab),
     ShowTemplates,
     ToggleList,
     ToggleEditor,
+    ToggleDock,
     FitCurves,
     Theme(ThemePreference),
     Copy(String),
@@ -28,14 +36,29 @@ impl Window {
         let state = &mut self.state;
         match action {
             ViewAction::Select { experiment, run } => (state.selected, state.selected_run) = (Some(experiment), run),
+            ViewAction::SelectNode(node) => {
+                if let Some(experiment) = state.selected.as_ref().and_then(|folder| state.experiments.get_mut(folder)) {
+                    experiment.selected_node = node;
+                }
+            }
+            ViewAction::ShowTab(tab) => state.preferences.tab = tab,
             ViewAction::ShowTemplates => state.selected = None,
             ViewAction::ToggleList => state.preferences.shows_list ^= true,
             ViewAction::ToggleEditor => state.preferences.shows_editor ^= true,
+            ViewAction::ToggleDock => state.preferences.shows_dock ^= true,
             ViewAction::FitCurves => self.views.fit_curves(),
             ViewAction::Theme(theme) => self.ctx.set_theme(theme),
             ViewAction::Copy(text) => self.ctx.copy_text(text),
             ViewAction::Ask(dialog) => state.dialog = dialog,
             ViewAction::Dismiss(notice) => state.notices.retain(|shown| *shown != notice),
+        }
+    }
+
+    /// For a run that has just started: changes tab unless the dock will show it.
+    pub(super) fn bring_curves_into_sight(&mut self) {
+        let preferences = &mut self.state.preferences;
+        if preferences.tab.edits() && !(preferences.shows_dock && self.views.dock_fits()) {
+            preferences.tab = Tab::Curves;
         }
     }
 

@@ -131,6 +131,25 @@ pub fn chip(ui: &mut Ui, is_on: bool, text: &str) -> Response {
     scope.inner
 }
 
+/// One of the tabs in the menu bar. Without `has_name`, only its icon shows.
+pub fn tab(ui: &mut Ui, is_on: bool, picture: MaterialIcon, name: &str, has_name: bool) -> Response {
+    let colours = colours(ui);
+    let text = ui.painter().layout_no_wrap(if has_name { name } else { "" }.into(), font::BODY, Color32::PLACEHOLDER);
+    let width = size::ICON + 2.0 * space::NORMAL + if has_name { text.size().x + space::WIDE } else { 0.0 };
+    let (rect, response) = ui.allocate_exact_size(vec2(width, size::CONTROL), Sense::click());
+    response.widget_info(|| WidgetInfo::selected(Role::Tab, ui.is_enabled(), is_on, name));
+    let is_lit = response.hovered() || response.has_focus();
+    if is_on || is_lit {
+        let fill = colours.selected.gamma_multiply(if is_on { 1.0 } else { 0.55 });
+        ui.painter().rect_filled(rect.shrink2(vec2(1.0, -1.0)), size::CORNER, fill);
+    }
+    let colour = if is_on || is_lit { colours.text_strong } else { colours.text_weak };
+    let (icon_place, text_place) = rect.split_left_right_at_x(rect.left() + size::ICON + 2.0 * space::NORMAL);
+    paint_icon(ui, icon_place, picture, if is_on { colours.accent_text } else { colour });
+    ui.painter().galley(text_place.left_center() - vec2(2.0, text.size().y / 2.0), text, colour);
+    response
+}
+
 /// A full-width row of a list. `contents` are laid out from the right, so that a label added last takes what is left.
 pub fn row(ui: &mut Ui, name: &str, is_selected: bool, contents: impl FnOnce(&mut Ui)) -> Response {
     let (rect, response) = ui.allocate_exact_size(vec2(ui.available_width(), size::CONTROL), Sense::click());

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::curves::Curves;
 use super::document::Document;
+use super::history::History;
 use super::labels::{self, Settings};
 use crate::diag::{Diagnostic, Result};
 use crate::gui::look::format;
@@ -18,6 +19,9 @@ pub struct Experiment {
     pub folder: PathBuf,
     /// `None` for a folder that holds only runs.
     pub document: Option<Document>,
+    pub history: History,
+    /// The key of `[network]` that is picked in the text, the graph and the inspector alike.
+    pub selected_node: Option<String>,
     /// The nodes of the latest text whose network was sound.
     pub nodes: Vec<Summary>,
     pub nodes_are_stale: bool,

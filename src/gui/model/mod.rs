@@ -4,6 +4,7 @@
 
 pub mod document;
 mod experiment;
+pub mod history;
 pub mod preferences;
 
 use std::collections::BTreeMap;
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use self::document::Document;
 pub use self::experiment::{Experiment, Run};
-use self::preferences::Preferences;
+use self::preferences::{Preferences, Tab};
 use super::look::format;
 pub use crate::compare::{column, curves, labels};
 use crate::diag::{Diagnostic, Severity};
@@ -96,6 +97,12 @@ impl Job {
 impl State {
     pub fn experiment(&self) -> Option<&Experiment> {
         self.experiments.get(self.selected.as_ref()?)
+    }
+
+    /// The tab in view. A folder that holds only runs has none that edit.
+    pub fn tab(&self) -> Tab {
+        let tab = self.preferences.tab;
+        if tab.edits() && self.edited().is_err() { Tab::Curves } else { tab }
     }
 
     /// The run picked in the list, or else the selected experiment's newest.

@@ -19,7 +19,27 @@ pub struct Preferences {
     pub drafts: BTreeMap<PathBuf, Document>,
     pub shows_list: bool,
     pub shows_editor: bool,
+    /// Whether the curves show in small below the tabs that edit.
+    pub shows_dock: bool,
+    pub tab: Tab,
     pub charts: ChartOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Tab {
+    Network,
+    Data,
+    Training,
+    Curves,
+    Inspect,
+    Compare,
+}
+
+impl Tab {
+    /// Whether it changes `experiment.toml`, rather than showing runs.
+    pub fn edits(self) -> bool {
+        matches!(self, Self::Network | Self::Data | Self::Training)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +57,15 @@ pub struct ChartOptions {
 impl Default for Preferences {
     fn default() -> Self {
         let charts = ChartOptions::default();
-        Self { recent: Vec::new(), drafts: BTreeMap::new(), shows_list: true, shows_editor: true, charts }
+        Self {
+            recent: Vec::new(),
+            drafts: BTreeMap::new(),
+            shows_list: true,
+            shows_editor: true,
+            shows_dock: true,
+            tab: Tab::Network,
+            charts,
+        }
     }
 }
 

@@ -18,8 +18,6 @@ use crate::train::Number;
 #[derive(Default)]
 pub struct List {
     folded: BTreeSet<PathBuf>,
-    /// The run under the pointer, which the charts bring forward.
-    pub pointed_at: Option<PathBuf>,
 }
 
 impl List {
@@ -92,7 +90,7 @@ impl List {
         }
     }
 
-    fn run_row(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, run: &Run) {
+    fn run_row(&self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, run: &Run) {
         let (state, colours, title) = (scene.state, colours(ui), &run.title);
         let (status, picture, tint) = scene.status(ui, run);
         let is_charted = state.is_charted(experiment, run);
@@ -118,7 +116,7 @@ impl List {
             });
         });
         if row.contains_pointer() && is_charted {
-            self.pointed_at = Some(run.folder.clone());
+            scene.pointed_at = Some(run.folder.clone());
         }
         tooltip_beside(&row, |ui| run_tooltip(ui, run, status));
         if row.clicked() {

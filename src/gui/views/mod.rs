@@ -1,53 +1,57 @@
 //! What is drawn. A view reads the model, changes only its own scratch state, and queues actions.
 
 mod bars;
+mod compare;
 mod curves;
+mod data;
 mod dialogs;
+mod dock;
 mod editor;
+mod inspect;
 mod list;
 mod run_summary;
 mod scene;
+mod training;
 mod welcome;
 
 use eframe::egui::{CentralPanel, Frame, Panel, Ui};
 
+use self::compare::CompareView;
 use self::curves::CurvesView;
+use self::data::DataView;
 use self::dialogs::Dialogs;
 use self::editor::Editor;
+use self::inspect::InspectView;
 use self::list::List;
 pub use self::scene::Scene;
+use self::training::TrainingView;
 use super::action::EditorAction;
 use super::look::tokens::{colours, size, space};
 use super::look::widgets;
 use super::model::Experiment;
-
-/// The least width of the editor, and of the charts, side by side. With less room they take turns.
-const NARROWEST_PANE: f32 = 400.0;
-
-/// What fills the middle of a window that is too narrow for both.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Tab {
-    #[default]
-    Experiment,
-    Curves,
-}
+use super::model::preferences::Tab;
 
 #[derive(Default)]
 pub struct Views {
     list: List,
     editor: Editor,
+    data: DataView,
+    training: TrainingView,
     curves: CurvesView,
+    inspect: InspectView,
+    compare: CompareView,
     dialogs: Dialogs,
-    tab: Tab,
+    /// Whether the window was tall enough for the dock, when last drawn.
+    dock_fits: bool,
 }
 
 impl Views {
     pub fn edit(&mut self, action: EditorAction) {
-        (self.tab, self.editor.pending) = (Tab::Experiment, Some(action));
+        self.editor.pending = Some(action);
     }
 
-    pub fn show_curves(&mut self) {
-        self.tab = Tab::Curves;
+    pub fn dock_fits(&self) -> bool {
+        self.dock_fits
     }
 
     pub fn fit_curves(&mut self) {
@@ -67,10 +71,10 @@ impl Views {
             .resizable(false)
             .frame(bar)
             .show(ui, |ui| bars::status(ui, scene));
-        self.list.pointed_at = None;
+        self.dock_fits = dock::fits(ui);
         if state.preferences.shows_list && !state.experiments.is_empty() {
             let panel =
-                Panel::left("list").default_size(250.0).size_range(170.0..=0.3 * ui.available_width().max(600.0));
+                Panel::left("list").default_size(230.0).size_range(170.0..=0.3 * ui.available_width().max(600.0));
             panel.frame(Frame::new().fill(colours.chrome)).show(ui, |ui| self.list.show(ui, scene));
         }
         CentralPanel::no_frame().show(ui, |ui| match state.experiment() {
@@ -81,39 +85,31 @@ impl Views {
     }
 
     fn workbench(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
-        let width = ui.available_width();
-        match experiment.document.as_ref().filter(|_| scene.state.preferences.shows_editor) {
-            Some(document) if width >= 2.0 * NARROWEST_PANE => {
-                let panel =
-                    Panel::left("editor").default_size(0.5 * width).size_range(NARROWEST_PANE..=width - NARROWEST_PANE);
-                panel.frame(Frame::new()).show(ui, |ui| self.editor.show(ui, scene, experiment, document));
-            }
-            Some(document) => {
-                self.tabs(ui);
-                if self.tab == Tab::Experiment {
-                    ui.push_id("editor", |ui| self.editor.show(ui, scene, experiment, document));
-                    return;
-                }
-            }
-            None => {}
+        let (state, tab) = (scene.state, scene.state.tab());
+        let has_runs = !experiment.runs.is_empty() || state.job.is_some();
+        if tab.edits() && state.preferences.shows_dock && self.dock_fits && has_runs {
+            dock::show(ui, scene, experiment, &mut self.curves);
+        } else {
+            // The dock's share of automatic ids, so that the tab keeps its own when the dock appears.
+            ui.skip_ahead_auto_ids(1);
         }
-        CentralPanel::no_frame().show(ui, |ui| {
-            if let Some(run) = scene.state.run() {
-                run_summary::show(ui, scene, experiment, run);
-            }
-            self.curves.show(ui, scene, experiment, self.list.pointed_at.as_deref());
-        });
+        CentralPanel::no_frame().show(ui, |ui| ui.push_id(tab, |ui| self.tab(ui, scene, experiment, tab)));
     }
 
-    fn tabs(&mut self, ui: &mut Ui) {
-        widgets::header(ui, |ui| {
-            widgets::from_left(ui, |ui| {
-                for (tab, name) in [(Tab::Experiment, "Experiment"), (Tab::Curves, "Curves")] {
-                    if widgets::chip(ui, self.tab == tab, name).clicked() {
-                        self.tab = tab;
-                    }
+    fn tab(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, tab: Tab) {
+        match tab {
+            Tab::Network => self.editor.show(ui, scene, experiment),
+            Tab::Data => self.data.show(ui, scene, experiment),
+            Tab::Training => self.training.show(ui, scene, experiment),
+            Tab::Curves => {
+                if let Some(run) = scene.state.run() {
+                    run_summary::show(ui, scene, experiment, run);
                 }
-            });
-        });
+                let pointed_at = scene.pointed_at.clone();
+                self.curves.show(ui, scene, experiment, pointed_at.as_deref());
+            }
+            Tab::Inspect => self.inspect.show(ui, scene, experiment),
+            Tab::Compare => self.compare.show(ui, scene, experiment),
+        }
     }
 }

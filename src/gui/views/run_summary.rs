@@ -31,7 +31,8 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, run: &Run) 
     });
 }
 
-fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
+/// From the right.
+pub fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
     let (status, _, tint) = scene.status(ui, run);
     if scene.can(&command::RESUME) {
         scene.button(ui, Weight::Normal, &command::RESUME);

@@ -1,14 +1,14 @@
 //! What every view is handed: the model, a queue for actions, and the controls that need both.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use eframe::egui::{
-    Align, Button, Color32, Frame, Label, Layout, Response, Role, Sense, Shape, Ui, UiBuilder, WidgetInfo,
+    Align, Button, Color32, Frame, Id, Label, Layout, Response, Role, Sense, Shape, Ui, UiBuilder, WidgetInfo,
 };
 use egui_material_icons::{MaterialIcon, icons};
 
 use crate::diag::{Diagnostic, Place};
-use crate::gui::action::{Action, EditorAction};
+use crate::gui::action::{Action, EditorAction, FileAction};
 use crate::gui::command::Command;
 use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, size, space};
@@ -18,16 +18,26 @@ use crate::run::{EXPERIMENT_FILE, Status};
 
 pub struct Scene<'a> {
     pub state: &'a State,
+    /// The run under the pointer in the list, which charts bring forward.
+    pub pointed_at: Option<PathBuf>,
     actions: Vec<Action>,
 }
 
 impl<'a> Scene<'a> {
     pub fn new(state: &'a State) -> Self {
-        Self { state, actions: Vec::new() }
+        Self { state, pointed_at: None, actions: Vec::new() }
     }
 
     pub fn queue(&mut self, action: impl Into<Action>) {
         self.actions.push(action.into());
+    }
+
+    /// Replaces the selected experiment's text, as one step of undo. Edits in quick succession that name the same
+    /// `control`, as in typing or dragging, share their step.
+    pub fn edit(&mut self, text: String, control: Option<Id>) {
+        if let Some(folder) = self.state.selected.clone() {
+            self.queue(FileAction::Edit { folder, text, control });
+        }
     }
 
     pub fn into_actions(self) -> Vec<Action> {

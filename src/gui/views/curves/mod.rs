@@ -39,12 +39,7 @@ pub struct CurvesView {
 impl CurvesView {
     pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, pointed_at: Option<&Path>) {
         let state = scene.state;
-        let mut metrics: Vec<&str> = Vec::new();
-        for metric in state.charted().filter_map(|(_, run)| run.curves.as_ref()).flat_map(|curves| curves.metrics()) {
-            if !metrics.contains(&metric) {
-                metrics.push(metric);
-            }
-        }
+        let metrics = metrics(state);
         if metrics.is_empty() {
             return nothing_yet(ui, scene, experiment);
         }
@@ -53,6 +48,17 @@ impl CurvesView {
             ui.add_space(space::TIGHT);
             ui.horizontal(|ui| legend(ui, scene));
             ScrollArea::vertical().auto_shrink(false).show(ui, |ui| self.charts(ui, state, &metrics, pointed_at));
+        });
+    }
+
+    /// Only the charts, for the dock below other tabs.
+    pub fn show_small(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, pointed_at: Option<&Path>) {
+        let metrics = metrics(scene.state);
+        if metrics.is_empty() {
+            return nothing_yet(ui, scene, experiment);
+        }
+        Frame::new().inner_margin(widgets::margin(space::WIDE, 0.0)).show(ui, |ui| {
+            ScrollArea::vertical().auto_shrink(false).show(ui, |ui| self.charts(ui, scene.state, &metrics, pointed_at));
         });
     }
 
@@ -115,6 +121,16 @@ impl CurvesView {
             ui.request_repaint();
         }
     }
+}
+
+fn metrics(state: &State) -> Vec<&str> {
+    let mut metrics: Vec<&str> = Vec::new();
+    for metric in state.charted().filter_map(|(_, run)| run.curves.as_ref()).flat_map(|curves| curves.metrics()) {
+        if !metrics.contains(&metric) {
+            metrics.push(metric);
+        }
+    }
+    metrics
 }
 
 fn drawn<'a>(

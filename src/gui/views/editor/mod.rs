@@ -1,23 +1,20 @@
 //! The text of `experiment.toml`, with its mistakes underlined and each node's shape and size beside its line.
 
 mod highlight;
-mod history;
 mod layout;
 mod margins;
 mod problems;
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use eframe::egui::text::{CCursor, CCursorRange};
 use eframe::egui::text_edit::{TextEditOutput, TextEditState};
 use eframe::egui::{Frame, Id, ScrollArea, Shape, TextBuffer, TextEdit, Ui};
 
-use self::history::{History, Version};
 use self::margins::Margins;
 use super::Scene;
-use crate::gui::action::{EditorAction, FileAction};
+use crate::gui::action::{EditorAction, FileAction, ViewAction};
 use crate::gui::command;
 use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::{format, widgets};
@@ -29,11 +26,11 @@ use crate::run::EXPERIMENT_FILE;
 pub struct Editor {
     /// Carried out at the next drawing, when the text's layout is at hand.
     pub pending: Option<EditorAction>,
-    histories: HashMap<PathBuf, History>,
 }
 
 impl Editor {
-    pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, document: &Document) {
+    pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
+        let Some(document) = &experiment.document else { return };
         widgets::header(ui, |ui| header(ui, scene, experiment, document));
         if document.conflict().is_some() {
             conflict_banner(ui, scene, &experiment.folder);
@@ -45,20 +42,18 @@ impl Editor {
 
     fn text(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, document: &Document) {
         let id = Id::unique(("editor", &experiment.folder));
-        let (history, seconds) =
-            (self.histories.entry(experiment.folder.clone()).or_default(), ui.input(|input| input.time));
         let mut state = TextEditState::load(ui, id).unwrap_or_default();
-        let found = Version { text: document.text().into(), selection: state.cursor.char_range().unwrap_or_default() };
-        history.found(seconds, found.clone());
-        let performed = self.pending.take().and_then(|action| perform(action, experiment, history, &found));
-        let moved_to = performed.as_ref().map(|version| version.selection);
+        let mut text = document.text().to_owned();
+        let selection = state.cursor.char_range().unwrap_or_default();
+        let moved_to = self.pending.take().and_then(|action| perform(action, experiment, &text, selection));
         if moved_to.is_some() {
             state.cursor.set_char_range(moved_to);
-            state.store(ui, id);
             // Without the focus, the widget would drop the selection.
             ui.memory_mut(|memory| memory.request_focus(id));
         }
-        let mut text = performed.unwrap_or(found).text;
+        // The experiment has the history, so that forms share it.
+        state.clear_undoer();
+        state.store(ui, id);
 
         let margins = Margins::new(ui, experiment, &text);
         let behind_text = ui.painter().add(Shape::Noop);
@@ -70,10 +65,15 @@ impl Editor {
             let place = output.galley.pos_from_cursor(selection.primary).translate(output.galley_pos.to_vec2());
             ui.scroll_to_rect(place.expand(2.0 * size::CODE_LINE), None);
         }
-        let selection = output.state.cursor.char_range().unwrap_or_default();
-        history.typed(seconds, Version { text: text.clone(), selection });
+        if let Some(now) = output.cursor_range.filter(|now| *now != selection) {
+            let line = text.chars().take(now.primary.index.0).filter(|&letter| letter == '\n').count();
+            let node = layout::node_lines(&text).into_iter().find(|node| node.0 == line).map(|node| node.1);
+            if node != experiment.selected_node.as_deref() {
+                scene.queue(ViewAction::SelectNode(node.map(String::from)));
+            }
+        }
         if text != document.text() {
-            scene.queue(FileAction::Edit(experiment.folder.clone(), text));
+            scene.edit(text, Some(id));
         }
     }
 }
@@ -121,22 +121,18 @@ fn text_edit(ui: &mut Ui, id: Id, text: &mut String, margins: &Margins) -> TextE
     output
 }
 
-/// The text and selection after `action`, if it does anything.
-fn perform(action: EditorAction, experiment: &Experiment, history: &mut History, now: &Version) -> Option<Version> {
-    let text = &now.text;
-    let selection = match action {
-        EditorAction::Undo => return history.undo(),
-        EditorAction::Redo => return history.redo(),
-        EditorAction::Reveal(place) => characters(text, problems::locate(&place, experiment, text)?),
+/// The selection after `action`, if it does anything.
+fn perform(action: EditorAction, experiment: &Experiment, text: &str, now: CCursorRange) -> Option<CCursorRange> {
+    match action {
+        EditorAction::Reveal(place) => Some(characters(text, problems::locate(&place, experiment, text)?)),
         EditorAction::NextProblem => {
             let mut places: Vec<_> =
                 problems::located(experiment, text).map(|(bytes, _)| characters(text, bytes)).collect();
             places.sort_by_key(|place| place.secondary.index);
-            let cursor = now.selection.sorted_cursors()[0].index;
-            *places.iter().find(|place| place.secondary.index > cursor).or(places.first())?
+            let cursor = now.sorted_cursors()[0].index;
+            places.iter().find(|place| place.secondary.index > cursor).or(places.first()).copied()
         }
-    };
-    Some(Version { text: text.clone(), selection })
+    }
 }
 
 fn characters(text: &str, bytes: Range<usize>) -> CCursorRange {
