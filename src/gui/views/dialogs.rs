@@ -72,7 +72,7 @@ fn ask_to_save(ui: &mut Ui, scene: &mut Scene, root: &Option<PathBuf>) {
     });
 }
 
-fn modal(ui: &Ui, scene: &mut Scene, title: &str, contents: impl FnOnce(&mut Ui, &mut Scene)) {
+pub fn modal(ui: &Ui, scene: &mut Scene, title: &str, contents: impl FnOnce(&mut Ui, &mut Scene)) {
     let frame = widgets::card(ui).inner_margin(space::SECTION - space::TIGHT).shadow(ui.visuals().popup_shadow);
     let modal = Modal::new(Id::unique(title)).frame(frame).show(ui, |ui| {
         ui.set_width(WIDTH);
@@ -86,7 +86,7 @@ fn modal(ui: &Ui, scene: &mut Scene, title: &str, contents: impl FnOnce(&mut Ui,
 }
 
 /// A dialog's row of buttons, from the right, with Cancel as the last.
-fn answers(ui: &mut Ui, scene: &mut Scene, buttons: impl FnOnce(&mut Ui, &mut Scene)) {
+pub fn answers(ui: &mut Ui, scene: &mut Scene, buttons: impl FnOnce(&mut Ui, &mut Scene)) {
     ui.add_space(space::WIDE);
     ui.allocate_ui_with_layout(vec2(WIDTH, size::CONTROL), Layout::right_to_left(Align::Center), |ui| {
         buttons(ui, scene);
