@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
 use super::{Audience, Checked, Experiment, Override, read_source, resume};
-use crate::data::Loader;
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Options};
-use crate::network::Network;
 use crate::run::{Checkpoint, EXPERIMENT_FILE, RunWriter, Setup};
-use crate::train::{Command, Control, Data, Ending, Event, Model, Outcome, Phase, ProgressWriter, Snapshot, Trainer};
+use crate::train::{Command, Control, Ending, Event, Model, Outcome, Phase, ProgressWriter, Snapshot, Trainer};
 
 /// Compiling a deeply nested network needs more than a thread's usual stack.
 const STACK_BYTES: usize = 16 << 20;
@@ -128,11 +126,8 @@ impl Worker {
     }
 
     fn prepare_start(&mut self, mut checked: Checked) -> Result<Ready> {
-        let mut loader = checked.loader(self.audience.watch());
-        let network = checked.initial_network(&mut loader, &self.audience)?;
-        let data = checked.experiment.open_data(&network, &mut loader, &self.audience)?;
-        checked.experiment.compute_statistics(&self.engine, &network, &mut loader, &self.audience)?;
-        self.prepare(checked.experiment, network, data)
+        let trainer = checked.trainer(&self.engine, &self.audience)?;
+        Ok(self.prepare(checked.experiment, trainer))
     }
 
     fn prepare_resume(&mut self, overrides: &[Override]) -> Result<Ready> {
@@ -148,27 +143,22 @@ impl Worker {
         Ok(Ready { from: checkpoint.map(|checkpoint| checkpoint.snapshot), ..ready })
     }
 
-    /// The checkpoint has the whole network and its preprocessing, so `base` and `training.init` need not exist any more.
     fn prepare_from(&mut self, experiment: Experiment, checkpoint: &Checkpoint) -> Result<Ready> {
         resume::check_settings(&experiment, &checkpoint.setup)?;
-        let Model { network, preprocessing, .. } = Model::from_bytes(&checkpoint.snapshot.model)?;
-        let Experiment { readers, dtype, seed, .. } = &experiment;
-        let mut loader = Loader::new(readers.clone(), preprocessing, *dtype, *seed, self.audience.watch());
-        let data = experiment.open_data(&network, &mut loader, &self.audience)?;
-        let ready = self.prepare(experiment, network, data)?;
+        let model = Model::from_bytes(&checkpoint.snapshot.model)?;
+        let trainer = experiment.trainer_from(model, &self.engine, &self.audience)?;
+        let ready = self.prepare(experiment, trainer);
         resume::check_data(self.folder.setup(), &checkpoint.setup).map(|()| ready)
     }
 
-    fn prepare(&mut self, experiment: Experiment, network: Network, data: Data) -> Result<Ready> {
-        let (learning, training) = (experiment.check_trainable()?.clone(), experiment.training.clone());
-        let trainer = Trainer { engine: self.engine.clone(), network, learning, training, data };
+    fn prepare(&mut self, experiment: Experiment, trainer: Trainer) -> Ready {
         let files = |phase: Phase| Some((phase.name().into(), trainer.data.of(phase)?.fingerprints().to_vec()));
         let setup = Setup {
             experiment: experiment.source.text.clone(),
             data: Phase::ALL.into_iter().filter_map(files).collect(),
         };
         self.folder.set_up(setup, self.engine.describe(), experiment.training.maximize.clone());
-        Ok(Ready { experiment, trainer, from: None })
+        Ready { experiment, trainer, from: None }
     }
 
     fn train(&mut self, Ready { experiment, trainer, from }: Ready) -> Result<Outcome> {

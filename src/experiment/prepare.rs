@@ -10,7 +10,9 @@ use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
 use crate::network::{Loaded, Network};
 use crate::settings::Located;
-use crate::train::{Control, Data, Event, Phase, ProgressWriter, SnapshotView, compute_statistics, reader_inputs};
+use crate::train::{
+    Control, Data, Event, Model, Phase, ProgressWriter, SnapshotView, Trainer, compute_statistics, reader_inputs,
+};
 
 /// The most names that a message lists.
 const LISTED_NAMES: usize = 8;
@@ -69,6 +71,15 @@ impl ProgressWriter for Audience {
 }
 
 impl Checked {
+    /// The trainer of a new run, with its data open and its statistics computed.
+    pub(super) fn trainer(&mut self, engine: &Engine, audience: &Audience) -> Result<Trainer> {
+        let mut loader = self.loader(audience.watch());
+        let network = self.initial_network(&mut loader, audience)?;
+        let data = self.experiment.open_data(&network, &mut loader, audience)?;
+        self.experiment.compute_statistics(engine, &network, &mut loader, audience)?;
+        self.experiment.trainer(engine, network, data)
+    }
+
     /// The network with the values of `base` and `training.init`.
     pub(super) fn initial_network(&mut self, loader: &mut Loader, audience: &Audience) -> Result<Network> {
         let network = self.sized_network(loader)?;
@@ -114,6 +125,20 @@ fn listed(names: &[String]) -> String {
 }
 
 impl Experiment {
+    /// The trainer that goes on from a checkpoint's model. That has the whole network and its preprocessing, so `base`
+    /// and `training.init` need not exist any more.
+    pub(super) fn trainer_from(&self, model: Model, engine: &Engine, audience: &Audience) -> Result<Trainer> {
+        let mut loader =
+            Loader::new(self.readers.clone(), model.preprocessing, self.dtype, self.seed, audience.watch());
+        let data = self.open_data(&model.network, &mut loader, audience)?;
+        self.trainer(engine, model.network, data)
+    }
+
+    pub(super) fn trainer(&self, engine: &Engine, network: Network, data: Data) -> Result<Trainer> {
+        let (learning, training) = (self.check_trainable()?.clone(), self.training.clone());
+        Ok(Trainer { engine: engine.clone(), network, learning, training, data })
+    }
+
     /// Opens the data of every phase, so that a fault in any of it shows before the first step.
     pub(super) fn open_data(&self, network: &Network, loader: &mut Loader, audience: &Audience) -> Result<Data> {
         audience.warn(self.unused_readers());

@@ -16,7 +16,7 @@ pub(super) struct Parsed {
 }
 
 pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
-    let learns = root.peek("learner").is_some();
+    let (learns, starts_from_base) = (root.peek("learner").is_some(), root.peek("base").is_some());
     let value = if learns { root.required_value("training") } else { root.value("training") };
     let Some(mut table) = value.and_then(|value| value.table()) else {
         return Parsed { training: Training::new(Vec::new()), criteria: Vec::new(), init: None };
@@ -42,6 +42,12 @@ pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
         validation_steps: table.get("validate_every"),
         test_epochs: table.get("test_every"),
         checkpoint_steps: table.get("checkpoint_every"),
+        checkpoint_budget_bytes: table
+            .get("checkpoint_megabytes")
+            .map_or(default.checkpoint_budget_bytes, |Positive(megabytes)| (megabytes * 1e6) as u64),
+        saves_start: starts_from_base || table.peek("init").is_some(),
+        records: table.get("record").unwrap_or(default.records),
+        halt: None,
         criteria: default.criteria,
     };
     for (key, reader) in [("validate_every", Phase::Validation.name()), ("test_every", Phase::Test.name())] {

@@ -47,6 +47,9 @@ pub struct Record {
     pub ending: Option<Ending>,
     /// Why the run failed.
     pub error: Option<String>,
+    /// The step in which it met a value that is not finite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diverged_step: Option<u64>,
     /// The expectations that do not hold.
     pub unmet: Vec<String>,
     pub experiment: Origin,
@@ -80,6 +83,9 @@ pub enum Mark {
         /// The text of the experiment up to here, if the overrides changed it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         earlier_experiment: Option<String>,
+        /// If this made a new run: the folder of the old one, as it was then.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        forked_from: Option<String>,
     },
     RateSet {
         step: u64,
@@ -87,7 +93,28 @@ pub enum Mark {
     },
 }
 
+impl Mark {
+    pub fn step(&self) -> u64 {
+        match *self {
+            Self::Resumed { step, .. } | Self::RateSet { step, .. } => step,
+        }
+    }
+
+    /// The folder of the run that a fork was made from.
+    pub fn parent(&self) -> Option<&Path> {
+        match self {
+            Self::Resumed { forked_from, .. } => forked_from.as_deref().map(Path::new),
+            Self::RateSet { .. } => None,
+        }
+    }
+}
+
 impl Record {
+    /// For a fork: the run that it was made from, and the last step that they share.
+    pub fn lineage(&self) -> Option<(&Path, u64)> {
+        self.marks.iter().rev().find_map(|mark| Some((mark.parent()?, mark.step())))
+    }
+
     pub(super) fn read(run: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {

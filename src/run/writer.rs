@@ -105,12 +105,18 @@ impl RunWriter {
         let state = to.map(|checkpoint| &checkpoint.snapshot.state);
         (record.status, record.ending, record.error, record.unmet) = (Status::Running, None, None, Vec::new());
         let Scores { last, best, .. } = state.map(|state| state.scores.clone()).unwrap_or_default();
-        (record.scores.last, record.scores.best, record.progress) = (last, best, None);
+        (record.scores.last, record.scores.best, record.progress, record.diverged_step) = (last, best, None, None);
         record.marks = to.map(|checkpoint| checkpoint.marks.clone()).unwrap_or_default();
         let earlier_experiment = to.map(|to| to.setup.experiment.clone()).filter(|text| *text != self.setup.experiment);
         let step = state.map(|state| state.step);
         let time = Timestamp::now();
-        record.marks.push(Mark::Resumed { step: step.unwrap_or(0), time, overrides, earlier_experiment });
+        record.marks.push(Mark::Resumed {
+            step: step.unwrap_or(0),
+            time,
+            overrides,
+            earlier_experiment,
+            forked_from: None,
+        });
         record.write(folder)?;
 
         write_atomically(&folder.join(EXPERIMENT_FILE), self.setup.experiment.as_bytes())?;
@@ -183,6 +189,10 @@ impl ProgressWriter for RunWriter {
             &Event::RateSet { step, rate } => {
                 record.marks.push(Mark::RateSet { step, rate });
                 self.write_record()
+            }
+            &Event::Diverged { step } => {
+                record.diverged_step = Some(step);
+                self.with_metrics(Write::flush)
             }
             Event::Started { .. } => {
                 self.has_trained = true;

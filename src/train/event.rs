@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Metrics, Number, SnapshotView};
+use super::{Metrics, Number, SnapshotView, StepView};
 use crate::diag::{Diagnostic, Result};
 use crate::engine::Timing;
 
@@ -19,6 +19,11 @@ pub trait ProgressWriter: Send {
 
     /// Offers the model file with the best value of `keep_best` so far.
     fn save_best(&mut self, _model: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Comes for each minibatch and after each update, so it should mostly do nothing.
+    fn observe(&mut self, _view: &mut StepView) -> Result<()> {
         Ok(())
     }
 }
@@ -42,6 +47,10 @@ impl ProgressWriter for Vec<&mut dyn ProgressWriter> {
 
     fn save_best(&mut self, model: &[u8]) -> Result<()> {
         self.iter_mut().try_for_each(|writer| writer.save_best(model))
+    }
+
+    fn observe(&mut self, view: &mut StepView) -> Result<()> {
+        self.iter_mut().try_for_each(|writer| writer.observe(view))
     }
 }
 
@@ -72,6 +81,10 @@ pub enum Event {
     RateSet {
         step: u64,
         rate: f64,
+    },
+    /// The loss of this step, or a weight after it, is not finite. The run fails next.
+    Diverged {
+        step: u64,
     },
     /// Always the last event of a run that was started from an experiment. Its folder is complete by then.
     Ended(Result<Outcome>),

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Scores;
 use super::schedule::Waiting;
 use super::tally::Tally;
+use super::{Metrics, Scores, Worst};
 use crate::data::Position;
 use crate::diag::Result;
 use crate::network::TensorFile;
@@ -57,6 +57,23 @@ pub struct State {
     /// The score by which the best model was chosen, and its value.
     pub(super) kept: Option<(String, f64)>,
     pub(super) validated_step: u64,
+}
+
+impl State {
+    /// Whether the last step's summary, validation or test is still to come.
+    pub fn has_work_due(&self) -> bool {
+        self.due != Due::default()
+    }
+
+    /// Takes out the means and the worst minibatch of the steps that no update has reported yet.
+    pub fn take_unreported(&mut self, criteria: &[String]) -> Option<(Metrics, Option<Worst>)> {
+        Some((self.tally.update.take(criteria)?, self.tally.worst.take()))
+    }
+
+    /// Undoes what commands have done to the learning rate.
+    pub fn forget_set_rate(&mut self) {
+        self.rate.scale = None;
+    }
 }
 
 /// Work that the last step has made due. Each piece can be stopped and done again.

@@ -2,10 +2,11 @@
 
 use std::num::NonZeroU64;
 
-use super::{Patience, PerEpoch, Score};
+use super::{Halt, Patience, PerEpoch, Score};
 use crate::data::Size;
 
 pub const DEFAULT_MINIBATCH: Size = Size::Samples(64);
+const DEFAULT_CHECKPOINT_BUDGET_BYTES: u64 = 1_000_000_000;
 const DEFAULT_REPORT_STEPS: NonZeroU64 = NonZeroU64::new(10).unwrap();
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +32,13 @@ pub struct Training {
     pub test_epochs: Option<NonZeroU64>,
     /// By default, about once a minute.
     pub checkpoint_steps: Option<NonZeroU64>,
+    /// The room for all of a run's checkpoints.
+    pub checkpoint_budget_bytes: u64,
+    /// Whether a new run begins with a checkpoint, because its starting values come from a file that may change.
+    pub saves_start: bool,
+    /// Whether to record the statistics of each parameter and node now and then.
+    pub records: bool,
+    pub halt: Option<Halt>,
 }
 
 impl Training {
@@ -50,6 +58,10 @@ impl Training {
             validation_steps: None,
             test_epochs: None,
             checkpoint_steps: None,
+            checkpoint_budget_bytes: DEFAULT_CHECKPOINT_BUDGET_BYTES,
+            saves_start: false,
+            records: true,
+            halt: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Session, diverged};
+use super::Session;
 use crate::diag::Result;
 use crate::engine::Evaluator;
 use crate::network::Network;
@@ -16,11 +16,13 @@ impl Session<'_> {
             return Ok(());
         }
         let (totals, tally) = (self.stepper.take_totals()?, &mut self.state.tally);
-        let broken = self.unfetched_steps.drain(..).zip(&totals).find(|(step, totals)| !tally.add(*step, totals));
+        let can_fail = self.trainer.training.halt.is_none();
+        let broken =
+            self.unfetched_steps.drain(..).zip(&totals).find(|(step, totals)| !tally.add(*step, totals) && can_fail);
         let Some((step, totals)) = broken else { return Ok(()) };
         self.report_update()?;
         let loss = &self.trainer.training.criteria[0];
-        Err(diverged(format!("`{loss}` is not finite ({}) in step {step}", totals[0].sum)))
+        self.diverge(step, format!("`{loss}` is not finite ({}) in step {step}", totals[0].sum))
     }
 
     pub(super) fn report_update(&mut self) -> Result<()> {

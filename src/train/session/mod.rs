@@ -66,6 +66,7 @@ impl<'a> Session<'a> {
             pace: Pace::new(&state, step::fraction_done(trainer, &state)),
             best: best.filter(|_| state.kept.is_some()),
             rates: vec![0.0; group_rates.len()],
+            checkpoint_due: training.saves_start && state.step == 0,
             trainer,
             control,
             writer,
@@ -76,7 +77,6 @@ impl<'a> Session<'a> {
             minibatch: Minibatch::default(),
             group_rates,
             unfetched_steps: Vec::new(),
-            checkpoint_due: false,
         })
     }
 
@@ -132,6 +132,14 @@ impl<'a> Session<'a> {
 
     fn ending(&self) -> Option<Ending> {
         let (training, state) = (&self.trainer.training, &self.state);
+        let ending = self.planned_ending();
+        let Some(halt) = training.halt else { return ending };
+        let waits = halt.settles && ending.is_none() && state.has_work_due();
+        (state.step >= halt.step && !waits).then_some(Ending::Stopped)
+    }
+
+    fn planned_ending(&self) -> Option<Ending> {
+        let (training, state) = (&self.trainer.training, &self.state);
         let epochs_done = state.epoch - u64::from(state.epoch_samples.is_some());
         if training.epochs.is_some_and(|epochs| epochs_done >= epochs.get()) {
             Some(Ending::Epochs)
@@ -178,13 +186,15 @@ impl<'a> Session<'a> {
     }
 
     /// The model as it is now. Fails rather than return weights that are not finite.
-    fn model_file(&self) -> Result<TensorFile> {
+    fn model_file(&mut self) -> Result<TensorFile> {
         let Trainer { network, training, data, .. } = self.trainer;
         let usage = Usage { criteria: training.criteria.clone(), minibatch: self.size(), step: self.state.step };
         let file = Model { network: network.clone(), preprocessing: data.preprocessing.clone(), usage }.to_file()?;
-        let broken = file.non_finite()?;
+        let broken = if training.halt.is_some() { Vec::new() } else { file.non_finite()? };
         match network.parameters().iter().map(Variable::name).find(|name| broken.contains(name)) {
-            Some(name) => Err(diverged(format!("`{name}` is not finite after step {}", self.state.step))),
+            Some(name) => {
+                self.diverge(self.state.step, format!("`{name}` is not finite after step {}", self.state.step))
+            }
             None => Ok(file),
         }
     }
@@ -198,9 +208,10 @@ impl<'a> Session<'a> {
         let progress = self.pace.progress(phase, &self.state, &self.trainer.training, fraction);
         self.writer.write(&Event::Progress(progress))
     }
-}
 
-fn diverged(symptom: String) -> Error {
-    Error::run(format!("training diverged: {symptom}"))
-        .hint("try a lower `learner.learning_rate`, a `learner.clip`, or inputs scaled with `normalize`")
+    fn diverge<T>(&mut self, step: u64, symptom: String) -> Result<T> {
+        self.writer.write(&Event::Diverged { step })?;
+        Err(Error::run(format!("training diverged: {symptom}"))
+            .hint("try a lower `learner.learning_rate`, a `learner.clip`, or inputs scaled with `normalize`"))
+    }
 }

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use super::Session;
 use crate::diag::{Error, Result};
-use crate::train::{Event, Moment, Phase, State, Trainer};
+use crate::train::{Event, Moment, Phase, Stage, State, StepView, Trainer};
 
 fn epoch_size(trainer: &Trainer) -> u64 {
     trainer.training.epoch_samples.map_or_else(|| trainer.data.train.samples(), u64::from)
@@ -35,10 +35,13 @@ impl Session<'_> {
             if minibatch == training.accumulate.get() || self.state.epoch_samples.is_none() {
                 break;
             }
+            self.show(Stage::Accumulating)?;
             self.stepper.accumulate(&self.minibatch)?;
         }
+        self.show(Stage::Updating)?;
         self.stepper.step(&self.minibatch, &self.rates)?;
         self.state.seconds = self.pace.seconds();
+        self.show(Stage::Updated)?;
 
         self.note_what_is_due();
         if self.state.step % training.report_steps == 0 {
@@ -49,6 +52,18 @@ impl Session<'_> {
             self.tell_progress(Phase::Train)?;
         }
         Ok(())
+    }
+
+    fn show(&mut self, stage: Stage) -> Result<()> {
+        let Self { trainer, stepper, minibatch, state, .. } = self;
+        self.writer.observe(&mut StepView {
+            trainer,
+            stepper,
+            minibatch,
+            stage,
+            step: state.step,
+            seconds: state.seconds,
+        })
     }
 
     fn read_minibatch(&mut self) -> Result<()> {
