@@ -8,6 +8,7 @@ mod output;
 mod predict;
 mod predict_file;
 mod profile;
+mod queue;
 mod terminal;
 mod train;
 
@@ -45,6 +46,8 @@ enum Command {
     Train(train::TrainArgs),
     /// Go on with a run from its last good checkpoint
     Resume(train::ResumeArgs),
+    /// Train the runs of a queue, one after another
+    Queue(queue::Args),
     /// Measure a model's loss and metrics
     Eval(eval::Args),
     /// Print a model's outputs for each sample or sequence
@@ -107,6 +110,7 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
     match command {
         Some(Command::Train(args)) => return train::train(args, options),
         Some(Command::Resume(args)) => return train::resume(args, options),
+        Some(Command::Queue(args)) => return queue::run(args),
         Some(Command::New(args)) => new::run(args)?,
         Some(Command::Check(args)) => check::run(args)?,
         Some(Command::Data(args)) => data::run(args)?,

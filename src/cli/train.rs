@@ -107,7 +107,7 @@ fn describe(Outcome { ending, step, .. }: &Outcome, folder: &Path) -> String {
 }
 
 /// SIGHUP is left alone, so that `nohup` works.
-fn stop_on_signals(control: &Control) -> Result<()> {
+pub(super) fn stop_on_signals(control: &Control) -> Result<()> {
     for signal in [SIGINT, SIGTERM] {
         flag::register(signal, control.stop_flag())
             .map_err(|error| Error::run(format!("cannot catch Ctrl-C: {error}")))?;

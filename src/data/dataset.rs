@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::image::Gallery;
 use super::prepare::{Assembler, Block, Feed};
 use super::source::{MinibatchSource, Pass, Size};
-use super::spec::{Input, ReaderSpec};
+use super::spec::{Input, ReaderSpec, TextSpec, Tokens};
 use super::store::{Index, too_many_errors};
 use super::watch::Watch;
 use crate::diag::{Diagnostic, Error, Place, Result};
@@ -43,6 +43,10 @@ pub struct Channel {
     /// The most samples that a minibatch may have of it.
     pub limit: Option<usize>,
     pub gallery: Option<Arc<Gallery>>,
+    /// The columns of a table that make up its vector.
+    pub columns: Vec<String>,
+    /// Whether its tokens are single characters.
+    pub is_spelt: bool,
 }
 
 enum Blocks {
@@ -155,7 +159,7 @@ impl Dataset {
         };
         let mut fingerprints: Vec<Fingerprint> = stores.iter().map(|store| store.fingerprint.clone()).collect();
         fingerprints.dedup();
-        let channels = feeds.iter().map(Channel::of).collect();
+        let channels = feeds.iter().map(|feed| Channel::of(feed, &request.text)).collect();
         let blocks = match census.blocks {
             Some(blocks) => Blocks::InMemory(blocks),
             None => Blocks::Streamed(Box::new(assembler), census.counts.iter().map(|_| Mutex::default()).collect()),
@@ -276,8 +280,11 @@ impl Dataset {
 }
 
 impl Channel {
-    fn of(feed: &Feed) -> Self {
+    fn of(feed: &Feed, text: &TextSpec) -> Self {
         let (input, limit) = (feed.binding.input.clone(), feed.binding.stream.minibatch_limit);
-        Self { input, width: feed.width(), size: feed.size(), limit, gallery: feed.gallery.clone() }
+        let fields = feed.binding.fields.iter().filter(|_| feed.binding.file.format.is_table());
+        let columns = fields.flat_map(|field| field.names.clone()).collect();
+        let is_spelt = feed.binding.is_tokens() && text.tokens == Tokens::Characters;
+        Self { input, width: feed.width(), size: feed.size(), limit, gallery: feed.gallery.clone(), columns, is_spelt }
     }
 }

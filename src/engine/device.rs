@@ -9,7 +9,8 @@ use crate::kernels::Isa;
 use crate::kernels::cuda::Gpu;
 use crate::plan::{Backend, Portable, Tuned};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Device {
     #[default]
     Cpu,

@@ -24,7 +24,8 @@ pub use crate::plan::Timing;
 const ISA_VARIABLE: &str = "TALLOW_ISA";
 const MOST_THREADS: usize = 1024;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Options {
     pub device: Device,
     /// All cores unless given.

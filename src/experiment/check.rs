@@ -72,6 +72,12 @@ impl Checked {
         Self::of(&read_source(&file, overrides)?, &folder)
     }
 
+    /// As [`Checked::load`], with `text` for what the file in the folder `path` holds.
+    pub(super) fn load_as_of(path: &Path, text: Option<&str>, overrides: &[Override]) -> Result<Self> {
+        let Some(text) = text else { return Self::load(path, overrides) };
+        Self::of(&super::overrides::apply(Source::new(path.join(run::EXPERIMENT_FILE), text), overrides)?, path)
+    }
+
     pub(super) fn of(source: &Arc<Source>, folder: &Path) -> Result<Self> {
         let Check { diagnostics, checked, .. } = check(source, folder, &InputSizes::new());
         checked.ok_or(Error { fault: Fault::Input, diagnostics })

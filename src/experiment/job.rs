@@ -13,7 +13,9 @@ use crate::train::{Command, Control, Ending, Event, Model, Outcome, Phase, Progr
 /// Compiling a deeply nested network needs more than a thread's usual stack.
 const STACK_BYTES: usize = 16 << 20;
 
-#[derive(Clone, Debug)]
+/// Queues store these, so the serialized names are a stored format.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Request {
     /// A new run of the experiment in this folder or file. Without `out`, it goes under the experiment's `runs`.
     Train { experiment: PathBuf, out: Option<PathBuf>, overrides: Vec<Override> },
@@ -50,10 +52,15 @@ impl Job {
 
 /// Checks the experiment and takes the run's folder, then loads data and trains in the background.
 pub fn start(request: Request, options: Options, audience: Audience) -> Result<Job> {
+    start_as_of(request, None, options, audience)
+}
+
+/// As [`start`], but a new run takes `text` for what the experiment's file holds.
+pub(super) fn start_as_of(request: Request, text: Option<&str>, options: Options, audience: Audience) -> Result<Job> {
     let engine = Engine::new(options)?;
     let (work, folder) = match request {
         Request::Train { experiment, out, overrides } => {
-            let checked = Checked::load(&experiment, &overrides)?;
+            let checked = Checked::load_as_of(&experiment, text, &overrides)?;
             let Experiment { source, folder, .. } = &checked.experiment;
             checked.experiment.check_trainable()?;
             let writer = RunWriter::create(folder, out.as_deref(), &source.text, written(&overrides))?;

@@ -10,6 +10,7 @@ mod learner;
 mod network;
 mod overrides;
 mod prepare;
+pub mod queue;
 mod readers;
 mod resume;
 mod schedule;

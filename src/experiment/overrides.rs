@@ -34,6 +34,18 @@ impl fmt::Display for Override {
     }
 }
 
+impl serde::Serialize for Override {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Override {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 impl Override {
     pub fn apply(&self, document: &mut DocumentMut) -> Result<()> {
         let Some((last, parents)) = self.keys.split_last() else { return Ok(()) };

@@ -1,5 +1,7 @@
 //! The table of commands. Menus, shortcuts, buttons and tooltips all read it, so they cannot disagree.
 
+pub mod runs;
+
 use eframe::egui::{Context, Key, KeyboardShortcut, Modifiers};
 use egui_material_icons::{MaterialIcon, icons};
 
@@ -50,7 +52,21 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
     ("Edit", &[Do(&UNDO), Do(&REDO), Separator, Do(&NEXT_PROBLEM)]),
     (
         "Run",
-        &[Do(&TRAIN), Do(&PAUSE), Do(&CONTINUE), Do(&STOP), Do(&RESUME), Separator, Entry::Devices, Do(&COPY_COMMAND)],
+        &[
+            Do(&TRAIN),
+            Do(&PAUSE),
+            Do(&CONTINUE),
+            Do(&STOP),
+            Do(&RESUME),
+            Do(&runs::CHANGE_RATE),
+            Separator,
+            Do(&runs::ENQUEUE),
+            Do(&runs::HOLD_QUEUE),
+            Do(&runs::START_QUEUE),
+            Separator,
+            Entry::Devices,
+            Do(&COPY_COMMAND),
+        ],
     ),
     (
         "View",
@@ -100,7 +116,7 @@ pub const CLOSE: Command =
         .help("Take the folder off the list; its files stay")
         .key(Modifiers::COMMAND, Key::W);
 pub const QUIT: Command = Command::new("Quit", icons::ICON_LOGOUT, |_| Ok(Action::Quit))
-    .help("Checkpoint the run in progress and close the window")
+    .help("Close the window; a run in progress can go on without it")
     .key(Modifiers::COMMAND, Key::Q);
 
 pub const UNDO: Command = Command::new("Undo", icons::ICON_UNDO, |state| {

@@ -12,6 +12,7 @@ use super::model::{Experiment, State};
 use super::views::{Scene, Views};
 use super::work::checker::Checker;
 use super::work::disk::Disk;
+use super::work::keeper::Keeper;
 use super::work::training::Training;
 use super::work::{self, Outbox};
 use super::{NAME, command, look};
@@ -37,6 +38,9 @@ pub struct Window {
     pub(super) checker: Checker,
     /// There exactly while `state.job` is.
     pub(super) training: Option<Training>,
+    pub(super) keeper: Keeper,
+    /// What goes on training once the window has closed.
+    pub(super) program: PathBuf,
     inbox: Receiver<Action>,
     title: String,
 }
@@ -52,6 +56,8 @@ impl Window {
         let (outbox, inbox) = Outbox::new(ctx.clone());
         let mut window = Self {
             ctx,
+            keeper: Keeper::spawn(&home, outbox.clone()),
+            program: std::env::current_exe().unwrap_or_default(),
             state: State { engine, devices, home, preferences, ..State::default() },
             views: Views::default(),
             disk: Disk::spawn(outbox.clone()),
@@ -64,6 +70,11 @@ impl Window {
         // The last one opened is the one selected.
         drafted.into_iter().chain(folders).rev().for_each(|folder| window.apply(FileAction::Open(folder).into()));
         window
+    }
+
+    /// Names the `tallow` that goes on headless, where that is not the running program.
+    pub fn set_program(&mut self, program: PathBuf) {
+        self.program = program;
     }
 
     /// Makes Ctrl-C and a request to terminate close the window, with a checkpoint and the drafts kept.
@@ -98,7 +109,7 @@ impl Window {
     }
 
     fn may_close(&self) -> bool {
-        self.state.is_closing && self.state.job.is_none()
+        self.state.is_closing && self.state.job.is_none() && !self.state.queue.is_handing_over
     }
 }
 

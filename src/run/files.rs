@@ -57,7 +57,7 @@ pub fn is_taken(path: &Path) -> bool {
     fs::read_dir(path).map_or_else(|_| path.exists(), |mut entries| entries.next().is_some())
 }
 
-pub(super) fn check_version(path: &Path, found: u32, known: u32) -> Result<()> {
+pub(crate) fn check_version(path: &Path, found: u32, known: u32) -> Result<()> {
     if found <= known {
         return Ok(());
     }
@@ -66,14 +66,14 @@ pub(super) fn check_version(path: &Path, found: u32, known: u32) -> Result<()> {
 }
 
 /// What stands in a folder, by name. Nothing, if it cannot be read.
-pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
 
 /// Removes a file that need not exist.
-pub(super) fn remove(path: &Path) -> Result<()> {
+pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot_write(path)(error)),
         _ => Ok(()),

@@ -13,27 +13,35 @@ pub(super) const LOCK_FILE: &str = ".lock";
 const ATTEMPTS: usize = 20;
 const PAUSE: Duration = Duration::from_millis(10);
 
-pub(super) struct Lock {
+pub(crate) struct Lock {
     _file: File,
 }
 
 impl Lock {
     pub fn acquire(run: &Path) -> Result<Self> {
-        let path = run.join(LOCK_FILE);
-        let file = File::options().append(true).create(true).open(&path).map_err(cannot_write(&path))?;
+        Self::at(&run.join(LOCK_FILE), run)
+    }
+
+    /// Takes the lock file at `path`, which guards `guarded`.
+    pub fn at(path: &Path, guarded: &Path) -> Result<Self> {
+        let file = File::options().append(true).create(true).open(path).map_err(cannot_write(path))?;
         for _ in 0..ATTEMPTS {
             match file.try_lock() {
                 Ok(()) => return Ok(Self { _file: file }),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
-                Err(TryLockError::Error(error)) => return Err(cannot_write(&path)(error)),
+                Err(TryLockError::Error(error)) => return Err(cannot_write(path)(error)),
             }
         }
-        let error = Error::input(format!("`{}` is in use: another process is running it", run.display()));
+        let error = Error::input(format!("`{}` is in use: another process is running it", guarded.display()));
         Err(error.hint("stop that one first, or wait until it ends"))
     }
 
     pub fn is_held(run: &Path) -> bool {
-        let attempt = File::open(run.join(LOCK_FILE)).map(|file| file.try_lock_shared());
+        Self::is_held_at(&run.join(LOCK_FILE))
+    }
+
+    pub fn is_held_at(path: &Path) -> bool {
+        let attempt = File::open(path).map(|file| file.try_lock_shared());
         matches!(attempt, Ok(Err(TryLockError::WouldBlock)))
     }
 }

@@ -18,7 +18,7 @@ pub use record::{Mark, Origin, Record, Status};
 pub use tail::{News, Tail};
 pub use writer::RunWriter;
 
-use self::lock::Lock;
+pub(crate) use self::lock::Lock;
 use crate::diag::{Error, Result};
 
 pub const EXPERIMENT_FILE: &str = "experiment.toml";

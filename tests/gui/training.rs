@@ -60,6 +60,7 @@ fn a_run_pauses_stops_resumes_and_is_checkpointed_on_closing() {
     user.sees("tallow resume ");
     user.waits("more steps", |user| steps(user) > first_steps);
     user.closes_window();
+    user.clicks("Stop and close");
     user.waits("the window to close", |user| user.is_closed);
     assert_eq!(user.last_run().record.status, Status::Stopped);
     let checkpoints = fs::read_dir(user.last_run().folder.join(run::CHECKPOINTS_FOLDER)).unwrap();

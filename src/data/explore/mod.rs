@@ -1,9 +1,13 @@
 //! Looking at data before there is an experiment for it, or before it is trained on.
 
 mod guess;
+mod legend;
+mod sample;
 mod starter;
 mod summary;
 
 pub use self::guess::Guess;
+pub use self::legend::Legend;
+pub use self::sample::{Cell, Content, Part, Picture, Sample, Sampler};
 pub use self::starter::starter;
 pub use self::summary::{Overlap, StreamSummary, Summary};

@@ -20,9 +20,9 @@ pub struct Gallery {
     paths: Vec<String>,
     files: ImageFiles,
     transforms: Vec<Transform>,
-    channels: usize,
-    size: Pair,
-    bgr: bool,
+    pub channels: usize,
+    pub size: Pair,
+    pub bgr: bool,
     decoded: Vec<OnceLock<Picture>>,
     free_bytes: AtomicUsize,
 }

@@ -3,6 +3,7 @@
 //! Every worker walks the same order and chooses the same global minibatch, and then packs only its own part of it. So
 //! each sequence goes to exactly one worker, and a position is good for any number of them.
 
+mod chosen;
 mod lanes;
 mod order;
 mod pack;

@@ -161,7 +161,7 @@ impl Window {
     }
 
     fn close(&mut self, root: Option<PathBuf>) {
-        let Some(root) = root else { return self.apply(Action::CloseWindow) };
+        let Some(root) = root else { return self.close_or_offer_headless() };
         let closed: Vec<PathBuf> =
             self.state.closed_with(Some(&root)).map(|experiment| experiment.folder.clone()).collect();
         if self.state.job.as_ref().is_some_and(|job| closed.contains(&job.experiment)) {

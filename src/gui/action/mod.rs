@@ -2,11 +2,13 @@
 
 mod files;
 mod news;
+mod queue;
 mod runs;
 mod view;
 
 pub use self::files::FileAction;
 pub use self::news::News;
+pub use self::queue::QueueAction;
 pub use self::runs::RunAction;
 pub use self::view::ViewAction;
 use super::Window;
@@ -16,6 +18,7 @@ use crate::diag::Place;
 pub enum Action {
     File(FileAction),
     Run(RunAction),
+    Queue(QueueAction),
     View(ViewAction),
     Editor(EditorAction),
     Charts(ChartOptions),
@@ -41,6 +44,7 @@ macro_rules! families {
         })+
     };
 }
+families!(Queue(QueueAction));
 families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
 
 impl Window {
@@ -48,6 +52,7 @@ impl Window {
         match action {
             Action::File(action) => self.apply_file(action),
             Action::Run(action) => self.apply_run(action),
+            Action::Queue(action) => self.apply_queue(action),
             Action::View(action) => self.apply_view(action),
             Action::News(news) => self.hear(news),
             Action::Charts(options) => self.state.preferences.charts = options,

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use super::EditorAction;
+use crate::compare::labels;
 use crate::diag::{Diagnostic, Error, Severity};
 use crate::engine::Device;
 use crate::experiment::Request;
+use crate::experiment::queue::{Task, Work};
 use crate::gui::Window;
 use crate::gui::model::{Job, Stage, Wish};
 use crate::gui::work::disk;
@@ -18,6 +20,13 @@ pub enum RunAction {
     /// Starts the experiment as it is on disk.
     Start(PathBuf),
     Resume(PathBuf),
+    /// Saves the experiment and queues a run of it.
+    SaveAndEnqueue(PathBuf),
+    /// They start at once if the window is idle. New runs get the experiment's text and the engine as they are now.
+    Enqueue(Vec<Task>),
+    SetRate(f64),
+    /// The job has reported this rate.
+    RateIs(f64),
     Pause,
     Continue,
     Stop,
@@ -34,15 +43,29 @@ impl Window {
     pub(super) fn apply_run(&mut self, action: RunAction) {
         match action {
             RunAction::Train(folder) => self.save_then(folder.clone(), Some(RunAction::Start(folder).into())),
-            RunAction::Start(folder) => self.start(folder, None),
+            RunAction::Start(folder) => self.start_now(self.new_run(folder)),
             RunAction::Resume(run) => {
                 if let Some(experiment) = self.state.owner_of(&run) {
-                    self.start(experiment.folder.clone(), Some(run));
+                    let work = Work::Run(Request::Resume { run, overrides: Vec::new() });
+                    self.start_now(Task::new("", &experiment.folder, work));
                 }
             }
+            RunAction::SaveAndEnqueue(folder) => {
+                self.save_then(folder.clone(), Some(RunAction::Enqueue(vec![self.new_run(folder)]).into()));
+            }
+            RunAction::Enqueue(tasks) => self.enqueue(tasks),
+            RunAction::SetRate(rate) => {
+                self.state.dialog = None;
+                self.training.iter().for_each(|training| training.send(Command::SetRate(rate)));
+            }
+            RunAction::RateIs(rate) => self.state.job.iter_mut().for_each(|job| job.rate = Some(rate)),
             RunAction::Pause => self.steer(Wish::Pause, Command::Pause),
             RunAction::Continue => self.steer(Wish::Run, Command::Continue),
-            RunAction::Stop => self.steer(Wish::Stop, Command::Stop),
+            RunAction::Stop => {
+                self.state.queue.is_held = true;
+                self.steer(Wish::Stop, Command::Stop);
+                self.move_queue();
+            }
             RunAction::UseDevice(device) => self.state.engine.device = device,
             RunAction::Chart(folder, is_shown) => {
                 let by_default = self.state.owner_of(&folder).is_some_and(|owner| self.state.is_selected(owner));
@@ -53,30 +76,46 @@ impl Window {
             RunAction::Began(run) => {
                 self.state.selected_run.take_if(|selected| *selected != run);
                 self.state.job.iter_mut().for_each(|job| job.run = Some(run.clone()));
+                self.move_queue();
             }
             RunAction::Event(event) => self.follow_job(event),
-            RunAction::Ended(failure) => self.end_job(failure),
+            RunAction::Ended(failure) => {
+                self.end_job(failure);
+                self.move_queue();
+            }
         }
     }
 
-    fn start(&mut self, experiment: PathBuf, run: Option<PathBuf>) {
+    /// A run of the experiment as it is in the editor, titled by how it differs from those before it in the queue.
+    fn new_run(&self, folder: PathBuf) -> Task {
+        let text = self.state.experiments.get(&folder).and_then(|known| Some(known.document.as_ref()?.content()));
+        let earlier = self.state.job.iter().map(|job| &job.task).chain(&self.state.queue.waiting);
+        let earlier = earlier.filter(|task| task.experiment == folder).filter_map(|task| task.text.as_ref());
+        let settings: Vec<_> = earlier.chain(&text).map(|text| labels::settings(text)).collect();
+        let settings: Vec<_> = settings.iter().collect();
+        let keys = labels::telling_keys(&settings, &labels::differing_keys(&settings));
+        let title = settings.last().map(|own| labels::label(own, &keys)).unwrap_or_default();
+        let request = Request::Train { experiment: folder.clone(), out: None, overrides: Vec::new() };
+        Task { text, ..Task::new(title, folder, Work::Run(request)) }
+    }
+
+    /// For what the user has just asked for. The queue's own runs leave the view as it is.
+    fn start_now(&mut self, task: Task) {
+        self.start(Task { options: self.state.engine, ..task });
+        self.bring_curves_into_sight();
+    }
+
+    pub(super) fn start(&mut self, task: Task) {
         if self.state.job.is_some() || self.state.is_closing {
             return;
         }
-        let overrides = Vec::new();
-        let (command_line, request) = match run.clone() {
-            Some(run) => (self.state.command("resume", &run), Request::Resume { run, overrides }),
-            None => (
-                self.state.command("train", &experiment),
-                Request::Train { experiment: experiment.clone(), out: None, overrides },
-            ),
-        };
+        let experiment = task.experiment.clone();
         self.state.experiments.entry(experiment.clone()).and_modify(|known| known.training_problems.clear());
         self.state.note = None;
+        let run = if let Work::Run(Request::Resume { run, .. }) = &task.work { Some(run.clone()) } else { None };
         let stage = Stage::Loading { label: "Starting".into(), fraction: None };
-        self.state.job = Some(Job { experiment, is_new: run.is_none(), run, command_line, stage, wish: Wish::Run });
-        self.training = Some(Training::spawn(request, self.state.engine, self.outbox.clone()));
-        self.bring_curves_into_sight();
+        self.training = Some(Training::spawn(task.clone(), self.outbox.clone()));
+        self.state.job = Some(Job { experiment, run, task, rate: None, stage, wish: Wish::Run });
     }
 
     fn steer(&mut self, wish: Wish, command: Command) {
@@ -108,16 +147,29 @@ impl Window {
     fn end_job(&mut self, failure: Option<Error>) {
         self.training = None;
         let Some(job) = self.state.job.take() else { return };
-        let Some(error) = failure else { return };
+        let Some(error) = failure else {
+            if self.state.queue.is_handing_over {
+                self.state.queue.waiting.insert(0, job.rest());
+            }
+            return;
+        };
+        self.state.queue.is_handing_over = false;
         // A checkpoint may be missing, which the user must see before the window goes.
         let was_closing = std::mem::take(&mut self.state.is_closing);
         match job.stage {
-            Stage::Loading { .. } if job.is_new => self.blame_experiment(&job, error),
+            Stage::Loading { .. } if self.is_as_edited(&job.task) => self.blame_experiment(&job, error),
             // The run's summary shows it.
             Stage::Training(_)
                 if !was_closing && self.state.run().is_some_and(|run| Some(&run.folder) == job.run.as_ref()) => {}
             _ => self.report(error),
         }
+    }
+
+    /// Whether the task is a new run of just what the editor has, so that its mistakes can be shown there.
+    fn is_as_edited(&self, task: &Task) -> bool {
+        let document = self.state.experiments.get(&task.experiment).and_then(|known| known.document.as_ref());
+        matches!(&task.work, Work::Run(Request::Train { overrides, .. }) if overrides.is_empty())
+            && document.map(|document| document.content()) == task.text
     }
 
     fn blame_experiment(&mut self, job: &Job, error: Error) {

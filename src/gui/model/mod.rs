@@ -6,6 +6,7 @@ pub mod document;
 mod experiment;
 pub mod history;
 pub mod preferences;
+pub mod queue;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use super::look::format;
 pub use crate::compare::{column, curves, labels};
 use crate::diag::{Diagnostic, Severity};
 use crate::engine::{Device, Options};
+use crate::experiment::queue::{Task, flags};
 use crate::run::Status;
 use crate::train::Progress;
 
@@ -31,6 +33,7 @@ pub struct State {
     pub selected: Option<PathBuf>,
     pub selected_run: Option<PathBuf>,
     pub job: Option<Job>,
+    pub queue: queue::Queue,
     /// The latest thing that a job had to say.
     pub note: Option<String>,
     pub engine: Options,
@@ -50,9 +53,9 @@ pub struct Job {
     pub experiment: PathBuf,
     /// `None` until a new run has a folder.
     pub run: Option<PathBuf>,
-    /// Whether the run is started rather than resumed.
-    pub is_new: bool,
-    pub command_line: String,
+    pub task: Task,
+    /// The learning rate of its latest report.
+    pub rate: Option<f64>,
     pub stage: Stage,
     pub wish: Wish,
 }
@@ -83,12 +86,21 @@ pub enum Dialog {
     Path,
     /// Asks what to do with unsaved edits before closing a root, or with `None` the window.
     Unsaved(Option<PathBuf>),
+    /// Asks for the new learning rate of the run in progress.
+    Rate,
+    /// Asks whether that run goes on once the window has closed.
+    Headless,
 }
 
 /// Either the thing, or why the user cannot have it now.
 type Available<T> = Result<T, &'static str>;
 
 impl Job {
+    /// What would be left to do if it were stopped now.
+    pub fn rest(&self) -> Task {
+        self.run.as_ref().map_or_else(|| self.task.clone(), |run| self.task.continuation(run))
+    }
+
     pub fn is_paused(&self) -> bool {
         self.wish == Wish::Pause
     }
@@ -184,7 +196,7 @@ impl State {
 
     /// The command that does what the window is doing, or would do next.
     pub fn command_line(&self) -> Option<String> {
-        let running = self.job.as_ref().map(|job| job.command_line.clone());
+        let running = self.job.as_ref().map(|job| job.task.command());
         let resume = || {
             self.resumable().ok().filter(|_| self.selected_run.is_some()).map(|run| self.command("resume", &run.folder))
         };
@@ -194,13 +206,7 @@ impl State {
     }
 
     pub fn command(&self, verb: &str, folder: &Path) -> String {
-        let Options { device, threads, portable, .. } = self.engine;
-        let options = [
-            (device != Device::Cpu).then(|| format!(" --device {device}")),
-            threads.map(|threads| format!(" --threads {threads}")),
-            portable.then(|| " --engine portable".into()),
-        ];
-        format!("tallow {verb} {}{}", format::shell_path(folder), String::from_iter(options.into_iter().flatten()))
+        format!("tallow {verb} {}{}", format::shell_path(folder), flags(self.engine))
     }
 
     fn idle(&self) -> Available<()> {

@@ -58,6 +58,7 @@ fn run_controls(ui: &mut Ui, scene: &mut Scene) {
             true => scene.button(ui, Weight::Primary, &command::CONTINUE),
             false => scene.button(ui, Weight::Normal, &command::PAUSE),
         }
+        scene.icon_button(ui, &command::runs::ENQUEUE);
     } else if scene.state.experiment().is_some() {
         scene.button(ui, Weight::Primary, &command::TRAIN);
     }
@@ -133,6 +134,7 @@ pub fn status(ui: &mut Ui, scene: &mut Scene) {
                 widgets::line(ui, widgets::weak(ui, text));
             }
         }
+        super::queue::status(ui, scene);
         if let Some(line) = state.command_line() {
             ui.with_layout(Layout::right_to_left(Align::Center), |ui| command_line(ui, scene, line));
         }

@@ -21,20 +21,27 @@ const WIDTH: f32 = 400.0;
 #[derive(Default)]
 pub struct Dialogs {
     typed_path: String,
+    typed_rate: Option<String>,
 }
 
 impl Dialogs {
     pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene) {
         notices(ui, scene);
         drop_target(ui);
+        self.typed_rate.take_if(|_| scene.state.dialog.is_none());
         match &scene.state.dialog {
+            Some(Dialog::Rate) => super::run_dialogs::rate(ui, scene, &mut self.typed_rate),
+            Some(Dialog::Headless) => super::run_dialogs::headless(ui, scene),
             Some(Dialog::Path) => modal(ui, scene, "Open a folder", |ui, scene| self.ask_path(ui, scene)),
             Some(Dialog::Unsaved(root)) => {
                 modal(ui, scene, "Save your edits?", |ui, scene| ask_to_save(ui, scene, root))
             }
             None if scene.state.is_closing && scene.state.job.is_some() => {
-                modal(ui, scene, "Saving a checkpoint…", |ui, _| {
-                    ui.label("The window closes in a moment. Resume the run to go on from here.");
+                modal(ui, scene, "Saving a checkpoint…", |ui, scene| {
+                    ui.label(match scene.state.queue.is_handing_over {
+                        true => "The window closes in a moment, and the run goes on from here.",
+                        false => "The window closes in a moment. Resume the run to go on from here.",
+                    });
                 })
             }
             None => {}

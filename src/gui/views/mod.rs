@@ -9,7 +9,11 @@ mod dock;
 mod editor;
 mod inspect;
 mod list;
+mod queue;
+mod run_dialogs;
 mod run_summary;
+#[allow(dead_code)]
+mod sample;
 mod scene;
 mod training;
 mod welcome;

@@ -37,6 +37,12 @@ pub fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
     if scene.can(&command::RESUME) {
         scene.button(ui, Weight::Normal, &command::RESUME);
     }
+    if let Some(rate) = scene.state.job_of(run).and_then(|job| job.rate) {
+        let (change, text) = (&command::runs::CHANGE_RATE, format!("Rate {}", super::run_dialogs::brief(rate)));
+        scene.control(ui, change, |ui| {
+            widgets::button(ui, Weight::Normal, Some(change.icon), &text).accessible_name(change.name)
+        });
+    }
     widgets::from_left(ui, |ui| {
         widgets::dot(ui, run_colour(ui, run));
         widgets::line(ui, widgets::strong(ui, &run.title)).on_hover_text(format::path(&run.folder));

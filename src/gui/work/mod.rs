@@ -2,6 +2,7 @@
 
 pub mod checker;
 pub mod disk;
+pub mod keeper;
 mod mirror;
 pub mod picker;
 pub mod survey;

@@ -3,10 +3,10 @@
 use std::thread::JoinHandle;
 
 use super::{Outbox, Pace};
-use crate::engine::Options;
-use crate::experiment::{self, Audience, Request};
+use crate::experiment::Audience;
+use crate::experiment::queue::Task;
 use crate::gui::action::RunAction;
-use crate::train::{Command, Control, Event};
+use crate::train::{Command, Control, Event, Report};
 
 pub struct Training {
     control: Control,
@@ -15,14 +15,12 @@ pub struct Training {
 
 impl Training {
     /// The last thing that the window hears of it is always `Event::Ended`.
-    pub fn spawn(request: Request, options: Options, outbox: Outbox) -> Self {
+    pub fn spawn(task: Task, outbox: Outbox) -> Self {
         let control = Control::default();
         let audience = Audience::new(relay(outbox.clone()), control.clone());
         let thread = super::spawn("job", move || {
             let result = super::surviving(|| {
-                let job = experiment::start(request, options, audience)?;
-                outbox.send(Pace::Now, RunAction::Began(job.folder().into()));
-                job.join()
+                task.carry_out(audience, |run| outbox.send(Pace::Now, RunAction::Began(run.into())))
             });
             outbox.send(Pace::Now, RunAction::Event(Event::Ended(result.flatten())));
         });
@@ -42,11 +40,19 @@ impl Drop for Training {
     }
 }
 
-/// Reports are left out: they reach the charts through the run's folder, as those of any run do.
+/// Reports are left out, but for the latest rate: they reach the charts through the run's folder, as those of any run do.
 fn relay(outbox: Outbox) -> impl FnMut(&Event) + Send {
-    move |event| {
-        if matches!(event, Event::Loading { .. } | Event::Progress(_) | Event::Note(_) | Event::Warning(_)) {
+    let mut unsent_rate = None;
+    move |event| match event {
+        Event::Report(Report { learning_rate: Some(rate), .. }) => unsent_rate = Some(*rate),
+        &Event::RateSet { rate, .. } => {
+            unsent_rate = None;
+            outbox.send(Pace::Now, RunAction::RateIs(rate));
+        }
+        Event::Loading { .. } | Event::Progress(_) | Event::Note(_) | Event::Warning(_) => {
+            unsent_rate.take().into_iter().for_each(|rate| outbox.send(Pace::Soon, RunAction::RateIs(rate)));
             outbox.send(Pace::Soon, RunAction::Event(event.clone()));
         }
+        _ => {}
     }
 }

@@ -1,0 +1,89 @@
+//! One entry of a queue, with all that it needs to be carried out later or by another process.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::diag::Result;
+use crate::engine::{Device, Options};
+use crate::experiment::job::start_as_of;
+use crate::experiment::{Audience, Override, Request};
+use crate::format::shell_path;
+use crate::train::Outcome;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    /// What sets it apart from the experiment's other tasks, such as `seed 3`. It may be empty.
+    pub title: String,
+    /// The folder of the experiment that it belongs to.
+    pub experiment: PathBuf,
+    pub work: Work,
+    /// For a new run: the experiment's text when it was queued, so that later edits do not reach it.
+    #[serde(default)]
+    pub text: Option<String>,
+    #[serde(default)]
+    pub options: Options,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Run(Request),
+}
+
+impl Task {
+    pub fn new(title: impl Into<String>, experiment: impl Into<PathBuf>, work: Work) -> Self {
+        Self { title: title.into(), experiment: experiment.into(), work, text: None, options: Options::default() }
+    }
+
+    /// Returns when the work has ended. `began` hears of each run's folder.
+    pub fn carry_out(&self, audience: Audience, mut began: impl FnMut(&Path)) -> Result<Outcome> {
+        match &self.work {
+            Work::Run(request) => {
+                let job = start_as_of(request.clone(), self.text.as_deref(), self.options, audience)?;
+                began(job.folder());
+                job.join()
+            }
+        }
+    }
+
+    /// What is left of this task once it has begun `run`.
+    pub fn continuation(&self, run: &Path) -> Self {
+        let work = match &self.work {
+            // Its overrides may not have been recorded yet, and giving them twice does no harm.
+            Work::Run(resume @ Request::Resume { .. }) => Work::Run(resume.clone()),
+            Work::Run(_) => Work::Run(Request::Resume { run: run.into(), overrides: Vec::new() }),
+        };
+        Self { work, text: None, ..self.clone() }
+    }
+
+    /// Whether it starts a run from the experiment's own text.
+    pub fn is_new_run(&self) -> bool {
+        matches!(self.work, Work::Run(Request::Train { .. }))
+    }
+
+    /// The command that does the same.
+    pub fn command(&self) -> String {
+        let sets = |overrides: &[Override]| -> String {
+            overrides.iter().map(|one| format!(" --set {}", shell_path(Path::new(&one.to_string())))).collect()
+        };
+        let words = match &self.work {
+            Work::Run(Request::Train { experiment, out, overrides }) => {
+                let out = out.as_ref().map(|out| format!(" --out {}", shell_path(out))).unwrap_or_default();
+                format!("train {}{out}{}", shell_path(experiment), sets(overrides))
+            }
+            Work::Run(Request::Resume { run, overrides }) => format!("resume {}{}", shell_path(run), sets(overrides)),
+        };
+        format!("tallow {words}{}", flags(self.options))
+    }
+}
+
+/// The arguments that ask for `options`, each after a space.
+pub fn flags(Options { device, threads, portable, .. }: Options) -> String {
+    let flags = [
+        (device != Device::Cpu).then(|| format!(" --device {device}")),
+        threads.map(|threads| format!(" --threads {threads}")),
+        portable.then(|| " --engine portable".into()),
+    ];
+    flags.into_iter().flatten().collect()
+}
