@@ -5,6 +5,9 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
 use crate::diag::{Error, Result};
 
 /// What the name of a file starts with while it is being written.
@@ -15,7 +18,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     replace_with(path, |file| file.write_all(bytes))
 }
 
-pub(super) fn replace_with(path: &Path, write: impl FnOnce(&mut BufWriter<&fs::File>) -> io::Result<()>) -> Result<()> {
+pub fn replace_with(path: &Path, write: impl FnOnce(&mut BufWriter<&fs::File>) -> io::Result<()>) -> Result<()> {
     let replace = || {
         // Following a link keeps it one, and writes where the user expects.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
@@ -37,6 +40,29 @@ pub(super) fn replace_with(path: &Path, write: impl FnOnce(&mut BufWriter<&fs::F
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).map_err(cannot_read(path))
+}
+
+/// Reads a file with a `format_version`, unless that is above `known_version`.
+pub fn read_json<T: DeserializeOwned>(path: &Path, known_version: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Version {
+        format_version: u32,
+    }
+    let bytes = read(path)?;
+    let version: Version = serde_json::from_slice(&bytes).map_err(cannot_read(path))?;
+    check_version(path, version.format_version, known_version)?;
+    serde_json::from_slice(&bytes).map_err(cannot_read(path))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_string_pretty(value).map_err(cannot_write(path))?;
+    write_atomically(path, (json + "\n").as_bytes())
+}
+
+/// The first of the names with no suffix, `-2`, `-3` and so on at which nothing stands.
+pub fn unused(name: impl Fn(&str) -> PathBuf) -> PathBuf {
+    let suffixes = std::iter::once(String::new()).chain((2..).map(|number| format!("-{number}")));
+    suffixes.map(|suffix| name(&suffix)).find(|path| !path.exists()).expect("the suffixes never end")
 }
 
 pub fn cannot_read<E: Display>(path: &Path) -> impl Fn(E) -> Error {

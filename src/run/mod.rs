@@ -5,7 +5,10 @@
 
 mod checkpoint;
 pub mod files;
+pub mod foreign;
 mod lock;
+mod notes;
+mod pattern;
 mod record;
 mod tail;
 mod writer;
@@ -14,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use checkpoint::{Checkpoint, Setup};
 pub use files::write_atomically;
+pub use notes::Notes;
 pub use record::{Mark, Origin, Record, Status};
 pub use tail::{News, Tail};
 pub use writer::RunWriter;

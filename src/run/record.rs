@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, cannot_read, cannot_write};
+use super::files::{self, cannot_read};
 use super::{EXPERIMENT_FILE, RECORD_FILE};
 use crate::data::Fingerprint;
 use crate::diag::Result;
@@ -116,24 +116,14 @@ impl Record {
     }
 
     pub(super) fn read(run: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Version {
-            format_version: u32,
-        }
-        let path = run.join(RECORD_FILE);
-        let bytes = files::read(&path)?;
-        let version: Version = serde_json::from_slice(&bytes).map_err(cannot_read(&path))?;
-        files::check_version(&path, version.format_version, FORMAT_VERSION)?;
-        serde_json::from_slice(&bytes).map_err(cannot_read(&path))
+        files::read_json(&run.join(RECORD_FILE), FORMAT_VERSION)
     }
 
     pub(super) fn write(&mut self, run: &Path) -> Result<()> {
         self.format_version = FORMAT_VERSION;
         self.tallow_version = env!("CARGO_PKG_VERSION").into();
         self.updated = Timestamp::now();
-        let path = run.join(RECORD_FILE);
-        let json = serde_json::to_string_pretty(self).map_err(cannot_write(&path))?;
-        files::write_atomically(&path, (json + "\n").as_bytes())
+        files::write_json(&run.join(RECORD_FILE), self)
     }
 }
 
@@ -145,7 +135,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub(super) fn new(experiment: &Path, run: &Path) -> Result<Self> {
+    pub fn new(experiment: &Path, run: &Path) -> Result<Self> {
         let experiment = experiment.canonicalize().map_err(cannot_read(experiment))?;
         let run = run.canonicalize().map_err(cannot_read(run))?;
         let shared = experiment.components().zip(run.components()).take_while(|(a, b)| a == b).count();
@@ -155,7 +145,7 @@ impl Origin {
         Ok(Self { relative: parts.join("/"), absolute: experiment.to_string_lossy().into() })
     }
 
-    pub(super) fn resolve(&self, run: &Path) -> PathBuf {
+    pub fn resolve(&self, run: &Path) -> PathBuf {
         let nearby = run.join(&self.relative).canonicalize().ok();
         nearby.filter(|folder| folder.join(EXPERIMENT_FILE).is_file()).unwrap_or_else(|| self.absolute.as_str().into())
     }

@@ -4,10 +4,15 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use memchr::memmem::Finder;
+
 use super::METRICS_FILE;
 use super::files::cannot_read;
+use super::pattern::Pattern;
 use crate::diag::Result;
-use crate::train::Report;
+use crate::train::{Report, Scope};
+
+const BUFFER_BYTES: usize = 1 << 16;
 
 /// What has changed in the file.
 #[derive(Debug, Default, PartialEq)]
@@ -32,19 +37,47 @@ impl Tail {
 
     /// The reports since the last call.
     pub fn read(&mut self) -> Result<News> {
-        match self.read_file() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(News::default()),
-            news => news.map_err(cannot_read(&self.path)),
+        let mut reports = Vec::new();
+        let restarted = self.visit(|report| reports.push(report.clone()))?;
+        Ok(News { restarted, reports })
+    }
+
+    /// As [`Tail::read`], without keeping the reports. Returns [`News::restarted`].
+    pub fn visit(&mut self, mut take: impl FnMut(&Report)) -> Result<bool> {
+        let mut pattern: Option<Pattern> = None;
+        self.lines(|line| {
+            if let Some(report) = pattern.as_mut().and_then(|pattern| pattern.read(line)) {
+                take(report);
+            } else if let Ok(report) = serde_json::from_slice::<Report>(line) {
+                take(&report);
+                if report.scope == Scope::Update {
+                    pattern = Pattern::of(line, report);
+                }
+            }
+        })
+    }
+
+    /// The summaries since the last call, which are found much faster than all reports.
+    pub fn summaries(&mut self) -> Result<Vec<Report>> {
+        let (word, mut reports) = (Finder::new("\"summary\""), Vec::<Report>::new());
+        self.lines(|line| reports.extend(word.find(line).and_then(|_| serde_json::from_slice(line).ok())))?;
+        reports.retain(|report| report.scope == Scope::Summary);
+        Ok(reports)
+    }
+
+    fn lines(&mut self, take: impl FnMut(&[u8])) -> Result<bool> {
+        match File::open(&self.path).and_then(|file| self.lines_of(file, take)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            restarted => restarted.map_err(cannot_read(&self.path)),
         }
     }
 
-    fn read_file(&mut self) -> io::Result<News> {
-        let mut file = BufReader::new(File::open(&self.path)?);
-        let mut line = Vec::new();
+    fn lines_of(&mut self, file: File, mut take: impl FnMut(&[u8])) -> io::Result<bool> {
+        let (mut file, mut line) = (BufReader::with_capacity(BUFFER_BYTES, file), Vec::new());
         file.seek(SeekFrom::Start(self.offset - self.last_line.len() as u64))?;
         file.by_ref().take(self.last_line.len() as u64).read_to_end(&mut line)?;
-        let mut news = News { restarted: line != self.last_line, reports: Vec::new() };
-        if news.restarted {
+        let restarted = line != self.last_line;
+        if restarted {
             file.rewind()?;
             (self.offset, self.last_line) = (0, Vec::new());
         }
@@ -52,9 +85,9 @@ impl Tail {
             line.clear();
             file.read_until(b'\n', &mut line)?;
             if !line.ends_with(b"\n") {
-                return Ok(news);
+                return Ok(restarted);
             }
-            news.reports.extend(serde_json::from_slice::<Report>(&line));
+            take(&line);
             self.offset += line.len() as u64;
             std::mem::swap(&mut line, &mut self.last_line);
         }

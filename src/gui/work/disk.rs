@@ -132,7 +132,7 @@ impl Worker {
         match request {
             Request::Open(path) => self.open(survey::root_for(&path), path, false),
             Request::Create { template, parent, train } => {
-                let folder = unused(|suffix| parent.join(format!("{}{suffix}", template.name)));
+                let folder = files::unused(|suffix| parent.join(format!("{}{suffix}", template.name)));
                 self.open(template.create(&folder).and_then(|()| survey::root_for(&folder)), folder, train);
             }
             Request::Close(root) => {
@@ -196,7 +196,7 @@ impl Worker {
     }
 
     fn keep_copy(&self, folder: &Path, tag: &str, content: &str) -> Result<()> {
-        let path = unused(|suffix| folder.join(format!("experiment.{tag}{suffix}.toml")));
+        let path = files::unused(|suffix| folder.join(format!("experiment.{tag}{suffix}.toml")));
         files::write_atomically(&path, content.as_bytes()).map_err(edits_are_safe)?;
         self.tell(News::CopyKept(path));
         Ok(())
@@ -252,12 +252,6 @@ impl Worker {
         self.mirror.adopt(survey);
         self.keep_polling();
     }
-}
-
-/// The first of the names with no suffix, `-2`, `-3` and so on at which nothing stands.
-fn unused(name: impl Fn(&str) -> PathBuf) -> PathBuf {
-    let suffixes = std::iter::once(String::new()).chain((2..).map(|number| format!("-{number}")));
-    suffixes.map(|suffix| name(&suffix)).find(|path| !path.exists()).expect("the suffixes never end")
 }
 
 fn edits_are_safe(error: Error) -> Error {
