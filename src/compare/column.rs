@@ -1,11 +1,11 @@
-//! A growing list of values that knows the least and greatest of any stretch in logarithmic time.
+//! Growing lists of values that know the least and greatest of any stretch in logarithmic time.
 //!
 //! That lets a chart draw every spike of a long curve at a cost that follows its width in pixels.
 
 use std::ops::Range;
 
-/// How many entries of one level an entry of the next sums up.
-const FAN_OUT: usize = 8;
+/// The rows in the smallest stretch whose extent is stored.
+pub const BLOCK: usize = 16;
 
 /// The least and greatest of some values. NaN marks a gap and never counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,12 +17,14 @@ pub struct Extent {
 impl Extent {
     pub const EMPTY: Self = Self { min: f32::INFINITY, max: f32::NEG_INFINITY };
 
-    fn of(value: f32) -> Self {
-        Self::EMPTY.union(Self { min: value, max: value })
+    fn of(values: impl Iterator<Item = f32>) -> Self {
+        values.fold(Self::EMPTY, |extent, value| extent.union(Self { min: value, max: value }))
     }
 
     pub fn union(self, other: Self) -> Self {
-        Self { min: self.min.min(other.min), max: self.max.max(other.max) }
+        // Unlike `f32::min`, these are one instruction each. They pass over a NaN in `other`.
+        let min = if other.min < self.min { other.min } else { self.min };
+        Self { min, max: if other.max > self.max { other.max } else { self.max } }
     }
 
     pub fn is_empty(self) -> bool {
@@ -30,11 +32,46 @@ impl Extent {
     }
 }
 
+/// Entry `i` of level `k` covers the `i`th complete group of `2^k` blocks.
+#[derive(Clone, Debug, Default)]
+struct Pyramid(Vec<Vec<Extent>>);
+
+impl Pyramid {
+    fn push(&mut self, mut extent: Extent) {
+        for depth in 0.. {
+            if self.0.len() == depth {
+                self.0.push(Vec::new());
+            }
+            let level = &mut self.0[depth];
+            level.push(extent);
+            if !level.len().is_multiple_of(2) {
+                return;
+            }
+            extent = extent.union(level[level.len() - 2]);
+        }
+    }
+
+    /// `scan` gives the extent of the rows at either end that fill no block.
+    fn extent(&self, rows: Range<usize>, scan: impl Fn(Range<usize>) -> Extent) -> Extent {
+        let (mut start, end) = (rows.start.div_ceil(BLOCK), rows.end / BLOCK);
+        if start >= end {
+            return if rows.is_empty() { Extent::EMPTY } else { scan(rows) };
+        }
+        let ends = [rows.start..start * BLOCK, end * BLOCK..rows.end].into_iter().filter(|rows| !rows.is_empty());
+        let mut extent = ends.map(scan).fold(Extent::EMPTY, Extent::union);
+        while start < end {
+            let depth = start.trailing_zeros().min((end - start).ilog2());
+            extent = extent.union(self.0[depth as usize][start >> depth]);
+            start += 1 << depth;
+        }
+        extent
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Column {
     values: Vec<f32>,
-    /// Entry `i` of level `k` covers the `i`th complete group of `FAN_OUT^(k + 1)` values.
-    levels: Vec<Vec<Extent>>,
+    blocks: Pyramid,
 }
 
 impl Column {
@@ -45,14 +82,8 @@ impl Column {
     /// A value that is not finite becomes a gap.
     pub fn push(&mut self, value: f32) {
         self.values.push(if value.is_finite() { value } else { f32::NAN });
-        let (mut depth, mut length) = (0, self.values.len());
-        while length.is_multiple_of(FAN_OUT) {
-            let group = self.scan(depth, length - FAN_OUT..length);
-            if self.levels.len() == depth {
-                self.levels.push(Vec::new());
-            }
-            self.levels[depth].push(group);
-            (depth, length) = (depth + 1, length / FAN_OUT);
+        if self.values.len().is_multiple_of(BLOCK) {
+            self.blocks.push(self.scan(self.values.len() - BLOCK..self.values.len()));
         }
     }
 
@@ -62,32 +93,99 @@ impl Column {
     }
 
     pub fn extent(&self, rows: Range<usize>) -> Extent {
-        let (mut start, mut end) = (rows.start, rows.end.min(self.values.len()));
-        let (mut depth, mut extent) = (0, Extent::EMPTY);
-        while start < end {
-            let (first_group, end_group) = (start.div_ceil(FAN_OUT), end / FAN_OUT);
-            if first_group >= end_group {
-                return extent.union(self.scan(depth, start..end));
-            }
-            extent = extent.union(self.scan(depth, start..first_group * FAN_OUT));
-            extent = extent.union(self.scan(depth, end_group * FAN_OUT..end));
-            (start, end, depth) = (first_group, end_group, depth + 1);
-        }
-        extent
+        self.blocks.extent(rows.start..rows.end.min(self.values.len()), |rows| self.scan(rows))
     }
 
-    /// Depth 0 is the values themselves.
-    fn scan(&self, depth: usize, entries: Range<usize>) -> Extent {
-        match depth {
-            0 => self.values[entries].iter().map(|&value| Extent::of(value)).fold(Extent::EMPTY, Extent::union),
-            _ => self.levels[depth - 1][entries].iter().copied().fold(Extent::EMPTY, Extent::union),
-        }
+    pub fn shrink_to_fit(&mut self) {
+        self.values.shrink_to_fit();
+        self.blocks.0.iter_mut().for_each(Vec::shrink_to_fit);
+    }
+
+    fn scan(&self, rows: Range<usize>) -> Extent {
+        Extent::of(self.values[rows].iter().copied())
     }
 }
 
 impl Extend<f32> for Column {
     fn extend<I: IntoIterator<Item = f32>>(&mut self, values: I) {
         values.into_iter().for_each(|value| self.push(value));
+    }
+}
+
+/// A column's exponential moving average, corrected so that its start is not pulled towards zero.
+///
+/// It stores one state for each block and works out the values in between, which takes a third of a column's memory.
+#[derive(Debug, Default)]
+pub struct Smoothed {
+    weight: f32,
+    /// The sum and its mass after each block.
+    states: Vec<(f32, f32)>,
+    blocks: Pyramid,
+}
+
+impl Smoothed {
+    /// `weight` is the share that each step keeps of the past.
+    pub fn catch_up(&mut self, raw: &Column, weight: f32) {
+        if weight != self.weight {
+            *self = Self { weight, ..Self::default() };
+        }
+        let mut state = self.states.last().copied().unwrap_or_default();
+        for block in raw.values.chunks_exact(BLOCK).skip(self.states.len()).take_while(|_| weight > 0.0) {
+            self.blocks.push(Extent::of(block.iter().map(|&value| average(&mut state, weight, value))));
+            self.states.push(state);
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.weight > 0.0
+    }
+
+    fn values<'a>(&'a self, raw: &'a Column, rows: Range<usize>) -> impl Iterator<Item = f32> + 'a {
+        let blocks = (rows.start / BLOCK).min(self.states.len());
+        let mut state = self.states[..blocks].last().copied().unwrap_or_default();
+        let values = raw.values[blocks * BLOCK..rows.end].iter();
+        values.map(move |&value| average(&mut state, self.weight, value)).skip(rows.start - blocks * BLOCK)
+    }
+}
+
+fn average((sum, mass): &mut (f32, f32), kept: f32, value: f32) -> f32 {
+    if value.is_nan() {
+        return value;
+    }
+    (*sum, *mass) = (kept * *sum + (1.0 - kept) * value, kept * *mass + (1.0 - kept));
+    *sum / *mass
+}
+
+/// A column as it is drawn: as it is, or smoothed.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub raw: &'a Column,
+    pub smoothed: Option<&'a Smoothed>,
+}
+
+impl Line<'_> {
+    pub fn at(&self, row: usize) -> f32 {
+        match self.smoothed {
+            Some(smoothed) => smoothed.values(self.raw, row..row + 1).next().unwrap_or(f32::NAN),
+            None => self.raw.values[row],
+        }
+    }
+
+    pub fn extent(&self, rows: Range<usize>) -> Extent {
+        let Some(smoothed) = self.smoothed else { return self.raw.extent(rows) };
+        let scan = |rows| Extent::of(smoothed.values(self.raw, rows));
+        if rows.end / BLOCK > smoothed.states.len() { scan(rows) } else { smoothed.blocks.extent(rows, scan) }
+    }
+
+    /// The extremes of each group of rows with a row to draw them at, in the order that keeps the line short.
+    pub fn outline(self, groups: &[Range<usize>]) -> impl Iterator<Item = (usize, f32)> {
+        let mut latest = f32::INFINITY;
+        let extents = groups.iter().map(move |rows| (rows, self.extent(rows.clone())));
+        extents.filter(|(_, extent)| !extent.is_empty()).flat_map(move |(rows, Extent { min, max })| {
+            let (before, after) = if latest > min.midpoint(max) { (max, min) } else { (min, max) };
+            latest = after;
+            [(rows.start, before), (rows.end - 1, after)].into_iter().take(rows.len())
+        })
     }
 }
 
@@ -104,14 +202,19 @@ mod tests {
         #[test]
         fn agrees_with_a_plain_scan(
             values in prop::collection::vec(prop::num::f32::ANY, 0..1200),
-            start in 0..1200usize,
-            length in 0..1200usize,
+            ends in prop::array::uniform2(0..1200usize),
+            is_smoothed: bool,
         ) {
-            let mut column = Column::default();
-            column.extend(values.iter().copied());
-            let finite = || values.iter().copied().skip(start).take(length).filter(|value| value.is_finite());
-            let (min, max) = (finite().fold(f32::INFINITY, f32::min), finite().fold(f32::NEG_INFINITY, f32::max));
-            prop_assert_eq!(column.extent(start..start + length), Extent { min, max });
+            let (mut raw, mut smoothed) = (Column::default(), Smoothed::default());
+            for part in values.chunks(100) {
+                raw.extend(part.iter().copied());
+                smoothed.catch_up(&raw, 0.5);
+            }
+            let line = Line { raw: &raw, smoothed: is_smoothed.then_some(&smoothed) };
+            let rows = ends[0].min(ends[1]).min(values.len())..ends[0].max(ends[1]).min(values.len());
+            let each = || rows.clone().map(|row| line.at(row));
+            let (min, max) = (each().fold(f32::INFINITY, f32::min), each().fold(f32::NEG_INFINITY, f32::max));
+            prop_assert_eq!(line.extent(rows.clone()), Extent { min, max });
         }
     }
 }

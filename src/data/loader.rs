@@ -292,7 +292,7 @@ fn splits_of<'a>(readers: &'a Readers, name: &str) -> Vec<(&'a str, &'a Split)> 
     let origin = readers.0[name].split.as_ref().map_or(name, |split| &split.from);
     let splits = readers.0.iter().filter_map(|(name, reader)| Some((name.as_str(), reader.split.as_ref()?)));
     let mut splits: Vec<_> = splits.filter(|(_, split)| split.from == origin).collect();
-    splits.sort_by_key(|&(name, _)| name != "test");
+    splits.sort_by_key(|&(name, split)| (split.fold.is_some(), name != "test"));
     splits
 }
 

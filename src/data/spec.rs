@@ -194,7 +194,17 @@ pub struct Split {
     pub from: String,
     /// Of all the other reader's data.
     pub fraction: f64,
+    /// Stands in place of the fraction, which is then 0.
+    pub fold: Option<Fold>,
     pub method: SplitMethod,
+}
+
+/// One of some equal parts, which together hold just what the other splits leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fold {
+    /// From 0.
+    pub index: usize,
+    pub count: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

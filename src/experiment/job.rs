@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use super::{Audience, Checked, Experiment, Override, read_source, resume};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Options};
-use crate::run::{Checkpoint, EXPERIMENT_FILE, RunWriter, Setup};
+use crate::run::{Checkpoint, EXPERIMENT_FILE, RunWriter, Setup, foreign};
 use crate::train::{Command, Control, Ending, Event, Model, Outcome, Phase, ProgressWriter, Snapshot, Trainer};
 
 /// Compiling a deeply nested network needs more than a thread's usual stack.
@@ -170,7 +170,8 @@ impl Worker {
 
     fn train(&mut self, Ready { experiment, trainer, from }: Ready) -> Result<Outcome> {
         let control = self.audience.control.clone();
-        let mut writers: Vec<&mut dyn ProgressWriter> = vec![&mut self.folder, &mut self.audience];
+        let mut foreign = foreign::Writers::new(&experiment.writers, self.folder.run(), &trainer);
+        let mut writers: Vec<&mut dyn ProgressWriter> = vec![&mut self.folder, &mut foreign, &mut self.audience];
         let mut outcome = trainer.run(from, &control, &mut writers)?;
         if outcome.ending != Ending::Stopped {
             outcome.unmet = experiment.expectations.iter().filter_map(|one| one.violation(&outcome.scores)).collect();

@@ -33,8 +33,8 @@ use crate::data::{FileSpec, Format, Readers};
 use crate::diag::{Diagnostic, Error, Result, Source};
 use crate::dtype::DType;
 use crate::network::Definition;
-use crate::run::{self, EXPERIMENT_FILE, files};
-use crate::settings::{Document, Located, Table};
+use crate::run::{self, EXPERIMENT_FILE, files, foreign};
+use crate::settings::{Document, FromValue, Located, OneOrMore, Table, Value};
 use crate::train::{Learning, Training};
 
 const DTYPES: [(&str, DType); 4] =
@@ -58,6 +58,8 @@ pub struct Experiment {
     pub training: Training,
     pub init: Option<Located<PathBuf>>,
     pub expectations: Vec<Expectation>,
+    /// The other tools' formats in which a run also writes its curves.
+    pub writers: Vec<foreign::Format>,
     /// The criteria of `training` with their places.
     criteria: Vec<Located<String>>,
 }
@@ -103,6 +105,7 @@ impl Draft {
             dtype: root.choice("dtype", &DTYPES).unwrap_or_default(),
             learning: root.table("learner").and_then(|table| learner::parse(table, scope, training.epochs.is_some())),
             expectations: root.table("expect").map(|table| expect::parse(table, scope)).unwrap_or_default(),
+            writers: root.get("writers").map(|OneOrMore(formats)| formats).unwrap_or_default(),
             init: init.map(|path| within(folder, path)),
             base,
             definition,
@@ -117,8 +120,15 @@ impl Draft {
     }
 }
 
+impl FromValue for foreign::Format {
+    fn from_value(value: &Value) -> Result<Self> {
+        value.choice(&Self::NAMES)
+    }
+}
+
 fn pass_over_other_tables(root: &mut Table) {
     root.value("sweep");
+    root.value("variants");
     if let Some(table) = root.value("distributed") {
         table.report(Error::input("this version of Tallow trains with one worker only").hint("remove `[distributed]`"));
     }

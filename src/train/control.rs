@@ -47,6 +47,10 @@ impl Control {
         self.0.changed.notify_all();
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.wishes().paused
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.0.stop.load(Ordering::Relaxed)
     }

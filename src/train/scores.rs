@@ -148,6 +148,7 @@ pub(super) fn improves(value: f64, best: Option<f64>, higher_is_better: bool, ma
 
 /// The last and best value of every [`Score`] so far, by its name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Scores {
     pub last: Metrics,
     pub best: BTreeMap<String, Best>,

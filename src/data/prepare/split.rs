@@ -4,12 +4,13 @@
 //! wanted. It comes before windows are cut, so no row is in two parts.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use rand::seq::SliceRandom;
 
 use super::join::{FieldId, Joined};
 use crate::data::runs::Runs;
-use crate::data::spec::{ReaderSpec, Split, SplitMethod};
+use crate::data::spec::{Fold, ReaderSpec, Split, SplitMethod};
 use crate::diag::{Error, Result};
 use crate::seed::Seed;
 
@@ -31,7 +32,7 @@ pub fn divide(
     };
     let mut share_left = 1.0;
     for &(name, split) in splits {
-        let division = Division { reader, share: split.fraction / share_left, seed: seed.named(name) };
+        let division = Division { reader, share: split.fraction / share_left, fold: split.fold, seed: seed.named(name) };
         let [kept, taken] = match &split.method {
             SplitMethod::Default if reader.window.is_none() => division.stratified(&rest, None),
             SplitMethod::Default | SplitMethod::InOrder => division.in_order(&rest),
@@ -73,6 +74,7 @@ fn classes(keys: &[u32]) -> Vec<Vec<usize>> {
 struct Division<'a> {
     reader: &'a ReaderSpec,
     share: f64,
+    fold: Option<Fold>,
     seed: Seed,
 }
 
@@ -81,17 +83,28 @@ impl Division<'_> {
         ((self.share * units as f64).round() as usize).min(units)
     }
 
+    /// The stretch of so many units that is taken in order.
+    fn stretch(&self, units: usize) -> Range<usize> {
+        match self.fold {
+            Some(Fold { index, count }) => units * index / count..units * (index + 1) / count,
+            None => units - self.wanted(units)..units,
+        }
+    }
+
     fn in_order(&self, series: &[Runs]) -> [Vec<Runs>; 2] {
         if self.reader.group.is_some() && self.reader.window.is_none() {
-            let (kept, taken) = series.split_at(series.len() - self.wanted(series.len()));
-            return [kept.into(), taken.into()];
+            let Range { start, end } = self.stretch(series.len());
+            return [[&series[..start], &series[end..]].concat(), series[start..end].into()];
         }
-        let cut = |rows: &Runs| rows.len() - self.wanted(rows.len());
-        series
-            .iter()
-            .map(|rows| (rows.slice(0..cut(rows)), rows.slice(cut(rows)..rows.len())))
-            .collect::<(_, _)>()
-            .into()
+        let (mut kept, mut taken) = (Vec::new(), Vec::new());
+        for rows in series {
+            let stretch = self.stretch(rows.len());
+            // As two series, so that no window reaches over the gap.
+            kept.push(rows.slice(0..stretch.start));
+            kept.extend((stretch.end < rows.len()).then(|| rows.slice(stretch.end..rows.len())));
+            taken.push(rows.slice(stretch));
+        }
+        [kept, taken]
     }
 
     fn stratified(&self, series: &[Runs], keys: Option<&[u32]>) -> [Vec<Runs>; 2] {
@@ -101,8 +114,13 @@ impl Division<'_> {
         for mut stratum in strata {
             // Rounding the running total keeps the overall share right, however small the strata.
             let count = self.wanted(units + stratum.len()) - self.wanted(units);
+            if let Some(fold) = self.fold {
+                stratum.shuffle(&mut generator);
+                (units..).zip(&stratum).for_each(|(turn, &unit)| taken[unit] = turn % fold.count == fold.index);
+            } else {
+                stratum.partial_shuffle(&mut generator, count).0.iter().for_each(|&unit| taken[unit] = true);
+            }
             units += stratum.len();
-            stratum.partial_shuffle(&mut generator, count).0.iter().for_each(|&unit| taken[unit] = true);
         }
         self.partition(series, &taken)
     }
@@ -112,8 +130,17 @@ impl Division<'_> {
         let mut taken = vec![false; clusters.iter().map(Vec::len).sum()];
         clusters.shuffle(&mut self.seed.generator());
         let (wanted, mut count) = (self.wanted(taken.len()), 0);
+        let mut fold_sizes = vec![0; self.fold.map_or(0, |fold| fold.count)];
         for cluster in clusters {
-            if count == 0 || count + cluster.len() / 2 < wanted {
+            let smallest = fold_sizes.iter_mut().enumerate().min_by_key(|(_, size)| **size);
+            let is_taken = match self.fold.zip(smallest) {
+                Some((fold, (index, size))) => {
+                    *size += cluster.len();
+                    index == fold.index
+                }
+                None => count == 0 || count + cluster.len() / 2 < wanted,
+            };
+            if is_taken {
                 count += cluster.len();
                 cluster.into_iter().for_each(|unit| taken[unit] = true);
             }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+pub use self::table::inert;
 use super::column::{for_each_stream_entry, stream_spans};
 use super::{Dataset, Input, Preprocessing};
 use crate::diag::{Error, Result, quoted};

@@ -106,7 +106,7 @@ struct Csv {
 }
 
 /// An apostrophe keeps a spreadsheet from running text as a formula.
-fn inert(text: String) -> String {
+pub fn inert(text: String) -> String {
     let is_formula =
         text.len() > 1 && text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
     if is_formula { format!("'{text}") } else { text }

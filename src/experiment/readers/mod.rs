@@ -7,12 +7,13 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use crate::data::{
-    Download, FileSpec, Format, ReaderSpec, Readers, Split, SplitMethod, TRAINING_READER, TextSpec, Tokens,
+    Download, FileSpec, Fold, Format, ReaderSpec, Readers, Split, SplitMethod, TRAINING_READER, TextSpec, Tokens,
 };
 use crate::diag::{Error, Result, bail};
 use crate::settings::{FromValue, Located, Table, Value};
 
 const TOKENS: [(&str, Tokens); 2] = [("words", Tokens::Words), ("characters", Tokens::Characters)];
+const MOST_FOLDS: usize = 10_000;
 /// The keys that say how a file becomes samples.
 const READING_KEYS: [&str; 8] =
     ["header", "frame_mode", "group", "window", "stride", "tokens", "lowercase", "vocabulary"];
@@ -131,7 +132,9 @@ fn checksum(value: &Value) -> Result<String> {
 
 fn split(table: &mut Table) -> Option<Split> {
     let from = table.get("from");
-    let fraction = if from.is_some() { table.required_value("fraction") } else { table.value("fraction") };
+    let has_folds = table.peek("folds").is_some();
+    let fraction = if from.is_some() && !has_folds { table.required_value("fraction") } else { table.value("fraction") };
+    let fold = fold(table);
     let mut methods = [
         table.get("stratify").map(SplitMethod::Stratify),
         table.get("keep_together").map(SplitMethod::KeepTogether),
@@ -144,14 +147,25 @@ fn split(table: &mut Table) -> Option<Split> {
         table.report(Error::input("a split takes only one of `stratify`, `keep_together` and `in_order`"));
     }
     if table.peek("from").is_none() {
-        refuse(table, &["fraction", "stratify", "keep_together", "in_order"], "it needs a reader to split `from`");
+        refuse(table, &["fraction", "folds", "stratify", "keep_together", "in_order"], "it needs a reader to split `from`");
     }
     let share = |value: Value| {
         let share = f64::from_value(&value).ok().filter(|&share| 0.0 < share && share < 1.0);
         table.check(share.ok_or_else(|| value.expected("a number between 0 and 1")))
     };
     let fraction = fraction.and_then(share).unwrap_or(0.0);
-    Some(Split { from: from?, fraction, method })
+    Some(Split { from: from?, fraction, fold, method })
+}
+
+fn fold(table: &mut Table) -> Option<Fold> {
+    let (Some(folds), number) = (table.value("folds"), count(table, "fold").unwrap_or(1)) else {
+        refuse(table, &["fold"], "it needs `folds` beside it");
+        return None;
+    };
+    refuse(table, &["fraction"], "`folds` decides the size");
+    let count = usize::from_value(&folds).ok().filter(|count| (number.max(2)..=MOST_FOLDS).contains(count));
+    let count = table.check(count.ok_or_else(|| folds.expected(&format!("from {} to {MOST_FOLDS}", number.max(2)))))?;
+    Some(Fold { index: number - 1, count })
 }
 
 fn model<'a>(readers: &'a Readers, name: &str, takes_after_another: bool) -> Result<&'a ReaderSpec> {
@@ -179,6 +193,9 @@ fn check(readers: &Readers, reader: &ReaderSpec) -> Result<()> {
         bail!("`{}` is a split itself; split the reader that has the file", split.from);
     }
     let siblings = readers.0.values().filter_map(|other| other.split.as_ref()).filter(|other| other.from == split.from);
+    if siblings.clone().filter(|split| split.fold.is_some()).count() > 1 {
+        bail!("only one split of `{}` can have `folds`", split.from);
+    }
     match siblings.map(|split| split.fraction).sum::<f64>() {
         1.0.. => bail!("the splits of `{}` leave nothing of it", split.from),
         _ => Ok(()),
@@ -238,6 +255,7 @@ mod tests {
                 "a.path = 'a.csv'\nb = { from = 'a', fraction = 0.5 }\nc = { from = 'a', fraction = 0.5 }",
                 "leave nothing",
             ),
+            ("a.path = 'a.csv'\nb = { from = 'a', folds = 3, fold = 4 }", "`b.folds` must be from 4"),
             ("a = { from = 'a', fraction = 0.5 }", "is a split itself"),
         ];
         for (text, expected) in cases {

@@ -2,6 +2,7 @@
 
 use egui_plot::{GridInput, GridMark};
 
+use crate::compare::ticks::{log_heights, multiples, round_step, time_unit};
 use crate::gui::look::format;
 use crate::gui::model::curves::Axis;
 
@@ -54,42 +55,9 @@ pub fn x_label(axis: Axis, position: f64, end: f64) -> String {
     format::round(value) + unit
 }
 
-fn time_unit(seconds: f64) -> (f64, &'static str) {
-    [(3600.0, " h"), (60.0, " min")].into_iter().find(|(unit, _)| seconds > 3.0 * unit).unwrap_or((1.0, " s"))
-}
-
 /// The plot fades marks that it takes to be close together; these are spaced already.
 fn evenly_lit(values: Vec<f64>, grid: &GridInput) -> Vec<GridMark> {
     values.into_iter().map(|value| GridMark { value, step_size: 100.0 * grid.base_step_size }).collect()
-}
-
-/// The first of 1, 2, 5, 10, … (times a power of ten) that is at least `least`.
-fn round_step(least: f64) -> f64 {
-    let decade = 10f64.powf(least.log10().floor());
-    decade * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= least).unwrap_or(10.0)
-}
-
-fn multiples((low, high): (f64, f64), step: f64) -> Vec<f64> {
-    // The limit matters only when zooming has used up the precision.
-    ((low / step).ceil() as i64..=(high / step).floor() as i64).take(100).map(|index| index as f64 * step).collect()
-}
-
-/// Round values at least `least` decades apart, as logarithms.
-fn log_heights((low, high): (f64, f64), least: f64) -> Vec<f64> {
-    if high - low < 0.5 {
-        let values = (10f64.powf(low), 10f64.powf(high));
-        let step = round_step(values.1 * (1.0 - 10f64.powf(-least)));
-        return multiples(values, step).into_iter().map(f64::log10).collect();
-    }
-    let factors: &[f64] = match least {
-        ..0.14 => &[1.0, 2.0, 3.0, 5.0, 7.0],
-        ..0.3 => &[1.0, 2.0, 5.0],
-        ..0.47 => &[1.0, 3.0],
-        _ => &[1.0],
-    };
-    let decades = multiples((low.floor(), high), least.ceil());
-    let heights = decades.into_iter().flat_map(|decade| factors.iter().map(move |factor| decade + factor.log10()));
-    heights.filter(|height| (low..=high).contains(height)).collect()
 }
 
 #[cfg(test)]

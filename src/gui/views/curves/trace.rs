@@ -9,12 +9,16 @@ use eframe::egui::{Color32, Mesh, Pos2, Rect, Shape, Stroke, Ui, pos2, vec2};
 use egui_plot::{PlotBounds, PlotGeometry, PlotItem, PlotItemBase, PlotPoint, PlotTransform};
 
 use super::scale::Scale;
-use crate::gui::model::column::{Column, Extent};
+use crate::gui::model::column::{Extent, Line};
 use crate::gui::model::curves::Curve;
 use crate::train::Phase;
 
 /// Markers closer than this, in points, would merge into a thick line.
 const LEAST_MARKER_GAP: f32 = 9.0;
+const LINE_WIDTH: f32 = 1.4;
+/// Many curves share these, and so get columns that are wider than a pixel.
+const COLUMNS_IN_A_FRAME: usize = 40_000;
+const LEAST_COLUMNS: usize = 60;
 const RAW_OPACITY: f32 = 0.3;
 const WORST_OPACITY: f32 = 0.1;
 
@@ -25,6 +29,7 @@ pub struct Trace<'a> {
     scale: Scale,
     colour: Color32,
     bounds: PlotBounds,
+    most_columns: usize,
 }
 
 impl<'a> Trace<'a> {
@@ -36,7 +41,7 @@ impl<'a> Trace<'a> {
         let rows = view.map_or(0..curve.len(), around);
         let mut bounds = PlotBounds::NOTHING;
         bounds.extend_with_x(0.0);
-        bounds.extend_with_x(curve.position(curve.len() - 1));
+        bounds.extend_with_x(curve.end());
         for column in [Some(curve.values), curve.worst].into_iter().flatten() {
             let Extent { mut min, max } = column.extent(rows.clone());
             if scale == Scale::Log && min <= 0.0 {
@@ -48,49 +53,54 @@ impl<'a> Trace<'a> {
                 .filter(|y| y.is_finite())
                 .for_each(|y| bounds.extend_with_y(y));
         }
-        Self { base: PlotItemBase::new(String::new()), curve, scale, colour, bounds }
+        Self { base: PlotItemBase::new(String::new()), curve, scale, colour, bounds, most_columns: usize::MAX / 2 }
     }
 
-    fn line(&self, column: &Column, groups: &[Range<usize>], transform: &PlotTransform) -> Vec<Pos2> {
+    /// Tells it how many long curves the frame has, so that together they stay quick to draw.
+    pub fn among(self, curves: usize) -> Self {
+        Self { most_columns: most_columns(curves), ..self }
+    }
+
+    fn line(&self, line: Line, groups: &[Range<usize>], transform: &PlotTransform) -> Vec<Pos2> {
         let point = |(row, value)| screen_point(transform, self.scale, self.curve.position(row), value);
-        let mut points: Vec<Pos2> = outline(column, groups).map(point).collect();
+        let mut points: Vec<Pos2> = line.outline(groups).map(point).collect();
         points.dedup();
         points
     }
 
-    /// The area from each mean up to the worst minibatch that went into it.
-    fn worst_band(&self, worst: &Column, groups: &[Range<usize>], transform: &PlotTransform) -> Shape {
-        let mut mesh = Mesh::default();
-        for rows in groups {
-            let edges = [self.curve.values.extent(rows.clone()).min, worst.extent(rows.clone()).max];
-            if edges.iter().all(|value| value.is_finite()) {
-                for value in edges {
-                    let corner = screen_point(transform, self.scale, self.curve.position(rows.start), value);
-                    mesh.colored_vertex(corner, self.colour.gamma_multiply(WORST_OPACITY));
-                }
-            }
-        }
-        (2..mesh.vertices.len() as u32).for_each(|last| mesh.add_triangle(last - 2, last - 1, last));
-        mesh.into()
+    /// The area between the values that `edges` gives for each group, at least a line thick.
+    fn area(&self, groups: &[Range<usize>], transform: &PlotTransform, opacity: f32, edges: impl Fn(Range<usize>) -> Extent) -> Shape {
+        let columns = groups.iter().filter_map(|rows| {
+            let (Extent { min, max }, position) = (edges(rows.clone()), self.curve.position(rows.start.midpoint(rows.end - 1)));
+            let corner = |value, shift| screen_point(transform, self.scale, position, value) + vec2(0.0, shift);
+            (min <= max).then(|| [corner(min, LINE_WIDTH / 2.0), corner(max, -LINE_WIDTH / 2.0)])
+        });
+        strip(columns, self.colour.gamma_multiply(opacity))
     }
 }
 
 impl PlotItem for Trace<'_> {
     fn shapes(&self, ui: &Ui, transform: &PlotTransform, shapes: &mut Vec<Shape>) {
-        let pixels = (transform.frame().width() * ui.pixels_per_point()) as usize;
-        let groups = groups(&self.curve, transform.bounds().range_x(), pixels);
-        shapes.extend(self.curve.worst.map(|worst| self.worst_band(worst, &groups, transform)));
-        let raw = self.line(self.curve.values, &groups, transform);
-        let line = match self.curve.smoothed {
-            Some(smoothed) => {
-                shapes.push(Shape::line(raw, Stroke::new(1.0, self.colour.gamma_multiply(RAW_OPACITY))));
-                self.line(smoothed, &groups, transform)
-            }
-            None => raw,
-        };
-        let markers = marked(self.curve.phase, &line, self.colour);
-        shapes.extend(stroked(self.curve.phase, cut_to(line, transform.frame().x_range().into()), self.colour));
-        shapes.extend(markers);
+        let (curve, frame) = (self.curve, transform.frame());
+        let pixels = (frame.width() * ui.pixels_per_point()) as usize;
+        let groups = curve.groups(column_edges(transform, pixels.min(self.most_columns)));
+        if let Some(worst) = curve.worst {
+            let edges = |rows: Range<usize>| Extent { min: curve.values.extent(rows.clone()).min, ..worst.extent(rows) };
+            shapes.push(self.area(&groups, transform, WORST_OPACITY, edges));
+        }
+        // A line through the extremes of columns wider than itself would look like a comb.
+        let is_coarse = 2 * self.most_columns < pixels && groups.iter().any(|rows| rows.len() > 4);
+        let (raw, line) = (Line { raw: curve.values, smoothed: None }, curve.line());
+        if curve.smoothed.is_some() {
+            shapes.push(match is_coarse {
+                true => self.area(&groups, transform, RAW_OPACITY, |rows| raw.extent(rows)),
+                false => Shape::line(self.line(raw, &groups, transform), (1.0, self.colour.gamma_multiply(RAW_OPACITY))),
+            });
+        }
+        if is_coarse {
+            return shapes.push(self.area(&groups, transform, 1.0, |rows| line.extent(rows)));
+        }
+        shapes.extend(drawn(curve.phase, self.line(line, &groups, transform), frame, self.colour));
     }
 
     fn initialize(&mut self, _: RangeInclusive<f64>) {}
@@ -122,6 +132,33 @@ pub fn screen_point(transform: &PlotTransform, scale: Scale, position: f64, valu
     transform.position_from_point(&PlotPoint::new(position, height.unwrap_or(transform.bounds().min()[1])))
 }
 
+/// For each of so many `curves`.
+pub fn most_columns(curves: usize) -> usize {
+    (COLUMNS_IN_A_FRAME / curves.max(1)).max(LEAST_COLUMNS)
+}
+
+/// The positions that divide the frame into so many `columns`.
+pub fn column_edges(transform: &PlotTransform, columns: usize) -> impl Iterator<Item = f64> {
+    let (frame, columns) = (*transform.frame(), columns.max(1));
+    let edge = move |column| pos2(frame.left() + frame.width() * column as f32 / columns as f32, frame.top());
+    (0..=columns).map(move |column| transform.value_from_position(edge(column)).x)
+}
+
+/// The area that joins each two corners to the next two.
+pub fn strip(columns: impl Iterator<Item = [Pos2; 2]>, colour: Color32) -> Shape {
+    let mut mesh = Mesh::default();
+    mesh.reserve_vertices(2 * columns.size_hint().1.unwrap_or(0));
+    columns.flatten().for_each(|corner| mesh.colored_vertex(corner, colour));
+    mesh.indices = (2..mesh.vertices.len() as u32).flat_map(|last| [last - 2, last - 1, last]).collect();
+    mesh.into()
+}
+
+/// A line in the manner of its phase.
+pub fn drawn(phase: Phase, points: Vec<Pos2>, frame: &Rect, colour: Color32) -> impl Iterator<Item = Shape> {
+    let markers = marked(phase, &points, colour);
+    stroked(phase, cut_to(points, frame.x_range().into()), colour).into_iter().chain(markers)
+}
+
 /// A short piece of a phase's line, for a legend.
 pub fn sample(phase: Phase, rect: Rect, colour: Color32) -> Vec<Shape> {
     let mut shapes = stroked(phase, vec![rect.left_center(), rect.right_center()], colour);
@@ -136,7 +173,7 @@ fn marked(phase: Phase, points: &[Pos2], colour: Color32) -> Vec<Shape> {
 }
 
 fn stroked(phase: Phase, points: Vec<Pos2>, colour: Color32) -> Vec<Shape> {
-    let stroke = Stroke::new(1.4, colour);
+    let stroke = Stroke::new(LINE_WIDTH, colour);
     match phase {
         Phase::Train => vec![Shape::line(points, stroke)],
         Phase::Validation => Shape::dashed_line(&points, stroke, 5.0, 3.0),
@@ -164,51 +201,4 @@ fn cut_to(mut points: Vec<Pos2>, view: RangeInclusive<f32>) -> Vec<Pos2> {
         }
     }
     points
-}
-
-/// The rows that fall into each column of pixels that has any, and one row more on either side of the `view`.
-fn groups(curve: &Curve, view: RangeInclusive<f64>, pixels: usize) -> Vec<Range<usize>> {
-    let pixel_width = (view.end() - view.start()) / pixels.max(1) as f64;
-    let mut edges: Vec<usize> =
-        (0..=pixels).map(|pixel| curve.rows_before(view.start() + pixel as f64 * pixel_width)).collect();
-    edges.insert(0, edges[0].saturating_sub(1));
-    edges.push((edges[edges.len() - 1] + 1).min(curve.len()));
-    edges.dedup();
-    edges.windows(2).map(|pair| pair[0]..pair[1]).collect()
-}
-
-/// The extremes of each group with a row to draw them at, in the order that keeps the line short.
-fn outline(column: &Column, groups: &[Range<usize>]) -> impl Iterator<Item = (usize, f32)> {
-    groups.iter().flat_map(|rows| {
-        let extent = column.extent(rows.clone());
-        let (first, last) = (rows.start, rows.end - 1);
-        let falls = !extent.is_empty() && column.values().get(first) >= column.values().get(last);
-        let (before, after) = if falls { (extent.max, extent.min) } else { (extent.min, extent.max) };
-        [(first, before), (last, after)].into_iter().filter(move |_| !extent.is_empty())
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::gui::model::curves::{Axis, Curves, tests::reports};
-
-    #[test]
-    fn every_spike_is_drawn_and_zooming_brings_back_every_point() {
-        let spikes: Vec<(usize, f32)> =
-            (1..50).map(|index| (index * 2003, [9.0, -9.0][index % 2] * index as f32)).collect();
-        let mut losses: Vec<f64> = (0..100_000).map(|step| f64::from(step % 7) / 7.0).collect();
-        spikes.iter().for_each(|&(row, value)| losses[row] = value.into());
-        let curves = Curves::from_reports(&reports(&losses));
-        let curve = curves.curve("loss", Phase::Train, Axis::Step).unwrap();
-        let drawn = |view| outline(curve.values, &groups(&curve, view, 400)).collect::<Vec<_>>();
-
-        let whole = drawn(0.0..=100_000.0);
-        assert!(whole.len() <= 2 * 402, "{}", whole.len());
-        for (row, value) in spikes {
-            assert!(whole.iter().any(|point| point.1 == value && point.0.abs_diff(row) <= 250), "row {row}");
-        }
-        let near = drawn(500.0..=600.0);
-        assert!((499..600).all(|row| near.contains(&(row, losses[row] as f32))));
-    }
 }
