@@ -188,7 +188,8 @@ impl Curves {
 impl Track {
     fn push(&mut self, report: &Report) {
         let rate = report.learning_rate.filter(|_| report.metrics.get(LEARNING_RATE).is_none());
-        for (index, (metric, value)) in report.metrics.iter().chain(rate.map(|rate| (LEARNING_RATE, rate))).enumerate() {
+        for (index, (metric, value)) in report.metrics.iter().chain(rate.map(|rate| (LEARNING_RATE, rate))).enumerate()
+        {
             self.column(metric, index).push(value as f32);
         }
         if let Some(worst) = report.worst {

@@ -32,7 +32,8 @@ pub fn divide(
     };
     let mut share_left = 1.0;
     for &(name, split) in splits {
-        let division = Division { reader, share: split.fraction / share_left, fold: split.fold, seed: seed.named(name) };
+        let division =
+            Division { reader, share: split.fraction / share_left, fold: split.fold, seed: seed.named(name) };
         let [kept, taken] = match &split.method {
             SplitMethod::Default if reader.window.is_none() => division.stratified(&rest, None),
             SplitMethod::Default | SplitMethod::InOrder => division.in_order(&rest),

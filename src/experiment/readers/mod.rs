@@ -133,7 +133,8 @@ fn checksum(value: &Value) -> Result<String> {
 fn split(table: &mut Table) -> Option<Split> {
     let from = table.get("from");
     let has_folds = table.peek("folds").is_some();
-    let fraction = if from.is_some() && !has_folds { table.required_value("fraction") } else { table.value("fraction") };
+    let fraction =
+        if from.is_some() && !has_folds { table.required_value("fraction") } else { table.value("fraction") };
     let fold = fold(table);
     let mut methods = [
         table.get("stratify").map(SplitMethod::Stratify),
@@ -147,7 +148,11 @@ fn split(table: &mut Table) -> Option<Split> {
         table.report(Error::input("a split takes only one of `stratify`, `keep_together` and `in_order`"));
     }
     if table.peek("from").is_none() {
-        refuse(table, &["fraction", "folds", "stratify", "keep_together", "in_order"], "it needs a reader to split `from`");
+        refuse(
+            table,
+            &["fraction", "folds", "stratify", "keep_together", "in_order"],
+            "it needs a reader to split `from`",
+        );
     }
     let share = |value: Value| {
         let share = f64::from_value(&value).ok().filter(|&share| 0.0 < share && share < 1.0);

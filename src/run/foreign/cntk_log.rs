@@ -22,8 +22,9 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-static SIGN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"Minibatch\[ *[0-9]+- *[0-9]+|Finished Epoch\[|CNTKCommandTrainBegin|average +since +average"));
+static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"Minibatch\[ *[0-9]+- *[0-9]+|Finished Epoch\[|CNTKCommandTrainBegin|average +since +average")
+});
 /// Such as `metric = 12.50% * 40`.
 static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"([^ ;:,\]]+) = +([^ %]+)(%?) \* +([0-9]+)"));
 static LAST_MINIBATCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"Minibatch\[ *[0-9]+- *([0-9]+)"));
@@ -40,7 +41,13 @@ pub(super) fn is_log(path: &Path) -> bool {
 }
 
 pub(super) fn read(path: &Path, take: &mut impl FnMut(&Report)) -> Result<()> {
-    let mut log = Log { now: blank_report(Phase::Train, Scope::Update, 0), start: (0, 0, 0.0), has_ended: true, has_rows: false, take };
+    let mut log = Log {
+        now: blank_report(Phase::Train, Scope::Update, 0),
+        start: (0, 0, 0.0),
+        has_ended: true,
+        has_rows: false,
+        take,
+    };
     for line in open(path).map_err(cannot_read(path))?.split(b'\n') {
         log.line(String::from_utf8_lossy(&line.map_err(cannot_read(path))?).trim_end());
     }
@@ -173,8 +180,18 @@ mod tests {
             ],
         );
         check(
-            &[" average      since    average      since      examples", "    loss       last     metric       last", " 2 2 1 1 8", " 3 4 1 0 24", " 5 5 1 1 8"],
-            &["Train Update 1 1 8 loss 2.000  metric 1.000", "Train Update 1 3 24 loss 4.000  metric 0", "Train Update 2 4 32 loss 5.000  metric 1.000"],
+            &[
+                " average      since    average      since      examples",
+                "    loss       last     metric       last",
+                " 2 2 1 1 8",
+                " 3 4 1 0 24",
+                " 5 5 1 1 8",
+            ],
+            &[
+                "Train Update 1 1 8 loss 2.000  metric 1.000",
+                "Train Update 1 3 24 loss 4.000  metric 0",
+                "Train Update 2 4 32 loss 5.000  metric 1.000",
+            ],
         );
         check(
             &[

@@ -87,7 +87,8 @@ impl Event {
     }
 
     pub fn of_scalars(wall_time: f64, step: u64, scalars: impl Iterator<Item = (String, f64)>) -> Self {
-        let values = scalars.map(|(tag, value)| Value { tag, simple_value: Some(value as f32), tensor: None }).collect();
+        let values =
+            scalars.map(|(tag, value)| Value { tag, simple_value: Some(value as f32), tensor: None }).collect();
         Self { wall_time, step: step as i64, summary: Some(Summary { values }), ..Self::default() }
     }
 

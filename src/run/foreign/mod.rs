@@ -144,14 +144,24 @@ impl Summing {
         if self.progress.is_none_or(|progress| progress.step <= step) {
             let samples_per_second = if seconds > 0.0 { samples as f64 / seconds } else { 0.0 };
             let (epochs, fraction, seconds_left) = (None, None, None);
-            self.progress =
-                Some(Progress { phase, epoch, epochs, step, samples, seconds, fraction, samples_per_second, seconds_left });
+            self.progress = Some(Progress {
+                phase,
+                epoch,
+                epochs,
+                step,
+                samples,
+                seconds,
+                fraction,
+                samples_per_second,
+                seconds_left,
+            });
         }
     }
 
     fn finish(self) -> Record {
         let maximized = self.series.iter().filter(|series| series.sign > 0.0);
-        let mut scores = Scores { maximize: maximized.map(|series| series.metric.clone()).collect(), ..Scores::default() };
+        let mut scores =
+            Scores { maximize: maximized.map(|series| series.metric.clone()).collect(), ..Scores::default() };
         for Summed { kind: (phase, scope), metric, best, last, .. } in &self.series {
             let is_summary = |other: &Summed| other.kind == (*phase, Scope::Summary) && other.metric == *metric;
             if *scope == Scope::Summary || !self.series.iter().any(is_summary) {

@@ -126,7 +126,8 @@ fn merge(phase: Phase, all: &[Series], take: &mut impl FnMut(&Report)) {
     let mut report = blank_report(phase, if phase == Phase::Train { Scope::Update } else { Scope::Summary }, 0);
     while let Some(step) = rests.iter().filter_map(|(_, points)| Some(points.first()?.step)).min() {
         let mut count = 0;
-        for (metric, points) in rests.iter_mut().filter(|(_, points)| points.first().is_some_and(|at| at.step == step)) {
+        for (metric, points) in rests.iter_mut().filter(|(_, points)| points.first().is_some_and(|at| at.step == step))
+        {
             // The names of the report before are reused, since allocating them would take longer than all else.
             if report.metrics.0.get(count).is_none_or(|(name, _)| name != metric) {
                 report.metrics.0.insert(count, (metric.to_string(), 0.0));

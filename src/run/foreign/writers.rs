@@ -45,7 +45,8 @@ impl Writers {
                 Format::CntkLog => self.run.join(LOG_FILE),
             };
             let mut file = BufWriter::new(File::create(&path).map_err(cannot_write(&path))?);
-            let mut opening = events::Event::opening(self.wall_time(0.0)).into_iter().filter(|_| format == Format::TensorBoard);
+            let mut opening =
+                events::Event::opening(self.wall_time(0.0)).into_iter().filter(|_| format == Format::TensorBoard);
             opening.try_for_each(|event| event.write_to(&mut file)).map_err(cannot_write(&path))?;
             self.files.push((format, path, file));
         }
@@ -62,7 +63,9 @@ impl Writers {
         let wall_time = self.wall_time(report.seconds);
         self.files.iter_mut().try_for_each(|(format, path, file)| {
             let written = match format {
-                Format::TensorBoard => events::Event::of_scalars(wall_time, report.step, scalars(report)).write_to(file),
+                Format::TensorBoard => {
+                    events::Event::of_scalars(wall_time, report.step, scalars(report)).write_to(file)
+                }
                 Format::CntkLog => self.printer.print(report, file),
             };
             written.map_err(cannot_write(path))
@@ -87,7 +90,8 @@ fn fresh_event_file(folder: &Path) -> Result<PathBuf> {
     let mut old = files::entries(folder);
     old.retain(|file| file.extension().is_some_and(|extension| extension == EVENTS_EXTENSION));
     old.iter().try_for_each(|file| files::remove(file))?;
-    Ok(folder.join(format!("events.out.tfevents.{:.9}.{EVENTS_EXTENSION}", Timestamp::now().as_duration().as_secs_f64())))
+    Ok(folder
+        .join(format!("events.out.tfevents.{:.9}.{EVENTS_EXTENSION}", Timestamp::now().as_duration().as_secs_f64())))
 }
 
 fn scalars(report: &Report) -> impl Iterator<Item = (String, f64)> {
@@ -137,7 +141,11 @@ impl Printer {
                 self.tests += 1;
                 let (count, metric) = (self.test_samples, metric.clone().unwrap_or_else(|| format!("{loss:.6}")));
                 let minibatches = (count as f64 * step as f64 / samples as f64).round().max(1.0);
-                writeln!(file, "Finished Evaluation [{}]: Minibatch[1-{minibatches}]: metric = {metric} * {count};", self.tests)
+                writeln!(
+                    file,
+                    "Finished Evaluation [{}]: Minibatch[1-{minibatches}]: metric = {metric} * {count};",
+                    self.tests
+                )
             }
         }
     }

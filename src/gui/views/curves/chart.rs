@@ -33,6 +33,8 @@ pub struct Chart<'a> {
     /// Where on the x axis some chart is being pointed at.
     pub cursor: Option<f64>,
     pub fits: bool,
+    /// How many charts the frame has, this one included.
+    pub charts: usize,
 }
 
 pub struct Outcome {
@@ -50,7 +52,9 @@ impl Chart<'_> {
             let view = (!plot.auto_bounds().x && !self.fits).then(|| plot.plot_bounds().range_x());
             for run in &self.runs {
                 let colour = run.colour.gamma_multiply(if run.is_dimmed { 0.15 } else { 1.0 });
-                run.curves.iter().for_each(|&curve| plot.add(Trace::new(curve, self.scale, colour, view.clone())));
+                for &curve in &run.curves {
+                    plot.add(Trace::new(curve, self.scale, colour, view.clone()).among(self.charts * self.runs.len()));
+                }
             }
             view.is_some()
         });

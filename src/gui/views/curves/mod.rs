@@ -110,6 +110,7 @@ impl CurvesView {
                 group: Id::unique((&state.selected, options.axis)),
                 cursor,
                 fits,
+                charts: metrics.len(),
             };
             let corner = room.min + cell * vec2((index % columns) as f32, (index / columns) as f32);
             let rect = Rect::from_min_size(corner, cell - vec2(space::WIDE, space::NORMAL));

@@ -69,9 +69,16 @@ impl<'a> Trace<'a> {
     }
 
     /// The area between the values that `edges` gives for each group, at least a line thick.
-    fn area(&self, groups: &[Range<usize>], transform: &PlotTransform, opacity: f32, edges: impl Fn(Range<usize>) -> Extent) -> Shape {
+    fn area(
+        &self,
+        groups: &[Range<usize>],
+        transform: &PlotTransform,
+        opacity: f32,
+        edges: impl Fn(Range<usize>) -> Extent,
+    ) -> Shape {
         let columns = groups.iter().filter_map(|rows| {
-            let (Extent { min, max }, position) = (edges(rows.clone()), self.curve.position(rows.start.midpoint(rows.end - 1)));
+            let (Extent { min, max }, position) =
+                (edges(rows.clone()), self.curve.position(rows.start.midpoint(rows.end - 1)));
             let corner = |value, shift| screen_point(transform, self.scale, position, value) + vec2(0.0, shift);
             (min <= max).then(|| [corner(min, LINE_WIDTH / 2.0), corner(max, -LINE_WIDTH / 2.0)])
         });
@@ -85,7 +92,8 @@ impl PlotItem for Trace<'_> {
         let pixels = (frame.width() * ui.pixels_per_point()) as usize;
         let groups = curve.groups(column_edges(transform, pixels.min(self.most_columns)));
         if let Some(worst) = curve.worst {
-            let edges = |rows: Range<usize>| Extent { min: curve.values.extent(rows.clone()).min, ..worst.extent(rows) };
+            let edges =
+                |rows: Range<usize>| Extent { min: curve.values.extent(rows.clone()).min, ..worst.extent(rows) };
             shapes.push(self.area(&groups, transform, WORST_OPACITY, edges));
         }
         // A line through the extremes of columns wider than itself would look like a comb.
@@ -94,7 +102,9 @@ impl PlotItem for Trace<'_> {
         if curve.smoothed.is_some() {
             shapes.push(match is_coarse {
                 true => self.area(&groups, transform, RAW_OPACITY, |rows| raw.extent(rows)),
-                false => Shape::line(self.line(raw, &groups, transform), (1.0, self.colour.gamma_multiply(RAW_OPACITY))),
+                false => {
+                    Shape::line(self.line(raw, &groups, transform), (1.0, self.colour.gamma_multiply(RAW_OPACITY)))
+                }
             });
         }
         if is_coarse {
