@@ -22,6 +22,7 @@ pub mod network;
 pub mod data;
 
 pub mod experiment;
+pub mod inspect;
 pub mod run;
 pub mod train;
 

@@ -59,6 +59,19 @@ pub struct Stream {
 }
 
 impl Stream {
+    fn first(&self, count: usize, sequences: usize) -> Self {
+        let samples =
+            |count: usize| self.lengths.get(..count).map_or(count, |lengths| lengths.iter().sum::<u32>() as usize);
+        let mut first = Self { lengths: self.lengths.iter().take(count).copied().collect(), ..Self::default() };
+        let end = self.values.len() / samples(sequences).max(1) * samples(count);
+        match &self.values {
+            _ if self.pattern.is_some() => first.take_sparse_rows(self, (0..samples(count)).map(Some)),
+            Values::F32(values) => first.values = Values::F32(values[..end].into()),
+            Values::F64(values) => first.values = Values::F64(values[..end].into()),
+        }
+        first
+    }
+
     pub fn sparse_row_count(&self) -> usize {
         self.pattern.as_ref().map_or(0, |pattern| pattern.starts.len().saturating_sub(1))
     }
@@ -118,6 +131,16 @@ pub struct Minibatch {
 }
 
 impl Minibatch {
+    /// A copy of the first `count` sequences, of which there are at least that many.
+    pub fn first(&self, count: usize) -> Self {
+        Self {
+            streams: self.streams.iter().map(|stream| stream.first(count, self.sequences())).collect(),
+            ids: self.ids[..count].into(),
+            draws: self.draws[..count].into(),
+            continues: self.continues.iter().take(count).copied().collect(),
+        }
+    }
+
     pub fn sequences(&self) -> usize {
         self.ids.len()
     }

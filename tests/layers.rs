@@ -7,7 +7,7 @@ const LAYERS: &[&[&str]] = &[
     &["diag", "dtype", "seed", "minibatch", "settings", "syntax"],
     &["data"],
     &["kernels", "graph", "ops", "autodiff", "plan", "functions", "network", "learn", "engine"],
-    &["train", "run", "format", "experiment", "compare"],
+    &["train", "run", "inspect", "format", "experiment", "compare"],
     &["gui", "cli"],
 ];
 

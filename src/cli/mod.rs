@@ -3,6 +3,7 @@
 mod check;
 mod data;
 mod eval;
+mod explain;
 mod new;
 mod output;
 mod predict;
@@ -46,6 +47,10 @@ enum Command {
     Train(train::TrainArgs),
     /// Go on with a run from its last good checkpoint
     Resume(train::ResumeArgs),
+    /// Start a new run from any step of an old one, with other settings
+    Fork(train::ForkArgs),
+    /// Replay a step of a run, and name its worst samples and the first node that went wrong
+    Explain(explain::Args),
     /// Train the runs of a queue, one after another
     Queue(queue::Args),
     /// Measure a model's loss and metrics
@@ -111,6 +116,8 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         Some(Command::Train(args)) => return train::train(args, options),
         Some(Command::Resume(args)) => return train::resume(args, options),
         Some(Command::Queue(args)) => return queue::run(args),
+        Some(Command::Fork(args)) => return train::fork(args, options),
+        Some(Command::Explain(args)) => explain::run(args, options)?,
         Some(Command::New(args)) => new::run(args)?,
         Some(Command::Check(args)) => check::run(args)?,
         Some(Command::Data(args)) => data::run(args)?,

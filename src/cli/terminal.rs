@@ -104,6 +104,10 @@ impl ProgressWriter for Terminal {
                     self.show_status(fraction, format!("{task}  {}", HumanBytes(done_bytes)));
                 }
             }
+            &Event::Replaying { done_steps, steps } => {
+                let status = format!("Replaying  {} of {} steps", HumanCount(done_steps), HumanCount(steps));
+                self.show_status(Some(done_steps as f64 / steps.max(1) as f64), status);
+            }
             Event::Note(note) => self.above_bar(|| say(note)),
             Event::Warning(warning) => self.above_bar(|| diagnose(Severity::Warning, std::slice::from_ref(warning))),
             Event::Started { step: step @ 1.. } => self.above_bar(|| say(format_args!("Going on after step {step}."))),

@@ -1,4 +1,4 @@
-//! `tallow train` and `tallow resume`.
+//! `tallow train`, `tallow resume` and `tallow fork`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -38,6 +38,20 @@ pub(super) struct ResumeArgs {
 }
 
 #[derive(clap::Args)]
+pub(super) struct ForkArgs {
+    /// The old run's folder
+    run: PathBuf,
+    /// The last step that the two runs share
+    #[arg(long, value_name = "STEP")]
+    at: u64,
+    /// The new run's folder, which must be new or empty [default: one in the experiment's `runs`]
+    #[arg(long, value_name = "RUN")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
 struct Common {
     /// Change a setting, by its dotted key and a TOML value
     #[arg(long = "set", value_name = "KEY=VALUE")]
@@ -61,6 +75,14 @@ pub(super) fn train(TrainArgs { experiment, out, common }: TrainArgs, options: O
 pub(super) fn resume(ResumeArgs { run: folder, common }: ResumeArgs, options: Options) -> Result<Exit> {
     run(
         Request::Resume { run: folder, overrides: common.overrides },
+        Options { profile: common.profile, ..options },
+        common.json,
+    )
+}
+
+pub(super) fn fork(ForkArgs { run: folder, at, out, common }: ForkArgs, options: Options) -> Result<Exit> {
+    run(
+        Request::Fork { run: folder, step: at, out, overrides: common.overrides },
         Options { profile: common.profile, ..options },
         common.json,
     )

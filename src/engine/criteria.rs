@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use crate::autodiff::gradients;
 use crate::diag::{Error, Result};
-use crate::graph::{Node, Rows, Tally, Var};
+use crate::graph::{Node, Rows, Tally, Type, Var};
 use crate::kernels::Func;
 use crate::ops::{Map, concat};
 
@@ -41,6 +42,27 @@ pub fn summed(criterion: Var) -> Result<(Var, Rows)> {
     let sum = if tally.is_mean { criterion.total() * criterion.graph.row_count(tally.rows) } else { criterion.total() };
     criterion.graph.set_origin(origin);
     Ok((sum, tally.rows))
+}
+
+/// Each sequence's part in a criterion's sum. Where the samples have been reduced already, that is what they put in,
+/// times the sum's slope for it: exact for sums and means.
+pub fn shares(criterion: Var) -> Result<Var> {
+    let (graph, each) = (criterion.graph, Type::dense(Rows::Batch, []));
+    if criterion.rows() != Rows::One {
+        return criterion.dense().sum_to(&each);
+    }
+    let (mut seen, mut open, mut operands) = (BTreeSet::new(), vec![criterion.node], Vec::new());
+    while let Some(var) = open.pop().map(|node| graph.var(node)) {
+        match var.rows() {
+            _ if !seen.insert(var.node) || var.is_sparse() => {}
+            Rows::One => open.extend(var.entry().inputs),
+            _ => operands.push(var),
+        }
+    }
+    let slopes = gradients(summed(criterion)?.0, graph.number(1.0), &operands)?;
+    let parts = operands.iter().zip(slopes).filter_map(|(&operand, slope)| Some((operand * slope?).sum_to(&each)));
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+    parts.into_iter().reduce(|sum, part| sum + part).map_or_else(|| criterion.total().expand(&each), Ok)
 }
 
 /// What a value without dynamic axes means follows from the reductions over samples that it is computed from: it is a

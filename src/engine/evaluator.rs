@@ -3,7 +3,7 @@
 use super::session::{Job, Session, Wanted};
 use super::{Engine, Total};
 use crate::diag::Result;
-use crate::graph::Rows;
+use crate::graph::{Rows, Type};
 use crate::learn::Phase;
 use crate::minibatch::{Minibatch, Stream};
 use crate::network::{Network, Variable};
@@ -19,6 +19,23 @@ pub struct Fetched {
     pub stream: Stream,
 }
 
+impl Fetched {
+    pub(super) fn new((ty, stream): (&Type, Stream)) -> Self {
+        let (per_sample, sequence) = (ty.rows != Rows::One, matches!(ty.rows, Rows::Steps(_)));
+        Self { shape: ty.shape.clone(), per_sample, sequence, stream }
+    }
+
+    /// Where the values of each of the minibatch's sequences are, given `per_sample`.
+    pub fn ranges(&self, sequences: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let width: usize = self.shape.iter().product();
+        (0..sequences).scan(0, move |end, sequence| {
+            let start = *end;
+            *end += width * if self.sequence { self.stream.lengths[sequence] as usize } else { 1 };
+            Some(start..*end)
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Evaluation {
     pub totals: Vec<Total>,
@@ -32,6 +49,13 @@ impl Evaluator {
     pub fn new(engine: &Engine, network: &Network, criteria: &[String], outputs: &[String]) -> Result<Self> {
         let wanted = outputs.iter().cloned().map(Wanted::Node).collect();
         Session::new(engine, network, Job { criteria: criteria.into(), wanted, learner: None }).map(Self)
+    }
+
+    /// An evaluator whose first output is each sequence's part in the sum of `criterion`. The `outputs` follow.
+    pub fn with_shares(engine: &Engine, network: &Network, criterion: &str, outputs: &[String]) -> Result<Self> {
+        let wanted = [Wanted::Shares(criterion.into())].into_iter().chain(outputs.iter().cloned().map(Wanted::Node));
+        Session::new(engine, network, Job { criteria: vec![criterion.into()], wanted: wanted.collect(), learner: None })
+            .map(Self)
     }
 
     /// An evaluator whose outputs are the gradients of `criterion`'s sum for `variables`: inputs, parameters or other nodes.
@@ -57,14 +81,7 @@ impl Evaluator {
         }
         self.0.run(minibatch, Phase::Update)?;
         let totals = self.0.take_totals()?.pop().unwrap_or_default();
-        let outputs = self.0.fetch().map(|fetched| {
-            fetched.map(|(ty, stream)| Fetched {
-                shape: ty.shape.clone(),
-                per_sample: ty.rows != Rows::One,
-                sequence: matches!(ty.rows, Rows::Steps(_)),
-                stream,
-            })
-        });
+        let outputs = self.0.fetch().map(|fetched| fetched.map(Fetched::new));
         Ok(Some(Evaluation { totals, outputs: outputs.collect::<Result<_>>()? }))
     }
 }

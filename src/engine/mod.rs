@@ -12,6 +12,7 @@ use std::sync::Arc;
 pub use self::criteria::Total;
 pub use self::device::Device;
 pub use self::evaluator::{Evaluation, Evaluator, Fetched};
+pub use self::session::probe::{Depth, Probe, ProbedNode, ProbedParameter};
 pub use self::statistics::Statistics;
 pub use self::stepper::Stepper;
 use crate::diag::{Error, Result};
@@ -68,6 +69,16 @@ impl Engine {
     /// One engine for each instruction set that this CPU has, the fastest first.
     pub fn for_each_instruction_set(&self) -> Vec<Self> {
         Isa::available().into_iter().map(|isa| Self { isa, ..self.clone() }).collect()
+    }
+
+    /// This engine with the kernels that another one's `description` names, as far as they can run here and the user has
+    /// not chosen any. Other kernels round differently.
+    pub fn like(&self, description: &str) -> Self {
+        let names = |kernels: &str| description.contains(&format!("({kernels},"));
+        let isa =
+            Isa::available().into_iter().find(|isa| names(isa.name()) && std::env::var_os(ISA_VARIABLE).is_none());
+        let options = Options { portable: self.options.portable || names("portable"), profile: false, ..self.options };
+        Self { options, isa: isa.unwrap_or(self.isa), ..self.clone() }
     }
 
     /// Such as `cpu (avx512, 2 threads)`.

@@ -1,12 +1,14 @@
 //! What the evaluator, the stepper and the statistics share: plans for each mode that the data calls for, over one
 //! workspace.
 
+pub mod probe;
+
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
 use super::Engine;
-use super::criteria::{Total, joined, summed};
+use super::criteria::{Total, joined, shares, summed};
 use crate::autodiff::gradients;
 use crate::diag::{Error, Result, bail};
 use crate::functions::Mode;
@@ -26,6 +28,8 @@ pub enum Wanted {
     Node(String),
     /// The gradient, for the named variable, of the first criterion's sum.
     Gradient(String),
+    /// Each sequence's part in the sum of this criterion.
+    Shares(String),
     /// The operand of the statistic of this name.
     Measured(String),
 }
@@ -56,6 +60,8 @@ pub struct Session {
     /// The plan that ran last, and the phase that it is for.
     current: Option<(usize, Phase)>,
     pub inputs: Vec<Variable>,
+    /// Whether to time the plan's steps, as the engine may also ask.
+    pub is_timed: bool,
     sums: Vec<f64>,
     counts: Vec<u64>,
 }
@@ -73,6 +79,7 @@ impl Session {
             plans: IndexMap::new(),
             current: None,
             inputs: Vec::new(),
+            is_timed: false,
             sums: Vec::new(),
             counts: Vec::new(),
         };
@@ -108,6 +115,7 @@ impl Session {
     fn find<'g>(&self, wanted: &Wanted, lowered: &Lowered<'g>, sum: Option<&Var<'g>>) -> Result<Var<'g>> {
         match wanted {
             Wanted::Node(name) => self.network.node(lowered, name),
+            Wanted::Shares(name) => shares(self.network.node(lowered, name)?),
             Wanted::Gradient(name) => {
                 let (target, sum) = (
                     self.network.node(lowered, name)?,
@@ -158,7 +166,7 @@ impl Session {
             loop {
                 let index = self.select(phase)?;
                 let (Compiled { plan, counted }, access) = (&mut self.plans[index], &self.network.store().access);
-                plan.profiles = self.engine.options.profile;
+                plan.profiles = self.engine.options.profile || self.is_timed;
                 let _access =
                     if self.mode.training { (Some(access.write()), None) } else { (None, Some(access.read())) };
                 match plan.run(minibatch, &mut self.workspace, self.backend.as_mut())? {
@@ -231,6 +239,10 @@ impl Session {
 
     pub fn start_pass(&self) -> Result<()> {
         self.state.all().iter().filter(|stored| stored.role == Role::PassState).try_for_each(|stored| stored.reset())
+    }
+
+    pub fn profile(&self) -> Vec<Timing> {
+        if self.engine.options.profile { self.timings() } else { Vec::new() }
     }
 
     pub fn timings(&self) -> Vec<Timing> {

@@ -4,7 +4,7 @@ use candle_core::safetensors::SliceSafetensors;
 use candle_core::{Device, Tensor};
 
 use super::session::{Job, Session};
-use super::{Engine, Timing, Total};
+use super::{Depth, Engine, Fetched, Probe, Timing, Total};
 use crate::diag::{Error, Result, bail};
 use crate::learn::{Learner, Phase};
 use crate::minibatch::Minibatch;
@@ -78,7 +78,28 @@ impl Stepper {
 
     /// What each step of the plan has cost so far. Empty without [`Options::profile`](super::Options::profile).
     pub fn profile(&self) -> Vec<Timing> {
+        self.session.profile()
+    }
+
+    /// Whether the steps to come add to [`Stepper::timings`].
+    pub fn time_steps(&mut self, is_timed: bool) {
+        self.session.is_timed = is_timed;
+    }
+
+    /// What each step of the plan has cost while it was timed.
+    pub fn timings(&self) -> Vec<Timing> {
         self.session.timings()
+    }
+
+    /// Shows `digest` the nodes as the next step would compute them from a minibatch that is not empty, and measures the
+    /// gradients. It changes nothing. Call it inside [`Engine::install`].
+    pub fn probe<T>(
+        &mut self,
+        minibatch: &Minibatch,
+        depth: Depth,
+        digest: impl FnMut(&Fetched) -> T,
+    ) -> Result<Probe<T>> {
+        self.session.probe(minibatch, depth, digest)
     }
 
     /// Everything beside the network's stored variables that is needed to go on exactly. Write it before the next step.

@@ -4,11 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
-use super::{Audience, Checked, Experiment, Override, read_source, resume};
+use super::{Audience, Checked, Experiment, Override, read_source, replay, resume};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Options};
+use crate::inspect::Recorder;
 use crate::run::{Checkpoint, EXPERIMENT_FILE, RunWriter, Setup, foreign};
-use crate::train::{Command, Control, Ending, Event, Model, Outcome, Phase, ProgressWriter, Snapshot, Trainer};
+use crate::train::{Command, Control, Ending, Event, Model, Outcome, ProgressWriter, Snapshot, Trainer};
 
 /// Compiling a deeply nested network needs more than a thread's usual stack.
 const STACK_BYTES: usize = 16 << 20;
@@ -21,6 +22,8 @@ pub enum Request {
     Train { experiment: PathBuf, out: Option<PathBuf>, overrides: Vec<Override> },
     /// Goes on from the run's last good checkpoint, or from its start if it has none.
     Resume { run: PathBuf, overrides: Vec<Override> },
+    /// A new run that is the old one up to and including `step`, and goes on from there with the overrides.
+    Fork { run: PathBuf, step: u64, out: Option<PathBuf>, overrides: Vec<Override> },
 }
 
 /// A run in progress. Dropping this leaves it running.
@@ -67,6 +70,9 @@ pub(super) fn start_as_of(request: Request, text: Option<&str>, options: Options
             (Work::Train(Box::new(checked)), writer)
         }
         Request::Resume { run, overrides } => (Work::Resume(overrides), RunWriter::reopen(&run)?),
+        Request::Fork { run, step, out, overrides } => {
+            (Work::Fork, replay::create_fork(&run, step, out.as_deref(), &overrides, &audience)?)
+        }
     };
     let (path, control) = (folder.run().folder.clone(), audience.control.clone());
     let worker = Worker { engine, folder, audience };
@@ -78,6 +84,7 @@ pub(super) fn start_as_of(request: Request, text: Option<&str>, options: Options
 enum Work {
     Train(Box<Checked>),
     Resume(Vec<Override>),
+    Fork,
 }
 
 /// All that the first step needs.
@@ -102,13 +109,14 @@ impl Worker {
     }
 
     fn carry_out(mut self, work: Work) -> Result<Outcome> {
-        let is_new = matches!(work, Work::Train(_));
+        let is_new = !matches!(work, Work::Resume(_));
         let ready = match work {
             Work::Resume(overrides) if overrides.is_empty() && self.folder.is_complete() => {
                 self.audience.tell(Event::Note("The run has finished, so there is nothing left to do.".into()));
                 return Ok(self.recorded_outcome(self.folder.run().record.ending.unwrap_or(Ending::Epochs)));
             }
             Work::Resume(overrides) => guarded(|| self.prepare_resume(&overrides)),
+            Work::Fork => guarded(|| self.prepare_resume(&[])),
             Work::Train(checked) => guarded(|| self.prepare_start(*checked)),
         };
         let result = match ready {
@@ -138,6 +146,7 @@ impl Worker {
     }
 
     fn prepare_resume(&mut self, overrides: &[Override]) -> Result<Ready> {
+        replay::catch_up(&mut self.folder, &self.engine, &self.audience)?;
         let run = self.folder.run();
         let (source, folder) = (read_source(&run.folder.join(EXPERIMENT_FILE), overrides)?, run.experiment_folder());
         let (checkpoint, warnings) = self.folder.load_checkpoint()?;
@@ -159,20 +168,22 @@ impl Worker {
     }
 
     fn prepare(&mut self, experiment: Experiment, trainer: Trainer) -> Ready {
-        let files = |phase: Phase| Some((phase.name().into(), trainer.data.of(phase)?.fingerprints().to_vec()));
-        let setup = Setup {
-            experiment: experiment.source.text.clone(),
-            data: Phase::ALL.into_iter().filter_map(files).collect(),
-        };
-        self.folder.set_up(setup, self.engine.describe(), experiment.training.maximize.clone());
+        self.folder.set_up(Setup::of(&experiment.source.text, &trainer.data), &trainer);
         Ready { experiment, trainer, from: None }
     }
 
     fn train(&mut self, Ready { experiment, trainer, from }: Ready) -> Result<Outcome> {
         let control = self.audience.control.clone();
         let mut foreign = foreign::Writers::new(&experiment.writers, self.folder.run(), &trainer);
-        let mut writers: Vec<&mut dyn ProgressWriter> = vec![&mut self.folder, &mut foreign, &mut self.audience];
-        let mut outcome = trainer.run(from, &control, &mut writers)?;
+        let mut recorder = Recorder::within_budget(&self.folder.run().folder);
+        let mut writers: Vec<&mut dyn ProgressWriter> =
+            vec![&mut self.folder, &mut foreign, &mut self.audience, &mut recorder];
+        let outcome = trainer.run(from, &control, &mut writers);
+        drop(trainer);
+        self.audience
+            .warn(recorder.failure.into_iter().flat_map(|error| error.within("recording stopped").diagnostics));
+        let mut outcome =
+            outcome.map_err(|error| replay::diagnose(error, self.folder.run(), &self.engine, &self.audience))?;
         if outcome.ending != Ending::Stopped {
             outcome.unmet = experiment.expectations.iter().filter_map(|one| one.violation(&outcome.scores)).collect();
         }

@@ -10,10 +10,18 @@ use crate::network::{Definition, Entry};
 use crate::run::Setup;
 use crate::train::Learning;
 
-const START_ANEW: &str = "start a new run with `tallow train`; `training.init` can give it this run's weights";
+pub(super) const START_ANEW: &str =
+    "start a new run with `tallow train`; `training.init` can give it this run's weights";
 
 pub(super) fn check_settings(now: &Experiment, before: &Setup) -> Result<()> {
     let before = Experiment::parse(&Source::new(&now.source.path, &before.experiment), &now.folder)?;
+    let keys = changed_keys(&now.definition, &before.definition).into_iter().map(|key| format!("`{key}`"));
+    let changes = changed_settings(now, &before).into_iter().chain(keys);
+    refuse(changes.map(|what| format!("{what} has changed since the checkpoint")), START_ANEW)
+}
+
+/// Of those outside the network that make a run what it is.
+pub(super) fn changed_settings(now: &Experiment, before: &Experiment) -> Vec<String> {
     let base = |experiment: &Experiment| experiment.base.as_ref().map(|base| base.value.clone());
     let rules = |learning: &Option<Learning>| {
         let methods = learning.iter().flat_map(|learning| {
@@ -24,15 +32,17 @@ pub(super) fn check_settings(now: &Experiment, before: &Setup) -> Result<()> {
     let differences = [
         ("`seed`", now.seed != before.seed),
         ("`dtype`", now.dtype != before.dtype),
-        ("`base`", base(now) != base(&before)),
+        ("`base`", base(now) != base(before)),
         ("`training.loss` or `training.metrics`", now.training.criteria != before.training.criteria),
         ("`learner.kind`, or the learner's groups", rules(&now.learning) != rules(&before.learning)),
     ];
-    let settings = differences.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.to_owned());
-    let (new, old) = (keys(&now.definition), keys(&before.definition));
+    differences.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.to_owned()).collect()
+}
+
+pub(super) fn changed_keys(now: &Definition, before: &Definition) -> Vec<String> {
+    let (new, old) = (keys(now), keys(before));
     let changed = new.keys().filter(|key| new.get(*key) != old.get(*key));
-    let nodes = changed.chain(old.keys().filter(|key| !new.contains_key(*key))).map(|key| format!("`{key}`"));
-    refuse(settings.chain(nodes).map(|what| format!("{what} has changed since the checkpoint")), START_ANEW)
+    changed.chain(old.keys().filter(|key| !new.contains_key(*key))).cloned().collect()
 }
 
 pub(super) fn check_data(now: &Setup, before: &Setup) -> Result<()> {
@@ -59,6 +69,6 @@ fn keys(definition: &Definition) -> BTreeMap<String, String> {
     keys
 }
 
-fn refuse(messages: impl Iterator<Item = String>, hint: &str) -> Result<()> {
+pub(super) fn refuse(messages: impl Iterator<Item = String>, hint: &str) -> Result<()> {
     Error::unless_empty(messages.flat_map(|message| Error::input(message).hint(hint).diagnostics).collect())
 }

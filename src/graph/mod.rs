@@ -194,6 +194,11 @@ impl Graph {
         });
     }
 
+    /// For a plan that only looks.
+    pub fn forget_assignments(&self) {
+        self.assignments.borrow_mut().clear();
+    }
+
     pub fn assignments(&self) -> Vec<Assignment> {
         self.assignments.borrow().clone()
     }

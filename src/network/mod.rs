@@ -56,6 +56,12 @@ pub(crate) struct Lowered<'g> {
 }
 
 impl<'g> Lowered<'g> {
+    /// The keys that are single nodes, by their paths, in the order of evaluation.
+    pub fn nodes(&self) -> impl Iterator<Item = (&str, Var<'g>)> {
+        let node = |value: &Arg<'g>| if let Arg::Node(node) = value { Some(*node) } else { None };
+        self.named.iter().filter_map(move |(name, value)| Some((name.as_str(), node(value)?)))
+    }
+
     fn roots(&self) -> impl Iterator<Item = Node> {
         let nodes = self
             .named

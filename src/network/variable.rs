@@ -115,6 +115,16 @@ impl Variable {
         }
     }
 
+    /// Stretches of a stored value's elements, one after another, without copying the rest.
+    pub fn elements(&self, stretches: &[std::ops::Range<usize>]) -> Result<Vec<f64>> {
+        let mut elements = Vec::new();
+        for stretch in stretches {
+            let part = self.storage()?.part(stretch.start, stretch.len())?;
+            elements.extend(part.to_dtype(candle_core::DType::F64)?.to_vec1::<f64>()?);
+        }
+        Ok(elements)
+    }
+
     /// The value, without a copy if it is stored.
     pub(super) fn content(&self) -> Result<super::Content> {
         let stored = self.0.stored.clone().map(super::Content::Stored);

@@ -37,6 +37,11 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// Frees the slots, which the next run grows again.
+    pub fn release(&mut self) {
+        self.slots.fill(None);
+    }
+
     /// Whether a slot has to grow before it can take `operand`.
     pub(super) fn lacks_room(&self, operand: &Operand) -> bool {
         matches!(operand.place, Place::Slot(slot) if self.slots[slot].as_ref().is_none_or(|buffer| buffer.len() < self.length(operand)))

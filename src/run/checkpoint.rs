@@ -6,23 +6,21 @@
 //! safetensors.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::files::{self, cannot_write};
-use super::{CHECKPOINTS_FOLDER, Mark};
+use super::{CHECKPOINTS_FOLDER, Mark, thinning};
 use crate::data::Fingerprint;
 use crate::diag::{Diagnostic, Error, Result};
-use crate::train::{Snapshot, SnapshotView, State};
+use crate::train::{Data, Phase, Snapshot, SnapshotView, State};
 
 const MAGIC: &[u8; 12] = b"TALLOW-CKPT\n";
 const FORMAT_VERSION: u32 = 1;
 const EXTENSION: &str = "checkpoint";
-/// The newest, and others to fall back on.
-const KEPT: usize = 3;
 
 /// What a run was set up with, to tell on a resume whether it is still the same run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +30,13 @@ pub struct Setup {
     pub experiment: String,
     /// The files of each reader.
     pub data: BTreeMap<String, Vec<Fingerprint>>,
+}
+
+impl Setup {
+    pub fn of(experiment: &str, data: &Data) -> Self {
+        let files = |phase: Phase| Some((phase.name().into(), data.of(phase)?.fingerprints().to_vec()));
+        Self { experiment: experiment.into(), data: Phase::ALL.into_iter().filter_map(files).collect() }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,12 +51,13 @@ pub(super) struct Header {
 pub struct Checkpoint {
     pub setup: Setup,
     pub snapshot: Snapshot,
-    pub(super) marks: Vec<Mark>,
-    pub(super) metrics_bytes: u64,
+    pub marks: Vec<Mark>,
+    /// The length of `metrics.jsonl` at the time.
+    pub metrics_bytes: u64,
 }
 
 /// The checkpoint files of a run with their steps, oldest first.
-fn list(run: &Path) -> Vec<(u64, PathBuf)> {
+pub(super) fn list(run: &Path) -> Vec<(u64, PathBuf)> {
     let step = |path: &Path| {
         let stem = path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?;
         stem.strip_prefix("step-")?.parse().ok()
@@ -62,7 +68,7 @@ fn list(run: &Path) -> Vec<(u64, PathBuf)> {
     found
 }
 
-pub(super) fn save(run: &Path, header: &Header, snapshot: &SnapshotView) -> Result<()> {
+pub(super) fn save(run: &Path, header: &Header, snapshot: &SnapshotView, budget_bytes: u64) -> Result<()> {
     let path = run.join(CHECKPOINTS_FOLDER).join(format!("step-{:09}.{EXTENSION}", header.state.step));
     let header = serde_json::to_vec(header).map_err(cannot_write(&path))?;
     files::replace_with(&path, |file| {
@@ -79,7 +85,20 @@ pub(super) fn save(run: &Path, header: &Header, snapshot: &SnapshotView) -> Resu
         learner.write_to(&mut output)?;
         output.file.write_all(&output.hash.digest().to_le_bytes())
     })?;
-    list(run).iter().rev().skip(KEPT).try_for_each(|(_, old)| files::remove(old))
+    let all = list(run);
+    let sizes = all.iter().map(|(step, path)| (*step, path.metadata().map_or(0, |metadata| metadata.len())));
+    let superfluous = thinning::superfluous(sizes.collect(), budget_bytes);
+    all.iter().filter(|(step, _)| superfluous.contains(step)).try_for_each(|(_, path)| files::remove(path))
+}
+
+/// Of the newest checkpoint whose header can be read. The rest of it is not looked at, and so not checked.
+pub(super) fn newest_header(run: &Path) -> Option<Header> {
+    list(run).iter().rev().find_map(|(_, path)| {
+        let (mut file, mut opening) = (std::fs::File::open(path).ok()?, [0; MAGIC.len() + 4 + 8]);
+        file.read_exact(&mut opening).ok()?;
+        let length = u64::from_le_bytes(*opening.last_chunk()?);
+        serde_json::from_reader(io::BufReader::new(file.take(length))).ok()
+    })
 }
 
 /// Hashes what it passes on.
@@ -103,11 +122,19 @@ pub(super) fn remove_after(run: &Path, step: Option<u64>) -> Result<()> {
     list(run).iter().filter(|(later, _)| Some(*later) > step).try_for_each(|(_, path)| files::remove(path))
 }
 
-/// The newest checkpoint that is whole, and a warning for each newer one that is not.
-pub(super) fn load_newest(run: &Path) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
+/// The newest checkpoint up to `step` that is whole and `fits`, and a warning for each newer one that is not whole.
+pub(super) fn load_newest(
+    run: &Path,
+    step: u64,
+    fits: impl Fn(&Checkpoint) -> bool,
+) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
     let mut warnings = Vec::new();
-    for (_, path) in list(run).iter().rev() {
-        let bytes = files::read(path)?;
+    for (_, path) in list(run).iter().rev().filter(|(saved, _)| *saved <= step) {
+        let bytes = match files::read(path) {
+            // A live run thins its checkpoints out.
+            Err(_) if !path.exists() => continue,
+            bytes => bytes?,
+        };
         let Some((version, parts)) = verify(&bytes) else {
             let message = format!("the checkpoint `{}` is damaged: its checksum is wrong", path.display());
             let fallback = "the run goes on from the checkpoint before it, or from its start if there is none";
@@ -115,7 +142,10 @@ pub(super) fn load_newest(run: &Path) -> Result<(Option<Checkpoint>, Vec<Diagnos
             continue;
         };
         files::check_version(path, version, FORMAT_VERSION)?;
-        return Ok((Some(decode(parts).map_err(files::cannot_read(path))?), warnings));
+        let checkpoint = decode(parts).map_err(files::cannot_read(path))?;
+        if fits(&checkpoint) {
+            return Ok((Some(checkpoint), warnings));
+        }
     }
     Ok((None, warnings))
 }
@@ -158,7 +188,7 @@ mod tests {
             let file = TensorFile::new(vec![("m".into(), tensor)], None).unwrap();
             let snapshot = SnapshotView { state: &state.clone(), model: &file, best: None, learner: &file };
             let header = Header { setup: Setup::default(), state, marks: Vec::new(), metrics_bytes: 7 };
-            save(run.path(), &header, &snapshot).unwrap();
+            save(run.path(), &header, &snapshot, 0).unwrap();
         }
         run
     }
@@ -174,7 +204,7 @@ mod tests {
             flipped[at] ^= 1 << (at % 8);
             for damaged in [&flipped, &whole[..at]] {
                 std::fs::write(&files[2].1, damaged).unwrap();
-                let (checkpoint, warnings) = load_newest(run.path()).unwrap();
+                let (checkpoint, warnings) = load_newest(run.path(), u64::MAX, |_| true).unwrap();
                 assert_eq!((checkpoint.unwrap().snapshot.state.step, warnings.len()), (4, 1));
             }
         }
@@ -185,7 +215,7 @@ mod tests {
         let run = run_with_checkpoints(1..2);
         let body = [&MAGIC[..], &2u32.to_le_bytes()].concat();
         std::fs::write(&list(run.path())[0].1, [&body[..], &xxh3_64(&body).to_le_bytes()].concat()).unwrap();
-        let error = load_newest(run.path()).err().unwrap().to_string();
+        let error = load_newest(run.path(), u64::MAX, |_| true).err().unwrap().to_string();
         assert!(error.contains("format version 2"), "{error}");
     }
 }

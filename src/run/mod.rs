@@ -6,17 +6,20 @@
 mod checkpoint;
 pub mod files;
 pub mod foreign;
+mod history;
 mod lock;
 mod notes;
 mod pattern;
 mod record;
 mod tail;
+mod thinning;
 mod writer;
 
 use std::path::{Path, PathBuf};
 
 pub use checkpoint::{Checkpoint, Setup};
 pub use files::write_atomically;
+pub use history::History;
 pub use notes::Notes;
 pub use record::{Mark, Origin, Record, Status};
 pub use tail::{News, Tail};
@@ -28,6 +31,7 @@ use crate::diag::{Error, Result};
 pub const EXPERIMENT_FILE: &str = "experiment.toml";
 pub const RECORD_FILE: &str = "run.json";
 pub const METRICS_FILE: &str = "metrics.jsonl";
+pub const READINGS_FILE: &str = "readings.jsonl";
 pub const MODEL_FILE: &str = "model.safetensors";
 pub const BEST_FILE: &str = "best.safetensors";
 pub const CHECKPOINTS_FOLDER: &str = "checkpoints";

@@ -1,5 +1,7 @@
 //! The progress writer that fills a run folder, and owns it while it does.
 
+mod inherit;
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -11,11 +13,11 @@ use super::checkpoint::{self, Header};
 use super::files::{self, cannot_write};
 use super::lock::{LOCK_FILE, Lock};
 use super::{
-    BEST_FILE, CHECKPOINTS_FOLDER, Checkpoint, EXPERIMENT_FILE, METRICS_FILE, MODEL_FILE, Mark, Origin, RECORD_FILE,
-    RUNS_FOLDER, Record, Run, Setup, Status, write_atomically,
+    BEST_FILE, CHECKPOINTS_FOLDER, Checkpoint, EXPERIMENT_FILE, METRICS_FILE, MODEL_FILE, Mark, Origin, READINGS_FILE,
+    RECORD_FILE, RUNS_FOLDER, Record, Run, Setup, Status, write_atomically,
 };
 use crate::diag::{Diagnostic, Error, Result};
-use crate::train::{Ending, Event, Outcome, ProgressWriter, Scores, SnapshotView};
+use crate::train::{Ending, Event, Outcome, ProgressWriter, Scores, SnapshotView, Trainer};
 
 /// How often `run.json` follows the run's progress. Each time waits for the disk.
 const RECORD_INTERVAL: Duration = Duration::from_secs(3);
@@ -27,6 +29,9 @@ pub struct RunWriter {
     metrics: BufWriter<File>,
     recorded: Instant,
     has_trained: bool,
+    /// Whether it has just been forked, which its marks say already.
+    is_new_fork: bool,
+    checkpoint_budget_bytes: u64,
     _lock: Lock,
 }
 
@@ -61,7 +66,16 @@ impl RunWriter {
         fs::create_dir_all(&checkpoints).map_err(cannot_write(&checkpoints))?;
         let metrics = File::options().append(true).create(true).open(&path).map_err(cannot_write(&path))?;
         let metrics = BufWriter::with_capacity(METRICS_BUFFER_BYTES, metrics);
-        Ok(Self { run, setup: Setup::default(), metrics, recorded: Instant::now(), has_trained: false, _lock: lock })
+        Ok(Self {
+            run,
+            setup: Setup::default(),
+            metrics,
+            recorded: Instant::now(),
+            has_trained: false,
+            is_new_fork: false,
+            checkpoint_budget_bytes: u64::MAX,
+            _lock: lock,
+        })
     }
 
     pub fn run(&self) -> &Run {
@@ -88,14 +102,15 @@ impl RunWriter {
 
     /// The newest checkpoint that is whole, and a warning for each newer one that is not.
     pub fn load_checkpoint(&self) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
-        checkpoint::load_newest(&self.run.folder)
+        checkpoint::load_newest(&self.run.folder, u64::MAX, |_| true)
     }
 
     /// Notes what the run works with, for `run.json` and the checkpoints.
-    pub fn set_up(&mut self, setup: Setup, device: String, maximize: Vec<String>) {
-        self.run.record.scores.maximize = maximize;
+    pub fn set_up(&mut self, setup: Setup, trainer: &Trainer) {
+        self.run.record.scores.maximize.clone_from(&trainer.training.maximize);
         self.run.record.data.clone_from(&setup.data);
-        self.run.record.device = device;
+        self.run.record.device = trainer.engine.describe();
+        self.checkpoint_budget_bytes = trainer.training.checkpoint_budget_bytes;
         self.setup = setup;
     }
 
@@ -109,18 +124,14 @@ impl RunWriter {
         record.marks = to.map(|checkpoint| checkpoint.marks.clone()).unwrap_or_default();
         let earlier_experiment = to.map(|to| to.setup.experiment.clone()).filter(|text| *text != self.setup.experiment);
         let step = state.map(|state| state.step);
-        let time = Timestamp::now();
-        record.marks.push(Mark::Resumed {
-            step: step.unwrap_or(0),
-            time,
-            overrides,
-            earlier_experiment,
-            forked_from: None,
-        });
+        let (time, forked_from) = (Timestamp::now(), None);
+        let mark = Mark::Resumed { step: step.unwrap_or(0), time, overrides, earlier_experiment, forked_from };
+        record.marks.extend((!self.is_new_fork).then_some(mark));
         record.write(folder)?;
 
         write_atomically(&folder.join(EXPERIMENT_FILE), self.setup.experiment.as_bytes())?;
         checkpoint::remove_after(folder, step)?;
+        inherit::cut_readings(folder, step.unwrap_or(0))?;
         // The trainer offers the checkpoint's own best model again.
         files::remove(&folder.join(BEST_FILE))?;
         files::remove_partials(folder)?;
@@ -153,9 +164,10 @@ impl RunWriter {
         let folder = self.run.folder.clone();
         let _ = fs::remove_file(folder.join(RECORD_FILE));
         drop(self);
-        for name in [EXPERIMENT_FILE, METRICS_FILE, LOCK_FILE] {
+        for name in [EXPERIMENT_FILE, METRICS_FILE, READINGS_FILE, LOCK_FILE] {
             let _ = fs::remove_file(folder.join(name));
         }
+        let _ = checkpoint::remove_after(&folder, None);
         let _ = fs::remove_dir(folder.join(CHECKPOINTS_FOLDER)).and_then(|()| fs::remove_dir(folder));
     }
 
@@ -216,7 +228,7 @@ impl ProgressWriter for RunWriter {
         std::thread::scope(|scope| {
             let model =
                 scope.spawn(|| files::replace_with(&folder.join(MODEL_FILE), |file| snapshot.model.write_to(file)));
-            checkpoint::save(folder, &header, snapshot)?;
+            checkpoint::save(folder, &header, snapshot, self.checkpoint_budget_bytes)?;
             model.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }

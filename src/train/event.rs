@@ -62,6 +62,11 @@ pub enum Event {
         done_bytes: u64,
         total_bytes: Option<u64>,
     },
+    /// Steps that were taken before are being taken again, to fork or explain one.
+    Replaying {
+        done_steps: u64,
+        steps: u64,
+    },
     /// Something worth knowing, as a sentence.
     Note(String),
     Warning(Diagnostic),

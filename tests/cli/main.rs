@@ -4,5 +4,6 @@ mod commands;
 mod fixture;
 mod learning;
 mod mistakes;
+mod replaying;
 mod resuming;
 mod templates;

@@ -67,12 +67,16 @@ impl Task {
         let sets = |overrides: &[Override]| -> String {
             overrides.iter().map(|one| format!(" --set {}", shell_path(Path::new(&one.to_string())))).collect()
         };
+        let into =
+            |out: &Option<PathBuf>| out.as_ref().map(|out| format!(" --out {}", shell_path(out))).unwrap_or_default();
         let words = match &self.work {
             Work::Run(Request::Train { experiment, out, overrides }) => {
-                let out = out.as_ref().map(|out| format!(" --out {}", shell_path(out))).unwrap_or_default();
-                format!("train {}{out}{}", shell_path(experiment), sets(overrides))
+                format!("train {}{}{}", shell_path(experiment), into(out), sets(overrides))
             }
             Work::Run(Request::Resume { run, overrides }) => format!("resume {}{}", shell_path(run), sets(overrides)),
+            Work::Run(Request::Fork { run, step, out, overrides }) => {
+                format!("fork {} --at {step}{}{}", shell_path(run), into(out), sets(overrides))
+            }
         };
         format!("tallow {words}{}", flags(self.options))
     }

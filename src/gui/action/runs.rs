@@ -132,6 +132,10 @@ impl Window {
                 let fraction = total_bytes.map(|total| done_bytes as f32 / total.max(1) as f32);
                 job.stage = Stage::Loading { label: task, fraction };
             }
+            Event::Replaying { done_steps, steps } if matches!(job.stage, Stage::Loading { .. }) => {
+                let fraction = Some(done_steps as f32 / steps.max(1) as f32);
+                job.stage = Stage::Loading { label: "Replaying up to the fork".into(), fraction };
+            }
             Event::Progress(progress) => job.stage = Stage::Training(progress),
             Event::Warning(diagnostic) => self.notify(Some(Severity::Warning), diagnostic),
             Event::Note(note) => self.state.note = Some(note),

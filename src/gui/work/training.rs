@@ -49,7 +49,7 @@ fn relay(outbox: Outbox) -> impl FnMut(&Event) + Send {
             unsent_rate = None;
             outbox.send(Pace::Now, RunAction::RateIs(rate));
         }
-        Event::Loading { .. } | Event::Progress(_) | Event::Note(_) | Event::Warning(_) => {
+        Event::Loading { .. } | Event::Replaying { .. } | Event::Progress(_) | Event::Note(_) | Event::Warning(_) => {
             unsent_rate.take().into_iter().for_each(|rate| outbox.send(Pace::Soon, RunAction::RateIs(rate)));
             outbox.send(Pace::Soon, RunAction::Event(event.clone()));
         }

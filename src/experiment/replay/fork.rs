@@ -1,0 +1,80 @@
+//! A fork is a resume in a new folder, from any step: it gets its parent's past, and replays that up to the step.
+
+use std::path::Path;
+
+use super::{Need, Replay};
+use crate::diag::{Error, Result, Source};
+use crate::engine::Engine;
+use crate::experiment::{Audience, Experiment, Override, overrides, resume};
+use crate::inspect::broken_parameters;
+use crate::run::{EXPERIMENT_FILE, History, Run, RunWriter};
+use crate::train::{Control, Event, Halt};
+
+/// The text of the experiment with which the run went on after `step`.
+pub fn settings_at(run: &Path, step: u64) -> Result<String> {
+    let history = History::read(&Run::open(run)?)?;
+    Ok(history.text(history.marks_until(step)).into())
+}
+
+/// Checks the fork and makes its folder. [`catch_up`] does the rest.
+pub(in crate::experiment) fn create(
+    parent: &Path,
+    step: u64,
+    out: Option<&Path>,
+    changes: &[Override],
+    audience: &Audience,
+) -> Result<RunWriter> {
+    let history = History::read(&Run::open(parent)?)?;
+    history.check_step(step, 0)?;
+    if let Some(diverged) = history.diverged_step().filter(|&diverged| diverged <= step) {
+        let error = Error::input(format!("the run diverged in step {diverged}, so there is nothing to go on from"));
+        return Err(error.hint(format!("fork it at step {} or before", diverged.saturating_sub(1))));
+    }
+    let (folder, text) = (history.run.experiment_folder(), history.text(history.marks_until(step)));
+    let before = Source::new(parent.join(EXPERIMENT_FILE), text);
+    let experiment = Experiment::parse(&overrides::apply(before.clone(), changes)?, &folder)?;
+    experiment.check_trainable()?;
+    let fixed = resume::changed_settings(&experiment, &Experiment::parse(&before, &folder)?);
+    resume::refuse(
+        fixed.into_iter().map(|what| format!("{what} has changed, which a fork cannot do")),
+        resume::START_ANEW,
+    )?;
+    if text != history.text(history.marks().len()) {
+        let note =
+            format!("The run's settings were changed after step {step}. The fork starts from those before that.");
+        audience.tell(Event::Note(note));
+    }
+    let text = &experiment.source.text;
+    let mut fork = RunWriter::create(&folder, out, text, changes.iter().map(Override::to_string).collect())?;
+    match fork.inherit(&history, step, text) {
+        Ok(()) => Ok(fork),
+        Err(error) => {
+            fork.discard();
+            Err(error)
+        }
+    }
+}
+
+/// Gives a fork that has no checkpoint of its own one at its first step. Does nothing to any other run.
+pub(in crate::experiment) fn catch_up(fork: &mut RunWriter, engine: &Engine, audience: &Audience) -> Result<()> {
+    let Some(index) = fork.run().record.marks.iter().rposition(|mark| mark.parent().is_some()) else { return Ok(()) };
+    if fork.load_checkpoint()?.0.is_some_and(|checkpoint| checkpoint.marks.len() > index) {
+        return Ok(());
+    }
+    let mut history = History::read(fork.run())?;
+    history.truncate(index + 1);
+    let step = history.marks()[index].step();
+    let ((mut point, reports), agreement) = Replay::new(&history, engine, audience, Need::Everything)?
+        .reach(step, |_, point, witness| Ok((point, std::mem::take(&mut witness.reports))))?;
+    // This puts the values into the network, which a change of it has left without any.
+    point.run(Halt { step, settles: false }, &Control::default(), &mut |_: &Event| {})?;
+    if let Some(name) = broken_parameters(&point.trainer.network)?.first() {
+        return Err(Error::input(format!("after step {step}, `{name}` is not finite")).hint("fork at an earlier step"));
+    }
+    if let Some(snapshot) = point.snapshot.as_mut().filter(|_| agreement.from_step < step) {
+        snapshot.state.seconds = history.seconds_at(step);
+    }
+    fork.set_up(point.setup(), &point.trainer);
+    fork.restart_fork(index + 1, point.metrics_bytes, reports)?;
+    point.run(Halt { step, settles: false }, &Control::default(), fork)
+}

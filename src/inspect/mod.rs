@@ -1,0 +1,18 @@
+//! What goes on inside a network: readings of its parameters and nodes while it trains, the findings on one step, and
+//! verdicts on each sample of a reader.
+//!
+//! Nothing here changes a bit of the run that it looks at. `docs/inspecting.md` describes what is measured.
+
+mod examiner;
+mod pairing;
+mod reading;
+mod recorder;
+mod spread;
+mod verdicts;
+
+pub use examiner::{Examiner, Findings, NodeFinding, SampleFinding, broken_parameters};
+pub use pairing::{Pairing, Task};
+pub use reading::{Journal, NodeReading, ParameterReading, Reading};
+pub use recorder::Recorder;
+pub use spread::Spread;
+pub use verdicts::{Guess, Verdict, Verdicts};

@@ -1,0 +1,162 @@
+//! Finds what a network's criteria compare: an output, and its target.
+
+use std::collections::HashSet;
+
+use crate::data::Preprocessing;
+use crate::diag::Result;
+use crate::network::{Axes, Definition, Entry, Network, Term, Variable};
+use crate::syntax::{self, Form};
+
+/// The functions whose first two arguments are an output and its target. The first that a network uses decides.
+const COMPARISONS: [(&str, Task); 5] = [
+    ("classification_error", Task::Classes),
+    ("cross_entropy_with_softmax", Task::Classes),
+    ("binary_cross_entropy", Task::YesOrNo),
+    ("weighted_binary_cross_entropy", Task::YesOrNo),
+    ("squared_error", Task::Values),
+];
+/// The keys for arguments that have none of their own.
+const ADDED_KEYS: [&str; 2] = ["inspected_output", "inspected_target"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// The output scores classes.
+    Classes,
+    /// The output is one probability.
+    YesOrNo,
+    Values,
+}
+
+#[derive(Clone)]
+pub struct Pairing {
+    pub task: Task,
+    /// The network, with keys of their own for the two.
+    pub network: Network,
+    pub output: Variable,
+    pub target: Variable,
+    /// The input that the target is made from, which says how to show both.
+    pub source: Option<Variable>,
+}
+
+impl Pairing {
+    /// `None` if the criteria compare nothing that can be told.
+    pub fn find(network: &Network, criteria: &[String], preprocessing: &Preprocessing) -> Option<Self> {
+        let written = comparison(network.definition(), criteria).and_then(|(task, key, arguments)| {
+            let (network, [output, target]) = with_keys(network, key, arguments).ok()?;
+            Self::new(task, &network, &output, &target)
+        });
+        written.or_else(|| Self::by_shape(network, criteria, preprocessing))
+    }
+
+    /// For a loss of the user's own: the network's output, and an input of its size, best one that it does not read.
+    fn by_shape(network: &Network, criteria: &[String], preprocessing: &Preprocessing) -> Option<Self> {
+        let output = network.outputs(criteria).into_iter().find(|name| !criteria.contains(name))?;
+        let read = network.inputs_of(std::slice::from_ref(&output)).ok()?;
+        let mut inputs = network.inputs_of(criteria).ok()?;
+        inputs.sort_by_key(|input| read.iter().any(|other| other.name() == input.name()));
+        inputs.iter().find_map(|input| {
+            let has_classes = preprocessing.has_classes(input.name()) && width(input) > 1;
+            Self::new(if has_classes { Task::Classes } else { Task::Values }, network, &output, input.name())
+        })
+    }
+
+    fn new(task: Task, network: &Network, output: &str, target: &str) -> Option<Self> {
+        let (output, target) = (network.variable(output).ok()?, network.variable(target).ok()?);
+        let has_one_axis = output.shape().contains(&width(&output));
+        let task = match task {
+            Task::Classes if has_one_axis => Task::Classes,
+            Task::YesOrNo if width(&output) == 1 => Task::YesOrNo,
+            _ => Task::Values,
+        };
+        let inputs = network.inputs_of(&[target.name().into()]).ok()?;
+        let source = inputs.into_iter().find(|input| width(input) == width(&target) && input.axes() == target.axes());
+        let fits = width(&output) == width(&target) && output.axes() == target.axes() && *output.axes() != Axes::None;
+        fits.then(|| Self { task, network: network.clone(), output, target, source })
+    }
+
+    /// The numbers in a sample of either.
+    pub fn width(&self) -> usize {
+        width(&self.output)
+    }
+
+    /// The output's key, unless it was written inside another.
+    pub fn output_name(&self) -> &str {
+        if self.output.name() == ADDED_KEYS[0] { "output" } else { self.output.name() }
+    }
+}
+
+fn width(variable: &Variable) -> usize {
+    variable.shape().iter().product()
+}
+
+/// The most telling comparison behind the criteria, with the key that it stands under and the text of its two arguments.
+fn comparison<'a>(definition: &'a Definition, criteria: &[String]) -> Option<(Task, &'a str, [&'a str; 2])> {
+    let (mut open, mut seen, mut found) = (criteria.to_vec(), HashSet::new(), Vec::new());
+    while let Some(name) = open.pop() {
+        let entry = definition.entries.iter().find(|entry| entry.name == name).filter(|_| seen.insert(name.clone()));
+        let Some(Entry { name: key, term: Term::Text(text), .. }) = entry else { continue };
+        let Ok(expression) = syntax::parse(text) else { continue };
+        for part in expression.walk(|_| true) {
+            match &part.form {
+                Form::Name(name) => open.push(name.clone()),
+                Form::Call { function, arguments } if arguments.len() >= 2 => {
+                    let mut two = [&arguments[0], &arguments[1]];
+                    two.sort_by_key(|argument| {
+                        argument.keyword.as_ref().is_some_and(|word| word.starts_with("target"))
+                    });
+                    let rank = COMPARISONS.iter().position(|(name, _)| name == function);
+                    found.extend(rank.map(|rank| (rank, key.as_str(), two.map(|one| &text[one.value.bytes.clone()]))));
+                }
+                _ => {}
+            }
+        }
+    }
+    found.into_iter().min_by_key(|&(rank, ..)| rank).map(|(rank, key, arguments)| (COMPARISONS[rank].1, key, arguments))
+}
+
+/// A network in which both arguments are keys, and those keys. A layer in an argument gets the values that it has under `key`.
+fn with_keys(network: &Network, key: &str, arguments: [&str; 2]) -> Result<(Network, [String; 2])> {
+    let mut definition = network.definition().clone();
+    let names = [0, 1].map(|side| {
+        if network.variable(arguments[side]).is_ok() {
+            return arguments[side].to_owned();
+        }
+        definition.entries.extend(Definition::from_expressions([(ADDED_KEYS[side], arguments[side])]).entries);
+        ADDED_KEYS[side].to_owned()
+    });
+    if definition.entries.len() == network.definition().entries.len() {
+        return Ok((network.clone(), names));
+    }
+    let extended = Network::new(definition, network.dtype(), network.seed().0)?;
+    for stored in extended.stored() {
+        let own = ADDED_KEYS.iter().find_map(|added| stored.name().strip_prefix(added));
+        let original = own.map_or(stored.name().to_owned(), |own| format!("{key}{own}"));
+        stored.set_value(&network.variable(&original)?.value()?)?;
+    }
+    Ok((extended, names))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dtype::DType;
+
+    #[test]
+    fn finds_what_is_compared() {
+        let cases = [
+            ("cross_entropy_with_softmax(out, y)", Some((Task::Classes, "out", "y"))),
+            ("squared_error(target=y, output=out) + 1", Some((Task::Values, "out", "y"))),
+            ("squared_error(dense(x, 3), y / 2)", Some((Task::Values, ADDED_KEYS[0], ADDED_KEYS[1]))),
+            ("binary_cross_entropy(sigmoid(out), y)", Some((Task::Values, ADDED_KEYS[0], "y"))),
+            ("reduce_sum(abs(out - y))", Some((Task::Values, "out", "y"))),
+            ("reduce_sum(out)", None),
+        ];
+        for (loss, expected) in cases {
+            let keys = [("x", "input([2])"), ("y", "input([3])"), ("out", "dense(x, 3)"), ("loss", loss)];
+            let network = Network::new(Definition::from_expressions(keys), DType::F32, 1).unwrap();
+            let pairing = Pairing::find(&network, &["loss".into()], &Preprocessing::default());
+            let found = pairing.as_ref().map(|found| (found.task, found.output.name(), found.target.name()));
+            assert_eq!(found, expected, "{loss}");
+        }
+    }
+}

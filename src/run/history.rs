@@ -1,0 +1,99 @@
+//! What a run's folder tells of how the run came about: its settings over time, its reports and its checkpoints.
+
+use std::collections::BTreeMap;
+
+use super::{Checkpoint, EXPERIMENT_FILE, Mark, Run, Tail, checkpoint, files};
+use crate::diag::{Diagnostic, Error, Result};
+use crate::train::{Phase, Report, Scope};
+
+pub struct History {
+    pub run: Run,
+    /// The text of the experiment before the first of the record's marks, and after each.
+    texts: Vec<String>,
+    reports: BTreeMap<(Phase, Scope, u64), Report>,
+    /// The last step that is known to have been taken.
+    pub last_step: u64,
+}
+
+impl History {
+    pub fn read(run: &Run) -> Result<Self> {
+        let (folder, marks) = (&run.folder, &run.record.marks);
+        // The file may have been edited since, for a resume to come; a checkpoint has what really ran.
+        let resumes = marks.iter().rposition(|mark| matches!(mark, Mark::Resumed { .. })).map_or(0, |last| last + 1);
+        let header = checkpoint::newest_header(folder).filter(|header| header.marks.len() >= resumes);
+        let saved_step = header.as_ref().map_or(0, |header| header.state.step);
+        let mut texts = vec![match header {
+            Some(header) => header.setup.experiment,
+            None => String::from_utf8_lossy(&files::read(&folder.join(EXPERIMENT_FILE))?).into(),
+        }];
+        for mark in marks.iter().rev() {
+            texts.push(match mark {
+                Mark::Resumed { earlier_experiment: Some(earlier), .. } => earlier.clone(),
+                _ => texts[texts.len() - 1].clone(),
+            });
+        }
+        texts.reverse();
+        let reports = Tail::new(folder).read()?.reports;
+        let steps = reports.iter().map(|report| report.step).chain(marks.iter().map(Mark::step));
+        let last_step = steps.chain(run.record.diverged_step).fold(saved_step, u64::max);
+        let reports = reports.into_iter().map(|report| ((report.phase, report.scope, report.step), report)).collect();
+        Ok(Self { run: run.clone(), texts, reports, last_step })
+    }
+
+    pub fn marks(&self) -> &[Mark] {
+        &self.run.record.marks
+    }
+
+    /// Forgets all marks after the first `count`.
+    pub fn truncate(&mut self, count: usize) {
+        self.run.record.marks.truncate(count);
+        self.texts.truncate(count + 1);
+    }
+
+    /// The number of marks that take effect before the step after `step`.
+    pub fn marks_until(&self, step: u64) -> usize {
+        self.marks().iter().take_while(|mark| mark.step() <= step).count()
+    }
+
+    /// The experiment once the first `marks` have taken effect.
+    pub fn text(&self, marks: usize) -> &str {
+        &self.texts[marks]
+    }
+
+    pub fn report(&self, phase: Phase, scope: Scope, step: u64) -> Option<&Report> {
+        self.reports.get(&(phase, scope, step))
+    }
+
+    /// The training updates, from the one that covers `step`.
+    pub fn updates_from(&self, step: u64) -> impl DoubleEndedIterator<Item = &Report> {
+        let key = |step| (Phase::Train, Scope::Update, step);
+        self.reports.range(key(step)..=key(u64::MAX)).map(|(_, report)| report)
+    }
+
+    /// The run's clock at its last report up to `step`.
+    pub fn seconds_at(&self, step: u64) -> f64 {
+        self.reports.values().filter(|report| report.step <= step).map(|report| report.seconds).fold(0.0, f64::max)
+    }
+
+    /// The step in which the run met a value that is not finite. Early versions noted it in the last update alone.
+    pub fn diverged_step(&self) -> Option<u64> {
+        let worst = self.updates_from(0).next_back().and_then(|update| update.worst);
+        self.run.record.diverged_step.or(worst.filter(|worst| !worst.loss.0.is_finite()).map(|worst| worst.step))
+    }
+
+    /// The newest whole checkpoint up to `step` that belongs to this history, and a warning for each damaged one after it.
+    pub fn checkpoint_until(&self, step: u64) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
+        checkpoint::load_newest(&self.run.folder, step, |checkpoint| self.marks().starts_with(&checkpoint.marks))
+    }
+
+    /// Refuses a step before `first`, or one that the run has not taken.
+    pub fn check_step(&self, step: u64, first: u64) -> Result<()> {
+        let (name, last) = (self.run.folder.display(), self.last_step);
+        if (first..=last).contains(&step) {
+            return Ok(());
+        }
+        let hint =
+            if last < first { "it has taken none yet".into() } else { format!("choose one from {first} to {last}") };
+        Err(Error::input(format!("the run `{name}` has no step {step}")).hint(hint))
+    }
+}
