@@ -1,8 +1,9 @@
 //! The table of commands. Menus, shortcuts, buttons and tooltips all read it, so they cannot disagree.
 
+pub mod network;
 pub mod runs;
 
-use eframe::egui::{Context, Key, KeyboardShortcut, Modifiers};
+use eframe::egui::{Context, Key, KeyboardShortcut, Modifiers, ThemePreference};
 use egui_material_icons::{MaterialIcon, icons};
 
 use super::action::{Action, EditorAction, FileAction, RunAction, ViewAction};
@@ -49,7 +50,22 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Do(&QUIT),
         ],
     ),
-    ("Edit", &[Do(&UNDO), Do(&REDO), Separator, Do(&NEXT_PROBLEM)]),
+    (
+        "Edit",
+        &[
+            Do(&UNDO),
+            Do(&REDO),
+            Separator,
+            Do(&network::COMPLETE),
+            Do(&network::COMMENT),
+            Separator,
+            Do(&network::INSERT_LAYER),
+            Do(&network::REMOVE_NODE),
+            Separator,
+            Do(&network::GO_TO_NODE),
+            Do(&NEXT_PROBLEM),
+        ],
+    ),
     (
         "Run",
         &[
@@ -71,6 +87,8 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
     (
         "View",
         &[
+            Do(&PALETTE),
+            Separator,
             Do(&NETWORK_TAB),
             Do(&DATA_TAB),
             Do(&TRAINING_TAB),
@@ -80,7 +98,12 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Separator,
             Do(&SHOW_LIST),
             Do(&SHOW_EDITOR),
+            Do(&network::SHOW_GRAPH),
             Do(&SHOW_DOCK),
+            Separator,
+            Do(&network::SHOW_SHAPES),
+            Do(&network::SHOW_HEALTH),
+            Do(&network::FIT_GRAPH),
             Separator,
             Do(&LOG_SCALE),
             Do(&SHOW_WORST),
@@ -176,6 +199,15 @@ pub const COPY_COMMAND: Command = Command::new("Copy command line", icons::ICON_
 })
 .help("Copy the command that does the same without a window");
 
+pub const PALETTE: Command =
+    Command::new("Find a command…", icons::ICON_SEARCH, |_| Ok(ViewAction::Ask(Some(Dialog::Commands)).into()))
+        .help("Search everything that the window can do")
+        .key(Modifiers::COMMAND, Key::K)
+        .key(SHIFT_COMMAND, Key::P);
+
+pub const THEMES: [(ThemePreference, &str); 3] =
+    [(ThemePreference::System, "As the system"), (ThemePreference::Light, "Light"), (ThemePreference::Dark, "Dark")];
+
 pub const TABS: [&Command; 6] = [&NETWORK_TAB, &DATA_TAB, &TRAINING_TAB, &CURVES_TAB, &INSPECT_TAB, &COMPARE_TAB];
 
 macro_rules! tab {
@@ -252,14 +284,16 @@ impl Command {
     }
 }
 
+/// Every command, in the order of the menus.
+pub fn all() -> impl Iterator<Item = &'static Command> {
+    let entries = MENUS.iter().flat_map(|(_, entries)| *entries);
+    entries.filter_map(|entry| if let Do(command) = entry { Some(*command) } else { None })
+}
+
 /// Takes the shortcuts out of this frame's input, before any widget sees them.
 pub fn pressed(ctx: &Context, state: &State) -> Vec<Action> {
-    let mut shortcuts = Vec::new();
-    for entry in MENUS.iter().flat_map(|(_, entries)| *entries) {
-        if let Do(command) = entry {
-            shortcuts.extend(command.shortcuts.iter().flatten().map(|shortcut| (shortcut, command)));
-        }
-    }
+    let keys = |command: &'static Command| command.shortcuts.iter().flatten().map(move |shortcut| (shortcut, command));
+    let mut shortcuts: Vec<_> = all().flat_map(keys).collect();
     // A shortcut also matches with Shift held, so those that name Shift go first.
     shortcuts.sort_by_key(|(shortcut, _)| !shortcut.modifiers.shift);
     let is_pressed = |shortcut| ctx.input_mut(|input| input.consume_shortcut(shortcut));

@@ -3,10 +3,12 @@
 //! Each frame, `views` draw the `model` and queue an `action` for whatever the user asks. The actions are applied
 //! after drawing. Anything that may take time is `work` for another thread, which answers with an action of its own
 //! and wakes the window; otherwise no frame is drawn. `command` is the one table behind menus, keys and buttons, and
-//! `look` holds the design tokens.
+//! `look` holds the design tokens. `language` reads and rewrites half-typed text, and `diagram` lays it out as a graph.
 
 mod action;
 mod command;
+mod diagram;
+mod language;
 mod look;
 mod model;
 mod views;

@@ -12,6 +12,7 @@ use super::model::{Experiment, State};
 use super::views::{Scene, Views};
 use super::work::checker::Checker;
 use super::work::disk::Disk;
+use super::work::drafter::Drafter;
 use super::work::keeper::Keeper;
 use super::work::training::Training;
 use super::work::{self, Outbox};
@@ -36,6 +37,7 @@ pub struct Window {
     pub(super) outbox: Outbox,
     pub(super) disk: Disk,
     pub(super) checker: Checker,
+    pub(super) drafter: Drafter,
     /// There exactly while `state.job` is.
     pub(super) training: Option<Training>,
     pub(super) keeper: Keeper,
@@ -62,6 +64,7 @@ impl Window {
             views: Views::default(),
             disk: Disk::spawn(outbox.clone()),
             checker: Checker::spawn(outbox.clone()),
+            drafter: Drafter::spawn(outbox.clone()),
             training: None,
             outbox,
             inbox,
@@ -92,9 +95,12 @@ impl Window {
     }
 
     fn perform(&mut self, actions: Vec<Action>) {
-        actions.into_iter().for_each(|action| self.apply(action));
+        for action in actions {
+            work::surviving(|| self.apply(action)).unwrap_or_else(|error| self.report(error));
+        }
         self.state.experiments.values_mut().for_each(Experiment::tidy);
         self.prepare_curves();
+        self.prepare_diagram();
         self.update_title();
     }
 

@@ -17,6 +17,8 @@ pub struct Summary {
     /// Floating-point operations for one sample, forward.
     pub flops: u64,
     pub span: Option<Span>,
+    /// The keys of the blocks that it calls, named by their paths, such as `stage1.2.a`.
+    pub inner: Vec<Summary>,
 }
 
 /// `other` is the same network with other stand-ins for the lengths that are known only at run time.
@@ -25,27 +27,36 @@ pub fn summarize(definition: &Definition, lowered: &Lowered, other: &Lowered) ->
     let mut costs: HashMap<&str, (u64, u64)> = HashMap::new();
     for node in lowered.graph.ancestors(lowered.roots()) {
         let entry = &entries[node.0];
-        let (parameters, flops) = costs.entry(entry.origin.key.split('.').next().unwrap_or_default()).or_default();
-        match &entry.source {
-            Source::Stored(stored) if stored.role == Role::Parameter => *parameters += entry.ty.width() as u64,
+        let (parameters, flops) = match &entry.source {
+            Source::Stored(stored) if stored.role == Role::Parameter => (entry.ty.width() as u64, 0),
             Source::Op(op) if entry.ty.rows != Rows::One => {
                 let inputs: Vec<Type> = entry.inputs.iter().map(|input| entries[input.0].ty.clone()).collect();
-                *flops = flops.saturating_add(op.flops(&inputs, &entry.ty) as u64);
+                (0, op.flops(&inputs, &entry.ty) as u64)
             }
-            _ => {}
+            _ => continue,
+        };
+        // A key's cost includes that of the blocks that it calls.
+        let path = entry.origin.key.as_str();
+        for end in path.match_indices('.').map(|(dot, _)| dot).chain([path.len()]) {
+            let cost = costs.entry(&path[..end]).or_default();
+            *cost = (cost.0 + parameters, cost.1.saturating_add(flops));
         }
     }
-    let summary = |entry: &super::Entry| {
-        let (parameters, flops) = costs.get(entry.name.as_str()).copied().unwrap_or_default();
-        Summary {
-            name: entry.name.clone(),
-            shape: describe(&lowered.named[&entry.name], &other.named[&entry.name]),
-            parameters,
-            flops,
-            span: entry.span.clone(),
-        }
+    let summary = |name: &str, span: Option<Span>, inner: Vec<Summary>| {
+        let (parameters, flops) = costs.get(name).copied().unwrap_or_default();
+        let value = &lowered.named[name];
+        let shape = describe(value, other.named.get(name).unwrap_or(value));
+        Summary { name: name.into(), shape, parameters, flops, span, inner }
     };
-    definition.entries.iter().map(summary).collect()
+    let mut inner: HashMap<&str, Vec<Summary>> = HashMap::new();
+    for path in lowered.named.keys().filter(|path| !path.ends_with(".fed_back")) {
+        if let Some((key, _)) = path.split_once('.') {
+            inner.entry(key).or_default().push(summary(path, None, Vec::new()));
+        }
+    }
+    let of_key =
+        |key: &super::Entry| summary(&key.name, key.span.clone(), inner.remove(&*key.name).unwrap_or_default());
+    definition.entries.iter().map(of_key).collect()
 }
 
 fn describe(value: &Arg, other: &Arg) -> String {

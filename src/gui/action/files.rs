@@ -25,6 +25,8 @@ pub enum FileAction {
         root: Option<PathBuf>,
         save: bool,
     },
+    /// Closes the window. Unsaved edits are there again when their experiment is next opened.
+    CloseKeepingEdits,
     Create {
         template: Template,
         train: bool,
@@ -56,6 +58,10 @@ impl Window {
             }
             FileAction::Close(root) => self.close_or_ask(Some(root)),
             FileAction::SettleAndClose { root, save } => self.settle_and_close(root, save),
+            FileAction::CloseKeepingEdits => {
+                self.state.dialog = None;
+                self.close(None);
+            }
             FileAction::Edit { folder, text, control } => {
                 let gesture = control.map(|control| Gesture { control, seconds: self.ctx.time() });
                 self.change_in(gesture, &folder, |document| document.edit(&text));

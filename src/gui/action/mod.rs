@@ -1,12 +1,14 @@
 //! Every change that the window can make to itself. Each family is carried out in a file of its own.
 
 mod files;
+mod network;
 mod news;
 mod queue;
 mod runs;
 mod view;
 
 pub use self::files::FileAction;
+pub use self::network::NetworkAction;
 pub use self::news::News;
 pub use self::queue::QueueAction;
 pub use self::runs::RunAction;
@@ -21,6 +23,7 @@ pub enum Action {
     Queue(QueueAction),
     View(ViewAction),
     Editor(EditorAction),
+    Network(NetworkAction),
     Charts(ChartOptions),
     News(News),
     /// Closes the window, after asking about unsaved edits.
@@ -31,6 +34,8 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EditorAction {
+    Complete,
+    ToggleComment,
     NextProblem,
     Reveal(Place),
 }
@@ -44,7 +49,7 @@ macro_rules! families {
         })+
     };
 }
-families!(Queue(QueueAction));
+families!(Queue(QueueAction), Network(NetworkAction));
 families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
 
 impl Window {
@@ -54,6 +59,7 @@ impl Window {
             Action::Run(action) => self.apply_run(action),
             Action::Queue(action) => self.apply_queue(action),
             Action::View(action) => self.apply_view(action),
+            Action::Network(action) => self.apply_network(action),
             Action::News(news) => self.hear(news),
             Action::Charts(options) => self.state.preferences.charts = options,
             Action::Editor(action) => {

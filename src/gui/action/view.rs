@@ -36,15 +36,14 @@ impl Window {
         let state = &mut self.state;
         match action {
             ViewAction::Select { experiment, run } => (state.selected, state.selected_run) = (Some(experiment), run),
-            ViewAction::SelectNode(node) => {
-                if let Some(experiment) = state.selected.as_ref().and_then(|folder| state.experiments.get_mut(folder)) {
-                    experiment.selected_node = node;
-                }
-            }
+            ViewAction::SelectNode(node) => self.pick(None, node),
             ViewAction::ShowTab(tab) => state.preferences.tab = tab,
             ViewAction::ShowTemplates => state.selected = None,
             ViewAction::ToggleList => state.preferences.shows_list ^= true,
-            ViewAction::ToggleEditor => state.preferences.shows_editor ^= true,
+            ViewAction::ToggleEditor => {
+                state.preferences.shows_editor ^= true;
+                state.preferences.shows_graph |= !state.preferences.shows_editor;
+            }
             ViewAction::ToggleDock => state.preferences.shows_dock ^= true,
             ViewAction::FitCurves => self.views.fit_curves(),
             ViewAction::Theme(theme) => self.ctx.set_theme(theme),
@@ -69,7 +68,7 @@ impl Window {
         notices.drain(..notices.len().saturating_sub(MOST_NOTICES));
     }
 
-    pub(super) fn report(&mut self, error: Error) {
+    pub(in crate::gui) fn report(&mut self, error: Error) {
         error.diagnostics.into_iter().for_each(|diagnostic| self.notify(Some(Severity::Error), diagnostic));
     }
 }

@@ -197,6 +197,11 @@ pub fn prose(text: &str, colour: Color32) -> LayoutJob {
     job
 }
 
+/// [`prose`] on one line, cut short if need be.
+pub fn prose_line(ui: &mut Ui, text: &str, colour: Color32) -> Response {
+    ui.add(Label::new(prose(text, colour)).truncate().show_tooltip_when_elided(false))
+}
+
 pub fn margin(x: f32, y: f32) -> Margin {
     Margin::symmetric(x as i8, y as i8)
 }

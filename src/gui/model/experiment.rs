@@ -1,6 +1,6 @@
 //! An experiment with its runs, as last seen on disk.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::curves::Curves;
@@ -8,6 +8,8 @@ use super::document::Document;
 use super::history::History;
 use super::labels::{self, Settings};
 use crate::diag::{Diagnostic, Result};
+use crate::gui::diagram::Diagram;
+use crate::gui::language::Spot;
 use crate::gui::look::format;
 use crate::gui::look::tokens::RUN_COLOURS;
 use crate::network::Summary;
@@ -22,6 +24,12 @@ pub struct Experiment {
     pub history: History,
     /// The key of `[network]` that is picked in the text, the graph and the inspector alike.
     pub selected_node: Option<String>,
+    /// The picked key of a block, which may lie within the `selected_node`.
+    pub selected_in_block: Option<Spot>,
+    /// `None` until the Network tab has first been shown.
+    pub diagram: Option<Diagram>,
+    /// The paths of the block calls whose insides the graph shows.
+    pub unfolded: BTreeSet<String>,
     /// The nodes of the latest text whose network was sound.
     pub nodes: Vec<Summary>,
     pub nodes_are_stale: bool,
@@ -69,6 +77,18 @@ impl Experiment {
 
     pub fn is_unsaved(&self) -> bool {
         self.document.as_ref().is_some_and(Document::is_unsaved)
+    }
+
+    pub fn selected_spot(&self) -> Option<Spot> {
+        self.selected_in_block.clone().or_else(|| Some(Spot::new(None, self.selected_node.as_ref()?)))
+    }
+
+    /// The name of a key's node. For a key of a block, that in the block's first call.
+    pub fn path_of(&self, Spot { block, name }: &Spot) -> Option<String> {
+        match block {
+            Some(block) => Some(format!("{}{name}", self.diagram.as_ref()?.first_calls.get(block)?)),
+            None => Some(name.clone()),
+        }
     }
 
     pub fn problems(&self) -> &[Diagnostic] {

@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 
 use self::document::Document;
 pub use self::experiment::{Experiment, Run};
-use self::preferences::{Preferences, Tab};
+use self::preferences::{Lens, Preferences, Tab};
+use super::language::Spot;
 use super::look::format;
 pub use crate::compare::{column, curves, labels};
 use crate::diag::{Diagnostic, Severity};
@@ -84,6 +85,12 @@ pub struct Notice {
 pub enum Dialog {
     /// Asks for a folder to open.
     Path,
+    /// Offers every command.
+    Commands,
+    /// Offers the network's nodes, to go to.
+    Nodes,
+    /// Offers the layers that can be inserted after this key.
+    Layers(Spot),
     /// Asks what to do with unsaved edits before closing a root, or with `None` the window.
     Unsaved(Option<PathBuf>),
     /// Asks for the new learning rate of the run in progress.
@@ -109,6 +116,15 @@ impl Job {
 impl State {
     pub fn experiment(&self) -> Option<&Experiment> {
         self.experiments.get(self.selected.as_ref()?)
+    }
+
+    pub fn experiment_mut(&mut self) -> Option<&mut Experiment> {
+        self.experiments.get_mut(self.selected.as_ref()?)
+    }
+
+    /// Without a run there is no health to show.
+    pub fn lens(&self) -> Lens {
+        if self.run().is_some() { self.preferences.lens } else { Lens::Shapes }
     }
 
     /// The tab in view. A folder that holds only runs has none that edit.

@@ -18,7 +18,10 @@ pub struct Preferences {
     /// Unsaved edits by experiment folder, which outlive a crash.
     pub drafts: BTreeMap<PathBuf, Document>,
     pub shows_list: bool,
+    /// This or the graph is always shown.
     pub shows_editor: bool,
+    pub shows_graph: bool,
+    pub lens: Lens,
     /// Whether the curves show in small below the tabs that edit.
     pub shows_dock: bool,
     pub tab: Tab,
@@ -33,6 +36,13 @@ pub enum Tab {
     Curves,
     Inspect,
     Compare,
+}
+
+/// Which figures stand beside the network's nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lens {
+    Shapes,
+    Health,
 }
 
 impl Tab {
@@ -62,6 +72,8 @@ impl Default for Preferences {
             drafts: BTreeMap::new(),
             shows_list: true,
             shows_editor: true,
+            shows_graph: true,
+            lens: Lens::Shapes,
             shows_dock: true,
             tab: Tab::Network,
             charts,

@@ -1,7 +1,7 @@
 //! The bars along the top and bottom of the window.
 
 use eframe::egui::containers::menu::{MenuBar, MenuButton, SubMenuButton};
-use eframe::egui::{Align, Button, Label, Layout, Sense, ThemePreference, Ui, gui_zoom, vec2};
+use eframe::egui::{Align, Button, Label, Layout, RichText, Sense, Ui, gui_zoom, vec2};
 use egui_material_icons::{MaterialIcon, icons};
 
 use super::Scene;
@@ -10,6 +10,7 @@ use crate::gui::command::{self, Entry};
 use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::widgets::{self, Weight};
+use crate::gui::model::preferences::Tab;
 use crate::gui::model::{Job, Stage, Wish};
 use crate::train::{Phase, Progress};
 
@@ -65,9 +66,13 @@ fn run_controls(ui: &mut Ui, scene: &mut Scene) {
     let device = widgets::dropdown(ui, Some(icons::ICON_MEMORY), &scene.state.engine.device.to_string());
     let (response, _) = MenuButton::from_button(device).ui(ui, |ui| devices(ui, scene));
     response.accessible_name("Device").on_hover_text("Where the next run trains");
+    scene.icon_button(ui, &command::PALETTE);
+    if scene.state.experiment().is_some_and(|experiment| experiment.is_unsaved()) {
+        scene.button(ui, Weight::Normal, &command::SAVE);
+    }
 }
 
-fn dress_menu(ui: &mut Ui) {
+pub fn dress_menu(ui: &mut Ui) {
     ui.set_min_width(MENU_WIDTH);
     ui.spacing_mut().item_spacing.y = 0.0;
     ui.spacing_mut().button_padding.x = 6.0;
@@ -91,8 +96,7 @@ fn menu_entry(ui: &mut Ui, scene: &mut Scene, entry: &Entry) {
         }),
         Entry::Themes => submenu(ui, icons::ICON_CONTRAST, "Theme", |ui| {
             let chosen = ui.options(|options| options.theme_preference);
-            use ThemePreference::*;
-            for (theme, name) in [(System, "As the system"), (Light, "Light"), (Dark, "Dark")] {
+            for (theme, name) in command::THEMES {
                 choice(ui, scene, theme == chosen, name, ViewAction::Theme(theme));
             }
         }),
@@ -134,11 +138,23 @@ pub fn status(ui: &mut Ui, scene: &mut Scene) {
                 widgets::line(ui, widgets::weak(ui, text));
             }
         }
+        problems(ui, scene);
         super::queue::status(ui, scene);
         if let Some(line) = state.command_line() {
             ui.with_layout(Layout::right_to_left(Align::Center), |ui| command_line(ui, scene, line));
         }
     });
+}
+
+/// Where the editor is out of sight, tells that the text has mistakes.
+fn problems(ui: &mut Ui, scene: &mut Scene) {
+    let state = scene.state;
+    let count = state.experiment().map_or(0, |experiment| experiment.problems().len());
+    if count > 0 && !(state.tab() == Tab::Network && state.preferences.shows_editor) {
+        let text = RichText::new(if count == 1 { "1 problem".into() } else { format!("{count} problems") });
+        let button = Button::new(text.color(colours(ui).error)).frame_when_inactive(false);
+        scene.control(ui, &command::NEXT_PROBLEM, |ui| ui.add(button));
+    }
 }
 
 fn job_status(ui: &mut Ui, job: &Job) {

@@ -8,12 +8,14 @@ use eframe::egui::{
 use egui_material_icons::icons;
 
 use super::Scene;
+use super::palette::Palette;
 use super::scene::explain;
 use crate::diag::{Severity, quoted};
 use crate::gui::action::{FileAction, ViewAction};
 use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::widgets::{self, Weight};
+use crate::gui::model::document::Side;
 use crate::gui::model::{Dialog, Notice};
 
 const WIDTH: f32 = 400.0;
@@ -21,6 +23,7 @@ const WIDTH: f32 = 400.0;
 #[derive(Default)]
 pub struct Dialogs {
     typed_path: String,
+    palette: Palette,
     typed_rate: Option<String>,
 }
 
@@ -32,6 +35,9 @@ impl Dialogs {
         match &scene.state.dialog {
             Some(Dialog::Rate) => super::run_dialogs::rate(ui, scene, &mut self.typed_rate),
             Some(Dialog::Headless) => super::run_dialogs::headless(ui, scene),
+            Some(Dialog::Commands) => self.palette.commands(ui, scene),
+            Some(Dialog::Nodes) => self.palette.nodes(ui, scene),
+            Some(Dialog::Layers(after)) => self.palette.layers(ui, scene, after),
             Some(Dialog::Path) => modal(ui, scene, "Open a folder", |ui, scene| self.ask_path(ui, scene)),
             Some(Dialog::Unsaved(root)) => {
                 modal(ui, scene, "Save your edits?", |ui, scene| ask_to_save(ui, scene, root))
@@ -76,6 +82,26 @@ fn ask_to_save(ui: &mut Ui, scene: &mut Scene, root: &Option<PathBuf>) {
                 scene.queue(FileAction::SettleAndClose { root: root.clone(), save });
             }
         }
+        let help = "Leave the file as it is, and find the edits here again next time";
+        if root.is_none() && ui.button("Keep for later").on_hover_text(help).clicked() {
+            scene.queue(FileAction::CloseKeepingEdits);
+        }
+    });
+}
+
+/// Asks which side of a collision between the text and the file to go on with.
+pub fn conflict_banner(ui: &mut Ui, scene: &mut Scene, folder: &Path) {
+    widgets::banner(ui, colours(ui).warning, |ui| {
+        ui.label(widgets::strong(ui, "The file changed while you were editing it"));
+        ui.label("Choose the version to go on with. The other is saved as a copy beside it.");
+        ui.add_space(space::TIGHT);
+        ui.horizontal(|ui| {
+            for (side, label) in [(Side::Mine, "Keep my edits"), (Side::File, "Load the file")] {
+                if ui.button(label).clicked() {
+                    scene.queue(FileAction::Resolve(folder.into(), side));
+                }
+            }
+        });
     });
 }
 

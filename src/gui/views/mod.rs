@@ -9,6 +9,8 @@ mod dock;
 mod editor;
 mod inspect;
 mod list;
+mod network;
+mod palette;
 mod queue;
 mod run_dialogs;
 mod run_summary;
@@ -19,14 +21,15 @@ mod training;
 mod welcome;
 
 use eframe::egui::{CentralPanel, Frame, Panel, Ui};
+use egui_material_icons::icons;
 
 use self::compare::CompareView;
 use self::curves::CurvesView;
 use self::data::DataView;
 use self::dialogs::Dialogs;
-use self::editor::Editor;
 use self::inspect::InspectView;
 use self::list::List;
+use self::network::NetworkView;
 pub use self::scene::Scene;
 use self::training::TrainingView;
 use super::action::EditorAction;
@@ -34,11 +37,13 @@ use super::look::tokens::{colours, size, space};
 use super::look::widgets;
 use super::model::Experiment;
 use super::model::preferences::Tab;
+use super::work;
+use crate::diag::Error;
 
 #[derive(Default)]
 pub struct Views {
     list: List,
-    editor: Editor,
+    network: NetworkView,
     data: DataView,
     training: TrainingView,
     curves: CurvesView,
@@ -47,11 +52,21 @@ pub struct Views {
     dialogs: Dialogs,
     /// Whether the window was tall enough for the dock, when last drawn.
     dock_fits: bool,
+    /// The tab whose drawing met a bug. It stays away until the user tries again.
+    broken: Option<(Tab, Error)>,
 }
 
 impl Views {
     pub fn edit(&mut self, action: EditorAction) {
-        self.editor.pending = Some(action);
+        self.network.editor.pending = Some(action);
+    }
+
+    pub fn fit_graph(&mut self) {
+        self.network.graph.fits = true;
+    }
+
+    pub fn show_arguments(&mut self) {
+        self.network.graph.shows_arguments = true;
     }
 
     pub fn dock_fits(&self) -> bool {
@@ -97,12 +112,33 @@ impl Views {
             // The dock's share of automatic ids, so that the tab keeps its own when the dock appears.
             ui.skip_ahead_auto_ids(1);
         }
-        CentralPanel::no_frame().show(ui, |ui| ui.push_id(tab, |ui| self.tab(ui, scene, experiment, tab)));
+        CentralPanel::no_frame().show(ui, |ui| {
+            match experiment.document.as_ref().and_then(|document| document.conflict()) {
+                Some(_) => dialogs::conflict_banner(ui, scene, &experiment.folder),
+                None => ui.skip_ahead_auto_ids(1),
+            }
+            ui.push_id(tab, |ui| self.guarded_tab(ui, scene, experiment, tab));
+        });
+    }
+
+    /// Keeps a bug in one tab from taking the window, and the work in it, along.
+    fn guarded_tab(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, tab: Tab) {
+        let Some((_, error)) = self.broken.take_if(|(broken, _)| *broken == tab) else {
+            self.broken = work::surviving(|| self.tab(ui, scene, experiment, tab)).err().map(|error| (tab, error));
+            return self.broken.iter().for_each(|_| ui.request_repaint());
+        };
+        let cause: Vec<&str> = error.diagnostics.iter().map(|diagnostic| diagnostic.message.as_str()).collect();
+        let advice = format!("{}. Your edits and runs are safe. Please report this bug.", cause.join(". "));
+        let mut is_retried = false;
+        widgets::empty_view(ui, icons::ICON_BUG_REPORT, "This tab cannot be drawn", &advice, |ui| {
+            is_retried = ui.button("Try again").clicked();
+        });
+        self.broken = (!is_retried).then_some((tab, error));
     }
 
     fn tab(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, tab: Tab) {
         match tab {
-            Tab::Network => self.editor.show(ui, scene, experiment),
+            Tab::Network => self.network.show(ui, scene, experiment),
             Tab::Data => self.data.show(ui, scene, experiment),
             Tab::Training => self.training.show(ui, scene, experiment),
             Tab::Curves => {

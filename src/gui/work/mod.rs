@@ -2,6 +2,7 @@
 
 pub mod checker;
 pub mod disk;
+pub mod drafter;
 pub mod keeper;
 mod mirror;
 pub mod picker;
@@ -64,7 +65,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
 }
 
 /// Turns a bug of ours into a message, so that the window, and the unsaved work in it, lives on.
-fn surviving<T>(work: impl FnOnce() -> T) -> Result<T> {
+pub fn surviving<T>(work: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
         let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Error::run(format!("Tallow failed: {}", cause.unwrap_or("no cause given")))

@@ -166,6 +166,7 @@ impl<'g> Evaluator<'_, 'g> {
             Form::Chain(first, rest) => rest.iter().try_fold(self.evaluate(first, site)?, |left, (operator, right)| {
                 let func = [Func::Add, Func::Sub, Func::Mul, Func::Div]["+-*/".find(*operator).unwrap_or_default()];
                 self.operate(func, left, self.evaluate(right, site)?)
+                    .map_err(|error| error.at(site.key.span_of(&right.bytes)))
             }),
             Form::Index(list, index) => match self.evaluate(list, site)? {
                 stand_in @ Arg::Node(_) if self.is_trial => Ok(stand_in),

@@ -1,45 +1,79 @@
 //! Sets the editor's text in colour, a line at a time, so that a node's line can wrap short of its figures.
+//!
+//! Lines are set once and kept, since setting a long text anew would take most of a frame.
 
+use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use eframe::egui::text::{LayoutJob, TextFormat};
 use eframe::egui::{Align, Color32, Galley, Ui};
 
-use super::highlight::{self, Syntax};
+use crate::gui::language::Outline;
+use crate::gui::language::highlight::Syntax;
 use crate::gui::look::tokens::{Colours, colours, font, size};
 
-/// The key of `[network]` on each line that gives an expression, by line from 0.
-pub fn node_lines(text: &str) -> Vec<(usize, &str)> {
-    let (mut nodes, mut line) = (Vec::new(), 0);
-    for (bytes, syntax) in highlight::pieces(text) {
-        let value = text[bytes.end..].trim_start_matches([' ', '\t', '=']);
-        if syntax == Syntax::Node && value.starts_with(['"', '\'']) {
-            nodes.push((line, text[bytes.clone()].trim_matches(['"', '\''])));
-        }
-        line += text[bytes].matches('\n').count();
-    }
-    nodes
+#[derive(Default)]
+pub struct Typesetter {
+    outline: Rc<Outline>,
+    /// The whole text, and the widths that it was set for.
+    whole: Option<(Arc<Galley>, [f32; 2])>,
+    /// By the line's text, its colours and its width.
+    lines: HashMap<(String, Vec<Syntax>, u32), Arc<Galley>>,
+    /// egui hands out the same galley for the same job until the theme, the scale or its glyphs change.
+    witness: Option<Arc<Galley>>,
 }
 
-pub fn galley(ui: &Ui, text: &str, width: f32, figures_width: f32) -> Arc<Galley> {
-    let colours = colours(ui);
-    let empty_line = || {
-        let mut job = LayoutJob::simple_format(String::new(), text_format(colours.text));
-        (job.wrap.max_width, job.keep_trailing_whitespace) = (width, true);
-        job
-    };
-    let mut lines: Vec<LayoutJob> = text.split('\n').map(|_| empty_line()).collect();
-    let mut line = 0;
-    for (bytes, syntax) in highlight::pieces(text) {
-        for (index, part) in text[bytes].split('\n').enumerate() {
-            line += usize::from(index > 0);
-            lines[line].append(part, 0.0, text_format(colour(syntax, colours)));
+impl Typesetter {
+    pub fn outline_of(&mut self, text: &str) -> Rc<Outline> {
+        if self.outline.text != text {
+            (self.outline, self.whole) = (Rc::new(Outline::new(text)), None);
+        }
+        self.outline.clone()
+    }
+
+    pub fn galley(&mut self, ui: &Ui, text: &str, width: f32, figures_width: f32) -> Arc<Galley> {
+        let witness = ui.painter().layout_no_wrap("0".into(), font::CODE, colours(ui).text);
+        if self.witness.replace(witness.clone()).is_none_or(|known| !Arc::ptr_eq(&known, &witness)) {
+            (self.whole, self.lines) = Default::default();
+        }
+        let (outline, widths) = (self.outline_of(text), [width, (width - figures_width).max(0.4 * width)]);
+        match self.whole.clone().filter(|(_, known)| *known == widths) {
+            Some((galley, _)) => galley,
+            None => {
+                let galley = self.set(ui, &outline, widths);
+                self.whole.insert((galley, widths)).0.clone()
+            }
         }
     }
-    node_lines(text).into_iter().for_each(|(line, _)| lines[line].wrap.max_width = width - figures_width);
-    let galleys: Vec<_> = ui.fonts_mut(|fonts| lines.into_iter().map(|line| fonts.layout_job(line)).collect());
-    let whole = LayoutJob::simple_format(text.into(), text_format(colours.text));
-    Arc::new(Galley::concat(Arc::new(whole), &galleys, ui.pixels_per_point()))
+
+    fn set(&mut self, ui: &Ui, outline: &Outline, [full, short]: [f32; 2]) -> Arc<Galley> {
+        let mut lines: Vec<(Vec<(&str, Syntax)>, f32)> = vec![(Vec::new(), full)];
+        for (bytes, syntax) in &outline.pieces {
+            for (index, part) in outline.text[bytes.clone()].split('\n').enumerate() {
+                lines.extend((index > 0).then(|| (Vec::new(), full)));
+                lines.last_mut().into_iter().for_each(|(parts, _)| parts.push((part, *syntax)));
+            }
+        }
+        outline.entries.iter().filter(|entry| entry.expression.is_some()).for_each(|entry| lines[entry.line].1 = short);
+        let mut known = std::mem::take(&mut self.lines);
+        let set = |((parts, width), text): ((Vec<(&str, Syntax)>, f32), &str)| {
+            let key = (text.to_owned(), parts.iter().map(|(_, syntax)| *syntax).collect(), width.to_bits());
+            let galley = known.remove(&key).unwrap_or_else(|| ui.painter().layout_job(line(ui, &parts, width)));
+            self.lines.insert(key, galley.clone());
+            galley
+        };
+        let galleys: Vec<_> = lines.into_iter().zip(outline.text.split('\n')).map(set).collect();
+        let whole = LayoutJob::simple_format(outline.text.clone(), text_format(colours(ui).text));
+        Arc::new(Galley::concat(Arc::new(whole), &galleys, ui.pixels_per_point()))
+    }
+}
+
+fn line(ui: &Ui, parts: &[(&str, Syntax)], width: f32) -> LayoutJob {
+    let mut job = LayoutJob::simple_format(String::new(), text_format(colours(ui).text));
+    (job.wrap.max_width, job.keep_trailing_whitespace) = (width, true);
+    parts.iter().for_each(|&(part, syntax)| job.append(part, 0.0, text_format(colour(syntax, colours(ui)))));
+    job
 }
 
 fn text_format(colour: Color32) -> TextFormat {

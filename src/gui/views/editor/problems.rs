@@ -1,11 +1,13 @@
 //! An experiment's mistakes: underlined in its text, and listed below it.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use eframe::egui::text_edit::TextEditOutput;
 use eframe::egui::{Color32, Frame, Panel, Rangef, Rect, ScrollArea, Sense, Shape, Stroke, Ui, pos2};
 
 use crate::diag::{Diagnostic, Place, Span};
+use crate::gui::language::{Outline, Spot};
 use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::widgets;
 use crate::gui::model::Experiment;
@@ -51,6 +53,10 @@ pub fn located<'a>(experiment: &'a Experiment, text: &'a str) -> impl Iterator<I
         .filter_map(|problem| Some((locate(problem.place.as_ref()?, experiment, text)?, problem)))
 }
 
+pub fn keys_with_mistakes<'a>(experiment: &Experiment, outline: &'a Outline) -> HashSet<&'a Spot> {
+    located(experiment, &outline.text).filter_map(|(bytes, _)| outline.entry_at(bytes.start)?.spot.as_ref()).collect()
+}
+
 pub fn locate(place: &Place, experiment: &Experiment, text: &str) -> Option<Range<usize>> {
     match place {
         _ if place.path() != experiment.file() => None,
@@ -78,7 +84,7 @@ fn follow_edit(span: &Span, text: &str) -> Range<usize> {
 }
 
 /// The rectangles on screen that `bytes` of the text take up, at least one character wide.
-fn rows(output: &TextEditOutput, bytes: Range<usize>) -> Vec<Rect> {
+pub fn rows(output: &TextEditOutput, bytes: Range<usize>) -> Vec<Rect> {
     let galley = &output.galley;
     let [start, end] =
         super::characters(galley.text(), bytes).sorted_cursors().map(|end| galley.layout_from_cursor(end));

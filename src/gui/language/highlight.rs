@@ -6,14 +6,14 @@ use std::ops::Range;
 
 use toml_parser::lexer::TokenKind;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Syntax {
     Plain,
     Punctuation,
     Comment,
     Table,
     Key,
-    /// A key of `[network]`.
+    /// A key of `[network]` or of a block.
     Node,
     String,
     /// A number or a boolean.
@@ -24,14 +24,34 @@ pub enum Syntax {
 
 pub type Piece = (Range<usize>, Syntax);
 
-pub fn pieces(text: &str) -> Vec<Piece> {
+/// A token of TOML.
+pub struct Token {
+    pub bytes: Range<usize>,
+    pub kind: TokenKind,
+    pub syntax: Syntax,
+    /// Whether it belongs to a list or an inline table.
+    pub is_nested: bool,
+    pub is_expression: bool,
+}
+
+pub fn tokens(text: &str) -> Vec<Token> {
     let mut context = Context::default();
+    let classify = |token: toml_parser::lexer::Token| {
+        let (bytes, kind) = (token.span().start()..token.span().end(), token.kind());
+        let syntax = context.classify(kind, &text[bytes.clone()]);
+        let is_nested = !context.brackets.is_empty();
+        let is_expression = syntax == Syntax::String && context.holds_nodes();
+        Token { bytes, kind, syntax, is_nested, is_expression }
+    };
+    toml_parser::Source::new(text).lex().map(classify).collect()
+}
+
+pub fn pieces(text: &str, tokens: &[Token]) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    for token in toml_parser::Source::new(text).lex() {
-        let bytes = token.span().start()..token.span().end();
-        match context.classify(token.kind(), &text[bytes.clone()]) {
-            Syntax::String if context.holds_expression() => split_expression(text, bytes, &mut pieces),
-            syntax => pieces.push((bytes, syntax)),
+    for token in tokens {
+        match token.is_expression {
+            true => split_expression(text, token.bytes.clone(), &mut pieces),
+            false => pieces.push((token.bytes.clone(), token.syntax)),
         }
     }
     // The lexer steps over a byte order mark.
@@ -79,13 +99,13 @@ impl<'a> Context<'a> {
             Dot | Atom if self.in_value => return Syntax::Literal,
             Dot => {}
             _ if self.in_value => return Syntax::String,
-            _ if self.table == "network" && self.brackets.is_empty() => return Syntax::Node,
+            _ if self.holds_nodes() => return Syntax::Node,
             _ => return Syntax::Key,
         }
         Syntax::Punctuation
     }
 
-    fn holds_expression(&self) -> bool {
+    fn holds_nodes(&self) -> bool {
         matches!(self.table, "network" | "blocks") && self.brackets.is_empty()
     }
 }
@@ -128,7 +148,7 @@ mod tests {
     fn tells_toml_from_expressions() {
         let text =
             "about = \"f(x)\" # note\n[network]\nh = \"pad(x, 3, mode='reflect')\"\n[training]\nb = { n = true }";
-        let pieces = pieces(text);
+        let pieces = pieces(text, &tokens(text));
         for (word, expected) in [
             ("about", Syntax::Key),
             ("\"f(x)\"", Syntax::String),
@@ -154,7 +174,7 @@ mod tests {
 
         #[test]
         fn pieces_cover_any_text(text in "\u{feff}?(\\[network\\]\n)?[a1é=\"'\\\\\\[\\]{}(),.# \r\n]{0,40}") {
-            let joined: String = pieces(&text).into_iter().map(|(bytes, _)| &text[bytes]).collect();
+            let joined: String = pieces(&text, &tokens(&text)).into_iter().map(|(bytes, _)| &text[bytes]).collect();
             prop_assert_eq!(joined, text);
         }
     }

@@ -1,0 +1,99 @@
+//! A form for the selected node: its name, and the arguments of each call in its expression.
+
+use eframe::egui::{Align, Frame, Id, Key, Layout, Panel, RichText, ScrollArea, TextEdit, Ui, vec2};
+use egui_material_icons::icons;
+
+use crate::gui::action::NetworkAction;
+use crate::gui::command::network::INSERT_LAYER;
+use crate::gui::language::rewrite::Change;
+use crate::gui::language::{Call, Entry, Outline, Signature};
+use crate::gui::look::tokens::{colours, font, size, space};
+use crate::gui::look::widgets::{self, Weight};
+use crate::gui::views::{Scene, editor};
+
+const LABEL_WIDTH: f32 = 104.0;
+/// The most of the pane's height that the form takes.
+const SHARE: f32 = 0.55;
+
+/// Returns whether it stays open.
+pub fn panel(ui: &mut Ui, scene: &mut Scene, outline: &Outline, entry: &Entry) -> bool {
+    let Some(spot) = &entry.spot else { return false };
+    let tallest = (SHARE * ui.available_height() - size::HEADER).min(11.0 * size::CONTROL);
+    let frame = Frame::new().fill(colours(ui).chrome).inner_margin(widgets::margin(space::WIDE, space::NORMAL));
+    let (id, mut changes, mut stays) = (Id::unique(("arguments", spot)), Vec::new(), true);
+    Panel::bottom("arguments").resizable(false).frame(frame).show(ui, |ui| {
+        row(ui, |ui| {
+            stays = !widgets::icon_button(ui, icons::ICON_CLOSE, "Close arguments").on_hover_text("Close").clicked();
+            scene.button(ui, Weight::Normal, &INSERT_LAYER);
+            changes.extend(field(ui, id, "Node name", &entry.name, "").map(Change::Rename));
+        });
+        let scroll = ScrollArea::vertical().id_salt(spot).max_height(tallest).min_scrolled_height(tallest);
+        scroll.auto_shrink([false, true]).show(ui, |ui| {
+            for (index, call) in entry.terms.calls.iter().enumerate() {
+                call_rows(ui, id.with(index), outline, (index, call), &mut changes);
+            }
+            if entry.terms.calls.is_empty() {
+                ui.label(widgets::weak(ui, "This node calls no function. Change it in the text."));
+            }
+        });
+    });
+    changes.into_iter().for_each(|change| scene.queue(NetworkAction::Change(spot.clone(), change)));
+    stays
+}
+
+fn call_rows(ui: &mut Ui, id: Id, outline: &Outline, (index, call): (usize, &Call), changes: &mut Vec<Change>) {
+    let Some(signature) = Signature::of_call(outline, call) else { return };
+    let function = &call.function;
+    row(ui, |ui| {
+        let wraps = signature.parameters.first().is_some_and(|first| first.default.is_none());
+        let name = format!("Remove {function}");
+        if wraps && widgets::icon_button(ui, icons::ICON_REMOVE, &name).on_hover_text(&name).clicked() {
+            changes.push(Change::Unwrap { call: index });
+        }
+        widgets::from_left(ui, |ui| {
+            let title = RichText::new(function).font(font::CODE).color(colours(ui).code_function);
+            widgets::line(ui, title).on_hover_ui(|ui| editor::describe(ui, &signature, None));
+            widgets::prose_line(ui, &signature.help, colours(ui).text_weak)
+                .on_hover_ui(|ui| editor::describe(ui, &signature, None));
+        });
+    });
+    for (place, parameter) in signature.parameters.iter().enumerate() {
+        let value = signature.value_of(call, place).map_or("", |bytes| &outline.text[bytes]);
+        // An input that is itself a call has rows of its own above.
+        if place == 0 && value.ends_with(')') && index > 0 {
+            continue;
+        }
+        ui.horizontal(|ui| {
+            ui.allocate_ui_with_layout(vec2(LABEL_WIDTH, size::CONTROL), Layout::left_to_right(Align::Center), |ui| {
+                ui.set_width(LABEL_WIDTH);
+                widgets::line(ui, widgets::weak(ui, &parameter.name)).on_hover_text(parameter.written());
+            });
+            let (name, hint) = (format!("{} of {function}", parameter.name), parameter.default.as_deref());
+            let typed = field(ui, id.with(place), &name, value, hint.unwrap_or("required"));
+            changes.extend(typed.map(|value| Change::SetArgument { call: index, parameter: place, value }));
+        });
+    }
+}
+
+/// From the right.
+fn row(ui: &mut Ui, contents: impl FnOnce(&mut Ui)) {
+    ui.allocate_ui_with_layout(
+        vec2(ui.available_width(), size::CONTROL),
+        Layout::right_to_left(Align::Center),
+        contents,
+    );
+}
+
+/// Gives what was typed once the field is left, unless by Escape. Half-typed values so never reach the text.
+fn field(ui: &mut Ui, id: Id, name: &str, value: &str, hint: &str) -> Option<String> {
+    let mut typed = ui.data_mut(|data| data.remove_temp(id.with("typed"))).unwrap_or_else(|| value.to_owned());
+    let hint = RichText::new(hint).font(font::CODE).color(colours(ui).text_faint);
+    let edit =
+        TextEdit::singleline(&mut typed).id(id).font(font::CODE).hint_text(hint).desired_width(ui.available_width());
+    let response = ui.add(edit.margin(widgets::margin(6.0, space::TIGHT))).accessible_name(name);
+    if response.has_focus() {
+        ui.data_mut(|data| data.insert_temp(id.with("typed"), typed.clone()));
+    }
+    let is_given_up = ui.input(|input| input.key_pressed(Key::Escape));
+    (response.lost_focus() && !is_given_up && typed != value).then_some(typed)
+}
