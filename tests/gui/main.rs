@@ -2,6 +2,8 @@
 #![cfg(feature = "gui")]
 
 mod editing;
+mod manners;
+mod network;
 mod training;
 mod user;
 

@@ -144,7 +144,7 @@ impl Palette {
                 row(ui, &choices[index], index == self.chosen).then_some(index).or(clicked)
             })
         });
-        self.top = output.state.offset.y;
+        self.top = output.state.clamped_offset().y;
         output.inner
     }
 }

@@ -13,6 +13,9 @@ use crate::gui::language::Outline;
 use crate::gui::language::highlight::Syntax;
 use crate::gui::look::tokens::{Colours, colours, font, size};
 
+/// The pieces of a line, and the width at which it wraps.
+type Line<'a> = (Vec<(&'a str, Syntax)>, f32);
+
 #[derive(Default)]
 pub struct Typesetter {
     outline: Rc<Outline>,
@@ -48,7 +51,7 @@ impl Typesetter {
     }
 
     fn set(&mut self, ui: &Ui, outline: &Outline, [full, short]: [f32; 2]) -> Arc<Galley> {
-        let mut lines: Vec<(Vec<(&str, Syntax)>, f32)> = vec![(Vec::new(), full)];
+        let mut lines: Vec<Line> = vec![(Vec::new(), full)];
         for (bytes, syntax) in &outline.pieces {
             for (index, part) in outline.text[bytes.clone()].split('\n').enumerate() {
                 lines.extend((index > 0).then(|| (Vec::new(), full)));
@@ -57,7 +60,7 @@ impl Typesetter {
         }
         outline.entries.iter().filter(|entry| entry.expression.is_some()).for_each(|entry| lines[entry.line].1 = short);
         let mut known = std::mem::take(&mut self.lines);
-        let set = |((parts, width), text): ((Vec<(&str, Syntax)>, f32), &str)| {
+        let set = |((parts, width), text): (Line, &str)| {
             let key = (text.to_owned(), parts.iter().map(|(_, syntax)| *syntax).collect(), width.to_bits());
             let galley = known.remove(&key).unwrap_or_else(|| ui.painter().layout_job(line(ui, &parts, width)));
             self.lines.insert(key, galley.clone());
