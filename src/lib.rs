@@ -18,6 +18,7 @@ mod syntax;
 pub mod engine;
 pub mod learn;
 pub mod network;
+pub mod workers;
 
 pub mod data;
 

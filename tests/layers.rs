@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: &[&[&str]] = &[
     &["diag", "dtype", "seed", "minibatch", "settings", "syntax"],
     &["data"],
-    &["kernels", "graph", "ops", "autodiff", "plan", "functions", "network", "learn", "engine"],
+    &["kernels", "workers", "graph", "ops", "autodiff", "plan", "functions", "network", "learn", "engine"],
     &["train", "run", "inspect", "format", "experiment", "compare"],
     &["gui", "cli"],
 ];
@@ -21,6 +21,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("clap", &["cli"]),
     ("fearless_simd", &["kernels", "data"]),
     ("cudarc", &["kernels"]),
+    ("mpi", &["workers"]),
 ];
 
 fn place(module: &str) -> Option<(usize, usize)> {

@@ -11,7 +11,7 @@ use crate::data::Dataset;
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Evaluator, Options};
 use crate::experiment::{Audience, Target};
-use crate::train::{Number, evaluate, reader_inputs};
+use crate::train::{Number, evaluate_together, reader_inputs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -65,9 +65,9 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
     }
     let mut evaluator = Evaluator::new(&opened.engine, &opened.target.network, &usage.criteria, &[])?;
     let dataset = args.dataset(&mut opened, &evaluator)?;
-    let go_on = |_: &_, _: &_| Ok(ControlFlow::Continue(()));
+    let go_on = |_: &[u64], _: &_| Ok(ControlFlow::Continue(()));
     let evaluated =
-        opened.engine.install(|| evaluate(&mut evaluator, &usage.criteria, &dataset, usage.minibatch, go_on))?;
+        evaluate_together(&opened.engine, &mut evaluator, &usage.criteria, &dataset, usage.minibatch, go_on)?;
     drop(opened);
     let Some(evaluated) = evaluated else { return Ok(()) };
     if args.json {

@@ -21,6 +21,7 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::diag::{Error, Fault, Result, Severity, nearest};
 use crate::engine::{Device, Options};
+use crate::workers::Launch;
 
 /// A workbench for training neural networks. Without a command, it opens its window.
 #[derive(Parser)]
@@ -67,7 +68,10 @@ struct Compute {
     /// Where to compute: cpu, cuda or cuda:N
     #[arg(long, global = true, default_value = "cpu")]
     device: Device,
-    /// How many threads compute [default: one for each core]
+    /// How many workers share each minibatch [default: 1, as many as a resumed run had, or the ranks of `mpirun`]
+    #[arg(long, global = true, value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// How many threads each worker computes on [default: its share of the cores]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Which kernels compute
@@ -95,20 +99,35 @@ enum Exit {
 
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
-    let exit = dispatch(Arguments::parse()).unwrap_or_else(|error| {
-        output::diagnose(Severity::Error, &error.diagnostics);
-        match error.fault {
-            Fault::Input => Exit::BadInput,
-            Fault::Run => Exit::RunFailed,
-        }
-    });
-    ExitCode::from(exit as u8)
+    let arguments = Arguments::parse();
+    let can_share = matches!(arguments.command, Some(Command::Train(_) | Command::Resume(_) | Command::Eval(_)));
+    let work = || dispatch(arguments).map(|exit| exit as u8);
+    let status = match Launch::find() {
+        None => work(),
+        Some(launch) if can_share => launch.join(work, fail),
+        Some(launch) => Err(launch.refusal("only `train`, `resume` and `eval` can work that way", "start it once")),
+    };
+    ExitCode::from(status.unwrap_or_else(|error| fail(&error)))
+}
+
+/// Reports an error, and returns the exit status for it.
+fn fail(error: &Error) -> u8 {
+    output::diagnose(Severity::Error, &error.diagnostics);
+    match error.fault {
+        Fault::Input => Exit::BadInput as u8,
+        Fault::Run => Exit::RunFailed as u8,
+    }
 }
 
 fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> {
-    let threads = compute.threads.map(NonZeroUsize::get);
-    let options =
-        Options { device: compute.device, threads, portable: compute.engine == Kernels::Portable, profile: false };
+    let [threads, workers] = [compute.threads, compute.workers].map(|count| count.map(NonZeroUsize::get));
+    let options = Options {
+        device: compute.device,
+        threads,
+        workers,
+        portable: compute.engine == Kernels::Portable,
+        profile: false,
+    };
     if let Some(folder) = folders.iter().find(|folder| command.is_some() || !folder.exists()) {
         return Err(stray_argument(&folder.to_string_lossy()));
     }

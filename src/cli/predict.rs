@@ -11,7 +11,7 @@ use crate::data::write::Meaning;
 use crate::diag::{Error, Result};
 use crate::engine::{Evaluator, Fetched, Options};
 use crate::minibatch::Values;
-use crate::train::{Number, evaluate};
+use crate::train::{Number, evaluate_together};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -53,11 +53,9 @@ pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result
     let engine = opened.engine.clone();
     drop(opened);
 
-    engine.install(|| {
-        evaluate(&mut evaluator, &[], &dataset, usage.minibatch, |minibatch, evaluation| {
-            lines.fill(&minibatch.ids, &nodes, &evaluation.outputs).map_err(|error| Error::run(error.to_string()))?;
-            Ok(if print(&lines.text)? { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        })
+    evaluate_together(&engine, &mut evaluator, &[], &dataset, usage.minibatch, |ids, evaluation| {
+        lines.fill(ids, &nodes, &evaluation.outputs).map_err(|error| Error::run(error.to_string()))?;
+        Ok(if print(&lines.text)? { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::diag::{Result, bail};
 use crate::engine::Evaluator;
 use crate::experiment::Target;
 use crate::network::{Axes, Kind, Variable};
-use crate::train::{evaluate, reader_inputs};
+use crate::train::{evaluate_together, reader_inputs};
 
 pub(super) fn write(
     path: &Path,
@@ -25,12 +25,8 @@ pub(super) fn write(
     let fields = nodes.iter().map(|node| field(&target, node, evaluator.inputs())).collect::<Result<_>>()?;
     let (mut writer, size) = (Writer::create(path, fields, dataset, true)?, target.usage.minibatch);
     drop(target);
-    engine.install(|| {
-        evaluate(evaluator, &[], dataset, size, |minibatch, evaluation| {
-            writer
-                .write(&minibatch.ids, evaluation.outputs.iter().map(|output| &output.stream))
-                .map(ControlFlow::Continue)
-        })
+    evaluate_together(&engine, evaluator, &[], dataset, size, |ids, evaluation| {
+        writer.write(ids, evaluation.outputs.iter().map(|output| &output.stream)).map(ControlFlow::Continue)
     })?;
     writer.finish()?;
     say(format_args!("Wrote `{}`.", path.display()));

@@ -17,7 +17,10 @@ const RESULT_INTERVAL: Duration = Duration::from_secs(1);
 const STATUS_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(super) fn audience() -> Audience {
-    Audience::new(Terminal::new(), Control::default())
+    match crate::workers::as_follower() {
+        Some(_) => Audience::new(|_: &Event| {}, Control::default()),
+        None => Audience::new(Terminal::new(), Control::default()),
+    }
 }
 
 struct Terminal {

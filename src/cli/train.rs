@@ -14,6 +14,7 @@ use crate::engine::Options;
 use crate::experiment::{self, Override, Request};
 use crate::run::files::shell_word;
 use crate::train::{Control, Ending, Number, Outcome};
+use crate::workers;
 
 /// How long a stop may take before a second Ctrl-C ends the process outright. Some tools send a signal twice at once.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -91,6 +92,9 @@ pub(super) fn fork(ForkArgs { run: folder, at, out, common }: ForkArgs, options:
 fn run(request: Request, options: Options, json: bool) -> Result<Exit> {
     let audience = terminal::audience();
     stop_on_signals(&audience.control)?;
+    if let Some(team) = workers::as_follower() {
+        return experiment::follow(team, request, options, audience).map(|()| Exit::Done);
+    }
     let job = experiment::start(request, options, audience)?;
     let folder = job.folder().to_owned();
     let outcome = job.join()?;
@@ -130,9 +134,12 @@ fn describe(Outcome { ending, step, .. }: &Outcome, folder: &Path) -> String {
 
 /// SIGHUP is left alone, so that `nohup` works.
 pub(super) fn stop_on_signals(control: &Control) -> Result<()> {
-    for signal in [SIGINT, SIGTERM] {
-        flag::register(signal, control.stop_flag())
-            .map_err(|error| Error::run(format!("cannot catch Ctrl-C: {error}")))?;
+    let hurry = workers::ranks().map(|ranks| (SIGTERM, ranks.hurry.clone()));
+    for (signal, flag) in [SIGINT, SIGTERM].map(|signal| (signal, control.stop_flag())).into_iter().chain(hurry) {
+        flag::register(signal, flag).map_err(|error| Error::run(format!("cannot catch Ctrl-C: {error}")))?;
+    }
+    if workers::ranks().is_some() {
+        return Ok(());
     }
     let control = control.clone();
     std::thread::spawn(move || {

@@ -1,12 +1,14 @@
 //! Runs a network in inference mode: criteria as sums and counts, and further outputs from the same pass.
 
 use super::session::{Job, Session, Wanted};
-use super::{Engine, Total};
+use super::spread::Sharing;
+use super::{Device, Engine, Total};
 use crate::diag::Result;
 use crate::graph::{Rows, Type};
 use crate::learn::Phase;
-use crate::minibatch::{Minibatch, Stream};
+use crate::minibatch::{Minibatch, Stream, Values};
 use crate::network::{Network, Variable};
+use crate::workers::Team;
 
 /// A node's value for one minibatch, always dense.
 #[derive(Clone, Debug)]
@@ -74,14 +76,55 @@ impl Evaluator {
         self.0.start_pass()
     }
 
-    /// `None` for an empty minibatch.
+    /// Makes this one of several evaluators that each get a part of every minibatch, and the results for the whole.
+    pub fn join(&mut self, team: &Team) -> Result<()> {
+        self.0.share(Sharing { team: team.clone(), residuals: None })
+    }
+
+    pub fn team(&self) -> Option<&Team> {
+        self.0.team()
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.0.network
+    }
+
+    /// Makes evaluators like this one, for the workers of a team.
+    pub fn replicator(&self) -> impl Fn(&Engine, &Team) -> Result<Self> + Sync + use<> {
+        let (network, job) = (self.0.network.clone(), self.0.job.clone());
+        move |engine, team| {
+            // Parameters live on one device, and are only read here.
+            let network = if engine.options.device == Device::Cpu { network.clone() } else { network.copied()? };
+            let mut evaluator = Self(Session::new(engine, &network, job.clone())?);
+            evaluator.join(team).map(|()| evaluator)
+        }
+    }
+
+    /// `None` for an empty minibatch, unless it is a worker's part.
     pub fn evaluate(&mut self, minibatch: &Minibatch) -> Result<Option<Evaluation>> {
-        if minibatch.is_empty() {
+        if !self.0.has_work_in(minibatch) {
             return Ok(None);
         }
         self.0.run(minibatch, Phase::Update)?;
         let totals = self.0.take_totals()?.pop().unwrap_or_default();
         let outputs = self.0.fetch().map(|fetched| fetched.map(Fetched::new));
-        Ok(Some(Evaluation { totals, outputs: outputs.collect::<Result<_>>()? }))
+        let mut outputs: Vec<Fetched> = outputs.collect::<Result<_>>()?;
+        if let Some(team) = self.team() {
+            outputs
+                .iter_mut()
+                .filter(|output| output.per_sample)
+                .try_for_each(|output| gather(&mut output.stream, team))?;
+        }
+        Ok(Some(Evaluation { totals, outputs }))
     }
+}
+
+/// Makes this worker's dense samples those of all, in the order of the minibatch.
+fn gather(stream: &mut Stream, team: &Team) -> Result<()> {
+    stream.lengths = team.gather(&stream.lengths)?.concat();
+    stream.values = match &stream.values {
+        Values::F32(values) => Values::F32(team.gather(values)?.concat()),
+        Values::F64(values) => Values::F64(team.gather(values)?.concat()),
+    };
+    Ok(())
 }

@@ -3,23 +3,30 @@
 mod criteria;
 mod device;
 mod evaluator;
+mod replica;
 mod session;
+mod spread;
 mod statistics;
 mod stepper;
+mod together;
 
 use std::sync::Arc;
 
 pub use self::criteria::Total;
 pub use self::device::Device;
 pub use self::evaluator::{Evaluation, Evaluator, Fetched};
+pub(crate) use self::replica::Replica;
 pub use self::session::probe::{Depth, Probe, ProbedNode, ProbedParameter};
 pub use self::statistics::Statistics;
 pub use self::stepper::Stepper;
+use self::together::Seating;
+pub(crate) use self::together::{STACK_BYTES, crashed, guarded};
 use crate::diag::{Error, Result};
 use crate::dtype::DType;
 use crate::kernels::{Isa, flush_denormals};
 use crate::plan::Backend;
 pub use crate::plan::Timing;
+use crate::workers::{self, Ranks};
 
 /// Names an instruction set to use in place of the best.
 const ISA_VARIABLE: &str = "TALLOW_ISA";
@@ -29,8 +36,10 @@ const MOST_THREADS: usize = 1024;
 #[serde(default)]
 pub struct Options {
     pub device: Device,
-    /// All cores unless given.
+    /// For each worker. Unless given, the cores are divided among the workers.
     pub threads: Option<usize>,
+    /// How many share the work of training and evaluating. Unless given: one, or the ranks of an MPI job.
+    pub workers: Option<usize>,
     /// Whether to use candle's own ops alone, with no tuned kernels.
     pub portable: bool,
     /// Whether to time each step of training's plan, which costs a little speed.
@@ -43,15 +52,21 @@ pub struct Engine {
     options: Options,
     isa: Isa,
     pool: Arc<rayon::ThreadPool>,
+    workers: usize,
+    /// Without these, further workers are threads.
+    ranks: Option<&'static Ranks>,
 }
 
 impl Engine {
     /// Fails with a hint if the device is absent.
     pub fn new(options: Options) -> Result<Self> {
+        Self::among(workers::ranks(), options)
+    }
+
+    fn among(ranks: Option<&'static Ranks>, options: Options) -> Result<Self> {
         options.device.check_present()?;
-        let threads = options
-            .threads
-            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+        let Seating { workers, device, threads } = Seating::new(options, ranks)?;
+        let threads = options.threads.unwrap_or(threads.min(MOST_THREADS));
         if !(1..=MOST_THREADS).contains(&threads) {
             return Err(Error::input(format!("the number of threads must be from 1 to {MOST_THREADS}, not {threads}")));
         }
@@ -63,7 +78,7 @@ impl Engine {
             .start_handler(|_| flush_denormals())
             .build()
             .map_err(|error| Error::run(format!("cannot start {threads} threads: {error}")))?;
-        Ok(Self { options, isa: chosen_isa()?, pool: Arc::new(pool) })
+        Ok(Self { options: Options { device, ..options }, isa: chosen_isa()?, pool: Arc::new(pool), workers, ranks })
     }
 
     /// One engine for each instruction set that this CPU has, the fastest first.
@@ -81,12 +96,24 @@ impl Engine {
         Self { options, isa: isa.unwrap_or(self.isa), ..self.clone() }
     }
 
-    /// Such as `cpu (avx512, 2 threads)`.
+    /// Such as `cpu (avx512, 2 threads)` or `cpu (avx2, 4 workers of 1 thread)`.
     pub fn describe(&self) -> String {
-        let tuned = if self.options.device == Device::Cpu { self.isa.name() } else { "tuned" };
-        let (kernels, threads) =
-            (if self.options.portable { "portable" } else { tuned }, self.pool.current_num_threads());
-        format!("{} ({kernels}, {threads} thread{})", self.options.device, if threads == 1 { "" } else { "s" })
+        let workers = match (self.workers, self.ranks) {
+            (1, _) => String::new(),
+            (workers, None) => format!("{workers} workers of "),
+            (workers, Some(_)) => format!("{workers} MPI ranks of "),
+        };
+        let (device, threads) = (self.options.device, self.pool.current_num_threads());
+        format!("{device} ({}, {workers}{threads} thread{})", self.kernels(), if threads == 1 { "" } else { "s" })
+    }
+
+    /// Engines with the same kernels compute the same bits.
+    pub fn kernels(&self) -> &'static str {
+        match self.options {
+            Options { portable: true, .. } => "portable",
+            Options { device: Device::Cpu, .. } => self.isa.name(),
+            Options { device: Device::Cuda(_), .. } => "tuned",
+        }
     }
 
     /// Runs `work` inside the pool. Entering costs about 20 µs, so wrap a whole loop, not each step.

@@ -4,20 +4,23 @@
 pub mod probe;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::Engine;
 use super::criteria::{Total, joined, shares, summed};
+use super::spread::{Sharing, spread};
 use crate::autodiff::gradients;
 use crate::diag::{Error, Result, bail};
 use crate::functions::Mode;
-use crate::graph::{Clock, Context, Graph, Role, Rows, Store, Type, Var};
+use crate::graph::{Clock, Context, Graph, Node, Role, Rows, Store, Stored, Type, Var};
 use crate::learn::{Learner, Phase, Training};
 use crate::minibatch::{Minibatch, Stream};
 use crate::network::{Lowered, Network, Variable};
 use crate::ops::{Reshape, Transpose};
 use crate::plan::{Backend, Outcome, Plan, Timing, Workspace};
+use crate::workers::Team;
 
 /// Each length of an unpacked axis has a plan of its own; beyond this many, the oldest is dropped.
 const MOST_PLANS: usize = 256;
@@ -34,7 +37,7 @@ pub enum Wanted {
     Measured(String),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Job {
     pub criteria: Vec<String>,
     pub wanted: Vec<Wanted>,
@@ -50,8 +53,10 @@ struct Compiled {
 
 pub struct Session {
     engine: Engine,
-    network: Network,
-    job: Job,
+    pub network: Network,
+    pub job: Job,
+    /// With this, each minibatch is one worker's part of a larger one.
+    sharing: Option<Sharing>,
     pub state: Store,
     backend: Box<dyn Backend>,
     workspace: Workspace,
@@ -73,6 +78,7 @@ impl Session {
             network: network.clone(),
             mode: Mode { training: job.learner.is_some(), ..Mode::default() },
             job,
+            sharing: None,
             state: Store::default(),
             backend: engine.backend(network.dtype())?,
             workspace: Workspace::default(),
@@ -103,13 +109,35 @@ impl Session {
         if !sums.is_empty() {
             wanted.push(joined(&sums)?.node);
         }
+        let first_gradient = Node(graph.entries().len());
         if let Some(learner) = &self.job.learner {
             let (Some(&loss), Some(&rows)) = (sums.first(), counted.first()) else { bail!("training needs a loss") };
             Training { learner, loss, rows, model: network.store(), state: &self.state, seed: network.seed() }
                 .add(phase)?;
         }
         graph.check()?;
-        Ok(Compiled { plan: Plan::new(&graph, &wanted, self.backend.as_ref())?, counted })
+        let shared =
+            self.sharing.as_ref().map(|sharing| spread(&graph, &wanted, first_gradient, sharing)).transpose()?;
+        let (graph, wanted) = shared.as_ref().map_or((&graph, &wanted), |(graph, wanted)| (graph, wanted));
+        let mut plan = Plan::new(graph, wanted, self.backend.as_ref())?;
+        plan.team = self.team().cloned();
+        Ok(Compiled { plan, counted })
+    }
+
+    /// Fails if the network pairs samples.
+    pub fn share(&mut self, sharing: Sharing) -> Result<()> {
+        (self.sharing, self.current) = (Some(sharing), None);
+        self.plans.clear();
+        self.select(Phase::Update).map(drop)
+    }
+
+    pub fn team(&self) -> Option<&Team> {
+        self.sharing.as_ref().map(|sharing| &sharing.team)
+    }
+
+    /// A part of a minibatch may be empty, and its worker must still keep in step.
+    pub fn has_work_in(&self, minibatch: &Minibatch) -> bool {
+        !minibatch.is_empty() || self.sharing.is_some()
     }
 
     fn find<'g>(&self, wanted: &Wanted, lowered: &Lowered<'g>, sum: Option<&Var<'g>>) -> Result<Var<'g>> {
@@ -157,11 +185,9 @@ impl Session {
         Ok(index)
     }
 
-    /// Runs on a minibatch that is not empty, and queues the criteria's totals.
+    /// Runs on a minibatch that it has work in, and queues the criteria's totals.
     pub fn run(&mut self, minibatch: &Minibatch, phase: Phase) -> Result<()> {
-        if minibatch.continues.len() > self.mode.lanes {
-            self.widen_lanes(minibatch.continues.len().next_power_of_two())?;
-        }
+        self.reserve_lanes(minibatch.continues.len())?;
         self.engine.clone().install(|| {
             loop {
                 let index = self.select(phase)?;
@@ -176,7 +202,7 @@ impl Session {
                     }
                     Outcome::Done if counted.is_empty() => return Ok(()),
                     Outcome::Done => {
-                        self.counts.extend(counted.iter().map(|&rows| self.workspace.context.row_count(rows) as u64));
+                        self.counts.extend(counted.iter().map(|&rows| self.workspace.context.total_rows(rows) as u64));
                         return plan.post(
                             self.job.wanted.len(),
                             &self.workspace,
@@ -189,10 +215,14 @@ impl Session {
         })
     }
 
+    pub fn reserve_lanes(&mut self, sequences: usize) -> Result<()> {
+        if sequences > self.mode.lanes { self.widen_lanes(sequences.next_power_of_two()) } else { Ok(()) }
+    }
+
     /// Makes room for the state of more sequences, and keeps that of the present ones.
     pub fn widen_lanes(&mut self, lanes: usize) -> Result<()> {
         let mut carried = HashMap::new();
-        for stored in self.state.all().into_iter().filter(|stored| stored.role == Role::Carried) {
+        for stored in self.carried() {
             carried.insert(stored.name.clone(), stored.value()?);
             self.state.remove(&stored.name);
         }
@@ -203,6 +233,11 @@ impl Session {
             stored.set_value(&value.pad_with_zeros(0, 0, lanes.saturating_sub(value.dim(0)?))?)?;
         }
         Ok(())
+    }
+
+    /// What sequences hand to the next minibatch.
+    pub fn carried(&self) -> Vec<Arc<Stored>> {
+        self.state.all().into_iter().filter(|stored| stored.role == Role::Carried).collect()
     }
 
     pub fn lanes(&self) -> usize {

@@ -4,17 +4,19 @@ use candle_core::safetensors::SliceSafetensors;
 use candle_core::{Device, Tensor};
 
 use super::session::{Job, Session};
+use super::spread::Sharing;
 use super::{Depth, Engine, Fetched, Probe, Timing, Total};
 use crate::diag::{Error, Result, bail};
 use crate::learn::{Learner, Phase};
 use crate::minibatch::Minibatch;
 use crate::network::{Content, Network, TensorFile, Variable};
+use crate::workers::Team;
 
 /// The name in a saved state of: the updates made, the samples accumulated since, and the lanes of carried state.
 const COUNTERS: &str = "counters";
 
 pub struct Stepper {
-    session: Session,
+    pub(super) session: Session,
     groups: usize,
     accumulates: bool,
 }
@@ -35,6 +37,16 @@ impl Stepper {
         &self.session.inputs
     }
 
+    /// Makes this one of several steppers that each get a part of every minibatch, and all take the step for the whole.
+    pub fn join(&mut self, team: &Team) -> Result<()> {
+        self.session.share(Sharing { team: team.clone(), residuals: None })
+    }
+
+    /// Makes room for the carried state of this many sequences, which a step otherwise does for those that it gets.
+    pub fn reserve_lanes(&mut self, sequences: usize) -> Result<()> {
+        self.session.reserve_lanes(sequences)
+    }
+
     /// Resets epoch accumulators.
     pub fn start_epoch(&mut self) -> Result<()> {
         self.session.start_pass()
@@ -46,14 +58,14 @@ impl Stepper {
         if rates.len() != self.groups {
             bail!("the learner has {} groups, but {} rates are given", self.groups, rates.len());
         }
-        if minibatch.is_empty() {
+        if !self.session.has_work_in(minibatch) {
             return Ok(());
         }
         let clock = &mut self.session.context().clock;
         clock.update += 1;
         clock.rates.clear();
         clock.rates.extend(rates);
-        self.session.run(minibatch, Phase::Update)?;
+        self.session.run(minibatch, Phase::Update).inspect_err(|_| self.session.context().clock.update -= 1)?;
         self.session.context().clock.earlier_samples = 0;
         Ok(())
     }
@@ -63,7 +75,7 @@ impl Stepper {
         if !self.accumulates {
             bail!("to accumulate gradients, the learner needs `accumulates`");
         }
-        if !minibatch.is_empty() {
+        if self.session.has_work_in(minibatch) {
             self.session.run(minibatch, Phase::Accumulate)?;
             self.session.context().clock.earlier_samples += self.session.last_count();
         }
@@ -104,19 +116,26 @@ impl Stepper {
 
     /// Everything beside the network's stored variables that is needed to go on exactly. Write it before the next step.
     pub fn state(&self) -> Result<TensorFile> {
+        TensorFile::new(self.contents()?, None)
+    }
+
+    pub(super) fn contents(&self) -> Result<Vec<(String, Content)>> {
         let clock = self.session.clock();
         let counters = Tensor::new(
             &[clock.update as i64, clock.earlier_samples as i64, self.session.lanes() as i64],
             &Device::Cpu,
         )?;
         let values = self.session.state.all().into_iter().map(|stored| (stored.name.clone(), Content::Stored(stored)));
-        TensorFile::new(values.chain([(COUNTERS.into(), Content::Fixed(counters))]).collect(), None)
+        Ok(values.chain([(COUNTERS.into(), Content::Fixed(counters))]).collect())
     }
 
     /// Takes the bytes of [`Stepper::state`]. State that they lack starts afresh, and what this learner does not use is ignored.
     pub fn restore(&mut self, state: &[u8]) -> Result<()> {
         let file = SliceSafetensors::new(state)?;
-        let load = |name: &str| file.get(name).is_ok().then(|| file.load(name, &Device::Cpu)).transpose();
+        self.restore_from(|name| Ok(file.get(name).is_ok().then(|| file.load(name, &Device::Cpu)).transpose()?))
+    }
+
+    pub(super) fn restore_from(&mut self, load: impl Fn(&str) -> Result<Option<Tensor>>) -> Result<()> {
         let counters = load(COUNTERS)?.and_then(|counters| counters.to_vec1::<i64>().ok());
         let Some(&[update @ (0..), earlier_samples @ (0..), lanes @ 0..=0xffff_ffff]) = counters.as_deref() else {
             return Err(Error::input("the saved state of the learner has no counters"));

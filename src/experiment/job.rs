@@ -1,18 +1,15 @@
 //! Starts or resumes a run on a thread of its own.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
-use super::{Audience, Checked, Experiment, Override, read_source, replay, resume};
+use super::{Audience, Checked, Experiment, Override, ranks, read_source, replay, resume};
 use crate::diag::{Error, Result};
-use crate::engine::{Engine, Options};
+use crate::engine::{Engine, Options, STACK_BYTES, crashed, guarded};
 use crate::inspect::Recorder;
-use crate::run::{Checkpoint, EXPERIMENT_FILE, RunWriter, Setup, foreign};
+use crate::run::{Checkpoint, EXPERIMENT_FILE, Run, RunWriter, Setup, foreign};
 use crate::train::{Command, Control, Ending, Event, Model, Outcome, ProgressWriter, Snapshot, Trainer};
-
-/// Compiling a deeply nested network needs more than a thread's usual stack.
-const STACK_BYTES: usize = 16 << 20;
+use crate::workers;
 
 /// Queues store these, so the serialized names are a stored format.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -24,6 +21,15 @@ pub enum Request {
     Resume { run: PathBuf, overrides: Vec<Override> },
     /// A new run that is the old one up to and including `step`, and goes on from there with the overrides.
     Fork { run: PathBuf, step: u64, out: Option<PathBuf>, overrides: Vec<Override> },
+}
+
+impl Request {
+    /// A run goes on with as many workers as it had, and so with the same bits, unless they were or are to be MPI ranks.
+    fn earlier_workers(&self) -> Option<usize> {
+        let (Self::Resume { run, .. } | Self::Fork { run, .. }) = self else { return None };
+        let workers = Run::open(run).ok()?.record.workers;
+        (!workers.are_ranks && workers::ranks().is_none()).then_some(workers.count.get())
+    }
 }
 
 /// A run in progress. Dropping this leaves it running.
@@ -60,7 +66,7 @@ pub fn start(request: Request, options: Options, audience: Audience) -> Result<J
 
 /// As [`start`], but a new run takes `text` for what the experiment's file holds.
 pub(super) fn start_as_of(request: Request, text: Option<&str>, options: Options, audience: Audience) -> Result<Job> {
-    let engine = Engine::new(options)?;
+    let engine = Engine::new(Options { workers: options.workers.or_else(|| request.earlier_workers()), ..options })?;
     let (work, folder) = match request {
         Request::Train { experiment, out, overrides } => {
             let checked = Checked::load_as_of(&experiment, text, &overrides)?;
@@ -142,7 +148,7 @@ impl Worker {
 
     fn prepare_start(&mut self, mut checked: Checked) -> Result<Ready> {
         let trainer = checked.trainer(&self.engine, &self.audience)?;
-        Ok(self.prepare(checked.experiment, trainer))
+        self.prepare(checked.experiment, trainer)
     }
 
     fn prepare_resume(&mut self, overrides: &[Override]) -> Result<Ready> {
@@ -151,6 +157,7 @@ impl Worker {
         let (source, folder) = (read_source(&run.folder.join(EXPERIMENT_FILE), overrides)?, run.experiment_folder());
         let (checkpoint, warnings) = self.folder.load_checkpoint()?;
         self.audience.warn(warnings);
+        ranks::brief(&self.engine, &source, &folder, checkpoint.as_ref().map(|checkpoint| &checkpoint.snapshot))?;
         let ready = match &checkpoint {
             Some(checkpoint) => self.prepare_from(Experiment::parse(&source, &folder)?, checkpoint)?,
             None => self.prepare_start(Checked::of(&source, &folder)?)?,
@@ -163,13 +170,14 @@ impl Worker {
         resume::check_settings(&experiment, &checkpoint.setup)?;
         let model = Model::from_bytes(&checkpoint.snapshot.model)?;
         let trainer = experiment.trainer_from(model, &self.engine, &self.audience)?;
-        let ready = self.prepare(experiment, trainer);
+        let ready = self.prepare(experiment, trainer)?;
         resume::check_data(self.folder.setup(), &checkpoint.setup).map(|()| ready)
     }
 
-    fn prepare(&mut self, experiment: Experiment, trainer: Trainer) -> Ready {
+    fn prepare(&mut self, experiment: Experiment, trainer: Trainer) -> Result<Ready> {
+        ranks::check_ranks(&experiment, &trainer)?;
         self.folder.set_up(Setup::of(&experiment.source.text, &trainer.data), &trainer);
-        Ready { experiment, trainer, from: None }
+        Ok(Ready { experiment, trainer, from: None })
     }
 
     fn train(&mut self, Ready { experiment, trainer, from }: Ready) -> Result<Outcome> {
@@ -193,14 +201,4 @@ impl Worker {
 
 fn written(overrides: &[Override]) -> Vec<String> {
     overrides.iter().map(Override::to_string).collect()
-}
-
-/// Turns a panic into a failed run, so that the window lives on and the folder says what happened.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(crashed()))
-}
-
-fn crashed() -> Error {
-    Error::run("the run crashed on a bug in Tallow")
-        .hint("the details are on standard error; its checkpoints are intact")
 }

@@ -4,6 +4,7 @@
 //! `docs/experiments.md` describes the keys.
 
 mod check;
+mod distributed;
 mod expect;
 mod job;
 mod learner;
@@ -11,6 +12,7 @@ mod network;
 mod overrides;
 mod prepare;
 pub mod queue;
+mod ranks;
 mod readers;
 pub mod replay;
 mod resume;
@@ -29,6 +31,7 @@ pub use expect::Expectation;
 pub use job::{Job, Request, start};
 pub use overrides::Override;
 pub use prepare::Audience;
+pub use ranks::follow;
 pub use study::Study;
 pub use target::Target;
 
@@ -98,7 +101,8 @@ impl Draft {
         let network_is_whole = !document.has_mistakes() && (base.is_some() || !definition.entries.is_empty());
 
         let readers = root.table("readers").map(|table| readers::parse(table, folder)).unwrap_or_default();
-        let training::Parsed { training, criteria, init } = training::parse(&mut root, &readers);
+        let training::Parsed { mut training, criteria, init } = training::parse(&mut root, &readers);
+        training.distributed = root.table("distributed").map(distributed::parse).unwrap_or_default();
         let scope = score::Scope { criteria: &training.criteria, readers: &readers };
         let experiment = Experiment {
             source: source.clone(),
@@ -132,9 +136,6 @@ impl FromValue for foreign::Format {
 fn pass_over_other_tables(root: &mut Table) {
     root.value("sweep");
     root.value("variants");
-    if let Some(table) = root.value("distributed") {
-        table.report(Error::input("this version of Tallow trains with one worker only").hint("remove `[distributed]`"));
-    }
 }
 
 fn within(folder: &Path, path: Located<PathBuf>) -> Located<PathBuf> {

@@ -48,6 +48,7 @@ pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
         saves_start: starts_from_base || table.peek("init").is_some(),
         records: table.get("record").unwrap_or(default.records),
         halt: None,
+        distributed: default.distributed,
         criteria: default.criteria,
     };
     for (key, reader) in [("validate_every", Phase::Validation.name()), ("test_every", Phase::Test.name())] {

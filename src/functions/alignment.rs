@@ -150,20 +150,24 @@ fn edit_distance_error<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         deletion: call.number("delPen")?,
         insertion: call.number("insPen")?,
     };
-    let rate = call.graph.on_host("edit_distance_error", &operands, Type::scalar(), false, move |host| {
-        let (mut errors, mut total) = (0, 0);
-        for sequence in 0..host.context.sequences() {
-            let [a, b] = [0, 1].map(|side| {
-                let rows = rows_of(host.context, axes[side], sequence).into_iter();
-                let mut tokens: Vec<isize> = rows.map(|row| host.inputs[side][row] as isize).collect();
-                tokens.dedup_by(|next, last| squashes && next == last);
-                tokens.retain(|token| !ignored.contains(token));
-                tokens
-            });
-            (errors, total) = (errors + edits(&a, &b, penalties), total + b.len());
-        }
-        Ok(vec![errors as f64 / total.max(1) as f64])
-    });
+    // The errors and the reference's length, for each sequence.
+    let counts =
+        call.graph.on_host("edit_distance_error", &operands, Type::dense(Rows::Batch, [2]), false, move |host| {
+            let mut counts = Vec::new();
+            for sequence in 0..host.context.sequences() {
+                let [a, b] = [0, 1].map(|side| {
+                    let rows = rows_of(host.context, axes[side], sequence).into_iter();
+                    let mut tokens: Vec<isize> = rows.map(|row| host.inputs[side][row] as isize).collect();
+                    tokens.dedup_by(|next, last| squashes && next == last);
+                    tokens.retain(|token| !ignored.contains(token));
+                    tokens
+                });
+                counts.extend([edits(&a, &b, penalties) as f64, b.len() as f64]);
+            }
+            Ok(counts)
+        });
+    let [errors, total] = counts.split().map(Var::total);
+    let rate = errors / total.max(1.0);
     Ok(super::metric("`edit_distance_error`", rate * call.graph.row_count(axes[0]), call.node("input_a")?))
 }
 

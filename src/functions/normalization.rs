@@ -104,7 +104,8 @@ impl<'g> Running<'g> {
         let batch = standardize(x, over, epsilon, scale, bias);
         let (rows, time_constant) = (x.rows(), self.time_constant);
         // A negative time constant asks for the plain mean over all samples, as in CNTK.
-        let decay = call.graph.dial(rows, move |context| -(-(context.row_count(rows) as f64) / time_constant).exp_m1());
+        let decay =
+            call.graph.dial(rows, move |context| -(-(context.total_rows(rows) as f64) / time_constant).exp_m1());
         let weight = if time_constant < 0.0 { samples / (count + samples) } else { count.is_zero().select(1.0, decay) };
         let weight = weight.only_where(samples);
         let unbiased = batch.variance.flat() * (values / (values - 1.0).max(1.0));

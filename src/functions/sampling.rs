@@ -66,7 +66,7 @@ impl<'g> Sampler<'g> {
         let (Self { shares, count, allows_duplicates }, seed) = (self, call.seed()?);
         let classes =
             call.graph.on_host("random_sample", &[shares], Type::dense(Rows::One, [count]), false, move |host| {
-                let (shares, mut random) = (&host.inputs[0], seed.numbered(host.context.draws[0]).generator());
+                let (shares, mut random) = (&host.inputs[0], seed.numbered(host.context.first_draw()).generator());
                 let drawn: Vec<usize> = match allows_duplicates {
                     true => WeightedIndex::new(shares).map(|index| index.sample_iter(random).take(count).collect()),
                     false => rand::seq::index::sample_weighted(&mut random, shares.len(), |class| shares[class], count)

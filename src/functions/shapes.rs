@@ -275,7 +275,9 @@ fn eye_like<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?;
     let (lines, columns) = match (x.rows(), &x.shape()[..]) {
         (Rows::One, &[lines, columns]) => (call.graph.counting(lines), columns),
-        (Rows::Batch, &[columns]) => (call.graph.row_dial(Rows::Batch, |_, row| row as f64), columns),
+        (Rows::Batch, &[columns]) => {
+            (call.graph.row_dial(Rows::Batch, |context, row| context.place_of(row) as f64), columns)
+        }
         _ => return Err(call.wrong("x", "a matrix without dynamic axes, or a vector for each sample")),
     };
     Ok(if call.flag("sparse_output")? { lines.one_hot(columns) } else { lines.one_hot(columns).dense() })

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::{Axis, Rows};
+use super::{Axis, Census, Rows};
 
 /// Which row holds each step of each sequence on one axis.
 ///
@@ -131,6 +131,8 @@ pub struct Context {
     pub draws: Vec<u64>,
     pub continues: Vec<Option<u32>>,
     pub clock: Clock,
+    /// `None` where this is the whole minibatch.
+    pub census: Option<Census>,
 }
 
 impl Context {
@@ -152,8 +154,9 @@ impl Context {
 
     /// The length that the dynamic axis would have as a static one.
     pub fn extent(&self, rows: Rows) -> usize {
-        match rows {
-            Rows::Steps(axis) => self.layout(axis).longest().max(1),
+        match (rows, &self.census) {
+            (_, Some(census)) => census.extent(rows),
+            (Rows::Steps(axis), None) => self.layout(axis).longest().max(1),
             _ => self.row_count(rows),
         }
     }

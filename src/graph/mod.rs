@@ -3,6 +3,7 @@
 //! Nodes are only ever appended, so a [`Node`] stays valid. An input has a higher number than its user only by way of a
 //! placeholder, which is how recurrences close their cycles.
 
+mod census;
 mod context;
 mod init;
 mod op;
@@ -12,9 +13,10 @@ mod types;
 
 use std::any::Any;
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub use census::Census;
 pub use context::{Clock, Context, Layout};
 pub use init::{Distribution, Fans, Initializer};
 pub use op::{Call, Gradients, Op, Site, Value};
@@ -199,8 +201,16 @@ impl Graph {
         self.assignments.borrow_mut().clear();
     }
 
-    pub fn assignments(&self) -> Vec<Assignment> {
-        self.assignments.borrow().clone()
+    /// Those that take effect when `wanted` is computed: the last for each target.
+    pub fn effective_assignments(&self, wanted: &[Node]) -> Vec<Assignment> {
+        let (triggered, mut targets) = (self.ancestors(wanted.iter().copied()), HashSet::new());
+        let mut assignments = self.assignments.borrow().clone();
+        assignments.reverse();
+        assignments.retain(|one| {
+            one.trigger.is_none_or(|trigger| triggered.binary_search(&trigger).is_ok()) && targets.insert(one.target)
+        });
+        assignments.reverse();
+        assignments
     }
 
     /// Lets operators, which cannot return errors, go on with `stand_in`. [`Graph::check`] reports the first mistake.

@@ -10,6 +10,7 @@ mod compile;
 mod conv;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+pub mod exchange;
 mod func;
 mod instruction;
 mod machine;

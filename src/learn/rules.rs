@@ -15,7 +15,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn samples(self, context: &Context) -> f64 {
-        (context.clock.earlier_samples + context.row_count(self.rows) as u64).max(1) as f64
+        (context.clock.earlier_samples + context.total_rows(self.rows) as u64).max(1) as f64
     }
 
     fn reference(self) -> Option<f64> {

@@ -68,7 +68,7 @@ impl<'g> Training<'_, 'g> {
     fn cell(&self, name: &str, shape: &[usize], start: f64) -> Result<Var<'g>> {
         let (graph, init) = (self.loss.graph, Initializer::Constant(start));
         Ok(graph.stored(&self.state.declare(
-            &format!("learner.{name}"),
+            &cell_name(name),
             Role::Constant,
             shape,
             graph.dtype.storage(),
@@ -166,6 +166,15 @@ impl<'g> Training<'_, 'g> {
         }
         Ok(())
     }
+}
+
+fn cell_name(name: &str) -> String {
+    format!("learner.{name}")
+}
+
+/// The name in the learner's state of a parameter's momentum, where its rule has one.
+pub fn momentum_of(parameter: &str) -> String {
+    cell_name(&format!("{parameter}.m"))
 }
 
 /// Plain SGD leaves the rows that a sparse input does not name as they are, so only the others need be touched.

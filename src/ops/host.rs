@@ -77,11 +77,12 @@ impl Graph {
         self.apply(Dial(Arc::new(value)), &[], Type::dense(rows, []))
     }
 
+    /// Of all workers together.
     pub fn row_count(&self, rows: Rows) -> Var<'_> {
         if rows == Rows::One {
             self.number(1.0)
         } else {
-            self.dial(rows, move |context| context.row_count(rows) as f64)
+            self.dial(rows, move |context| context.total_rows(rows) as f64)
         }
     }
 

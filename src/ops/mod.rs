@@ -4,6 +4,7 @@
 
 mod attention;
 mod conv;
+mod exchange;
 mod fold;
 mod gather;
 mod host;
@@ -18,6 +19,7 @@ mod sparse;
 
 pub use attention::{Attention, AttentionGradient};
 pub use conv::{Convolution, Unknown};
+pub use exchange::{Cargo, Exchange, Leg};
 pub use fold::Reduce;
 pub use host::{Dial, HostCall};
 pub use map::{Map, align_rows, in_any_layout};

@@ -13,7 +13,8 @@ impl Random {
     /// What the values of one row derive from. A value without dynamic axes is drawn once for each minibatch.
     pub fn key(&self, context: &Context, rows: Rows, row: usize) -> u64 {
         let (sequence, step) = context.cell(rows, row);
-        self.0.numbered(context.draws[sequence]).numbered(step as u64).0
+        let draw = if rows == Rows::One { context.first_draw() } else { context.draws[sequence] };
+        self.0.numbered(draw).numbered(step as u64).0
     }
 }
 

@@ -36,7 +36,8 @@ impl Backend for Tuned {
     }
 
     fn kernel(&self, step: &Step) -> Result<Choice> {
-        let choices = [sweeps, product, convolution, pool, attention, route, sparse, dial, random];
+        let choices =
+            [sweeps, product, convolution, pool, attention, route, sparse, dial, random, super::exchange::kernel];
         Ok(choices.into_iter().find_map(|choice| choice(self.0, step)))
     }
 

@@ -7,6 +7,7 @@ mod backend;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod exchange;
 mod feed;
 mod frame;
 mod fuse;
@@ -33,6 +34,7 @@ use self::recurrence::Crew;
 use crate::diag::Result;
 use crate::graph::{Axis, Graph, Node, Op, Origin, Rows};
 use crate::kernels::Sweep;
+use crate::workers::Team;
 
 /// What one step computes.
 #[derive(Clone, Debug)]
@@ -103,6 +105,8 @@ pub struct Plan {
     windows: Vec<Window>,
     /// Whether to time each step.
     pub profiles: bool,
+    /// With one, the plan runs on a part of each minibatch, and its graph has the exchanges for that.
+    pub team: Option<Team>,
     dtype: candle_core::DType,
 }
 
@@ -140,6 +144,7 @@ impl Plan {
             order: Vec::new(),
             windows: Vec::new(),
             profiles: false,
+            team: None,
             feeds: outline.inputs().map(|(name, node)| (name.to_owned(), operand(node))).collect(),
             wanted: outline.wanted.iter().copied().map(operand).collect(),
             defined_at_start: undefined.into_iter().map(|(axis, lengths)| (axis, operand(lengths))).collect(),

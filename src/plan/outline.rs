@@ -21,14 +21,7 @@ pub struct Outline {
 
 impl Outline {
     pub fn new(graph: &Graph, wanted: &[Node]) -> Result<Self> {
-        let triggered = graph.ancestors(wanted.iter().copied());
-        let mut targets = BTreeSet::new();
-        let mut assignments = graph.assignments();
-        assignments.reverse();
-        assignments.retain(|one| {
-            one.trigger.is_none_or(|trigger| triggered.binary_search(&trigger).is_ok()) && targets.insert(one.target)
-        });
-        assignments.reverse();
+        let mut assignments = graph.effective_assignments(wanted);
         let mut roots: Vec<Node> =
             wanted.iter().copied().chain(assignments.iter().flat_map(|one| [one.value, one.target])).collect();
 

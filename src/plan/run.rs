@@ -10,6 +10,7 @@ use super::{Backend, Plan, Runnable, Work};
 use crate::diag::{Result, bail};
 use crate::graph::{Axis, Rows};
 use crate::minibatch::Minibatch;
+use crate::workers::Team;
 
 /// The most steps that a computed sequence axis may have in one minibatch.
 const MOST_COMPUTED_STEPS: f64 = 1e8;
@@ -64,6 +65,7 @@ impl Plan {
         backend: &mut dyn Backend,
     ) -> Result<Outcome> {
         self.lay_out(minibatch, workspace)?;
+        workspace.take_census(self.team.as_ref())?;
         let is_fed = |rows: Rows| rows == Rows::Batch || self.feeds.iter().any(|(_, operand)| operand.ty.rows == rows);
         if let Some(resize) = mismatch(&self.assumptions, workspace, is_fed) {
             return Ok(resize);
@@ -82,6 +84,7 @@ impl Plan {
         let mut runner = Runner {
             workspace,
             backend,
+            team: self.team.as_ref(),
             dtype: self.dtype,
             profiles: self.profiles,
             by_time: self.by_time,
@@ -138,6 +141,7 @@ fn mismatch(assumptions: &[(Rows, usize)], workspace: &Workspace, is_known: impl
 struct Runner<'a> {
     workspace: &'a mut Workspace,
     backend: &'a mut dyn Backend,
+    team: Option<&'a Team>,
     dtype: DType,
     profiles: bool,
     by_time: bool,
@@ -158,6 +162,9 @@ impl Runner<'_> {
 
     fn run(&mut self, runnable: &mut Runnable, window: Option<Window>) -> Result<()> {
         let Runnable { step, kernel, timing, .. } = runnable;
+        if self.team.is_some_and(|team| self.workspace.leaves_out(step, team)) {
+            return Ok(());
+        }
         let started = self.profiles.then(Instant::now);
         let frame = Frame { step, workspace: self.workspace, window };
         let sparse = match (kernel, &step.task.work) {
@@ -198,6 +205,7 @@ impl Runner<'_> {
             let lengths: Vec<u32> = lengths.into_iter().map(|length| length as u32).collect();
             self.workspace.context.layouts[axis.0].arrange(&lengths, self.by_time);
         }
+        self.workspace.take_census(self.team)?;
         Ok(mismatch(self.assumptions, self.workspace, |rows| axes.iter().any(|&(axis, _)| rows == Rows::Steps(axis))))
     }
 }

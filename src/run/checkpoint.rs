@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -30,12 +31,14 @@ pub struct Setup {
     pub experiment: String,
     /// The files of each reader.
     pub data: BTreeMap<String, Vec<Fingerprint>>,
+    /// One if absent.
+    pub workers: Option<NonZeroUsize>,
 }
 
 impl Setup {
     pub fn of(experiment: &str, data: &Data) -> Self {
         let files = |phase: Phase| Some((phase.name().into(), data.of(phase)?.fingerprints().to_vec()));
-        Self { experiment: experiment.into(), data: Phase::ALL.into_iter().filter_map(files).collect() }
+        Self { experiment: experiment.into(), data: Phase::ALL.into_iter().filter_map(files).collect(), workers: None }
     }
 }
 

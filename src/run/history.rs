@@ -1,6 +1,7 @@
 //! What a run's folder tells of how the run came about: its settings over time, its reports and its checkpoints.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use super::{Checkpoint, EXPERIMENT_FILE, Mark, Run, Tail, checkpoint, files};
 use crate::diag::{Diagnostic, Error, Result};
@@ -46,6 +47,7 @@ impl History {
 
     /// Forgets all marks after the first `count`.
     pub fn truncate(&mut self, count: usize) {
+        self.run.record.workers.count = self.workers(count);
         self.run.record.marks.truncate(count);
         self.texts.truncate(count + 1);
     }
@@ -58,6 +60,13 @@ impl History {
     /// The experiment once the first `marks` have taken effect.
     pub fn text(&self, marks: usize) -> &str {
         &self.texts[marks]
+    }
+
+    /// The number of workers once the first `marks` have taken effect.
+    pub fn workers(&self, marks: usize) -> NonZeroUsize {
+        let earlier =
+            |mark: &Mark| if let Mark::Resumed { earlier_workers, .. } = mark { *earlier_workers } else { None };
+        self.marks()[marks..].iter().find_map(earlier).unwrap_or(self.run.record.workers.count)
     }
 
     pub fn report(&self, phase: Phase, scope: Scope, step: u64) -> Option<&Report> {

@@ -13,6 +13,7 @@ mod pattern;
 mod record;
 mod tail;
 mod thinning;
+mod workers;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ pub use history::History;
 pub use notes::Notes;
 pub use record::{Mark, Origin, Record, Status};
 pub use tail::{News, Tail};
+pub use workers::Workers;
 pub use writer::RunWriter;
 
 pub(crate) use self::lock::Lock;

@@ -1,13 +1,14 @@
 //! `run.json`: what a run is and how far it has come, in a file small enough to read for thousands of runs.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::{Component, Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, cannot_read};
-use super::{EXPERIMENT_FILE, RECORD_FILE};
+use super::{EXPERIMENT_FILE, RECORD_FILE, Workers};
 use crate::data::Fingerprint;
 use crate::diag::Result;
 use crate::train::{Ending, Progress, Scores};
@@ -57,6 +58,8 @@ pub struct Record {
     pub overrides: Vec<String>,
     pub tallow_version: String,
     pub device: String,
+    #[serde(skip_serializing_if = "Workers::is_one")]
+    pub workers: Workers,
     pub started: Timestamp,
     pub updated: Timestamp,
     /// The files of each reader.
@@ -83,6 +86,9 @@ pub enum Mark {
         /// The text of the experiment up to here, if the overrides changed it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         earlier_experiment: Option<String>,
+        /// The number of workers up to here, if it changed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        earlier_workers: Option<NonZeroUsize>,
         /// If this made a new run: the folder of the old one, as it was then.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         forked_from: Option<String>,

@@ -4,6 +4,7 @@ mod inherit;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use super::files::{self, cannot_write};
 use super::lock::{LOCK_FILE, Lock};
 use super::{
     BEST_FILE, CHECKPOINTS_FOLDER, Checkpoint, EXPERIMENT_FILE, METRICS_FILE, MODEL_FILE, Mark, Origin, READINGS_FILE,
-    RECORD_FILE, RUNS_FOLDER, Record, Run, Setup, Status, write_atomically,
+    RECORD_FILE, RUNS_FOLDER, Record, Run, Setup, Status, Workers, write_atomically,
 };
 use crate::diag::{Diagnostic, Error, Result};
 use crate::train::{Ending, Event, Outcome, ProgressWriter, Scores, SnapshotView, Trainer};
@@ -111,7 +112,8 @@ impl RunWriter {
         self.run.record.data.clone_from(&setup.data);
         self.run.record.device = trainer.engine.describe();
         self.checkpoint_budget_bytes = trainer.training.checkpoint_budget_bytes;
-        self.setup = setup;
+        self.run.record.workers = Workers::of(&trainer.engine);
+        self.setup = Setup { workers: Some(self.run.record.workers.count), ..setup };
     }
 
     /// Puts the folder back to how it was at the checkpoint, or at the start, to go on with the experiment of `set_up`.
@@ -125,8 +127,17 @@ impl RunWriter {
         let earlier_experiment = to.map(|to| to.setup.experiment.clone()).filter(|text| *text != self.setup.experiment);
         let step = state.map(|state| state.step);
         let (time, forked_from) = (Timestamp::now(), None);
-        let mark = Mark::Resumed { step: step.unwrap_or(0), time, overrides, earlier_experiment, forked_from };
-        record.marks.extend((!self.is_new_fork).then_some(mark));
+        let earlier_workers = to.map(|to| to.setup.workers.unwrap_or(NonZeroUsize::MIN));
+        let earlier_workers = earlier_workers.filter(|&earlier| earlier != record.workers.count);
+        let mark = Mark::Resumed {
+            step: step.unwrap_or(0),
+            time,
+            overrides,
+            earlier_experiment,
+            earlier_workers,
+            forked_from,
+        };
+        record.marks.extend((!self.is_new_fork || earlier_workers.is_some()).then_some(mark));
         record.write(folder)?;
 
         write_atomically(&folder.join(EXPERIMENT_FILE), self.setup.experiment.as_bytes())?;
@@ -197,6 +208,10 @@ impl ProgressWriter for RunWriter {
                 self.with_metrics(Write::flush)?;
                 let is_due = self.recorded.elapsed() >= RECORD_INTERVAL || is_first && progress.fraction != Some(1.0);
                 if is_due { self.write_record() } else { Ok(()) }
+            }
+            Event::Workers(loads) => {
+                record.workers.loads.clone_from(loads);
+                Ok(())
             }
             &Event::RateSet { step, rate } => {
                 record.marks.push(Mark::RateSet { step, rate });

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Metrics, Number, SnapshotView, StepView};
+use super::{Load, Metrics, Number, SnapshotView, StepView};
 use crate::diag::{Diagnostic, Result};
 use crate::engine::Timing;
 
@@ -77,6 +77,8 @@ pub enum Event {
     Report(Report),
     /// Comes about ten times a second while the run works, and after each step if those take longer.
     Progress(Progress),
+    /// Comes before each progress of a run that has several workers, with one for each.
+    Workers(Vec<Load>),
     Checkpoint {
         step: u64,
     },

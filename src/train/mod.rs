@@ -5,6 +5,7 @@
 
 mod control;
 mod event;
+mod huddle;
 mod learning;
 mod model;
 mod observe;
@@ -15,10 +16,12 @@ mod scores;
 mod session;
 mod state;
 mod tally;
+mod together;
 mod training;
 
 pub use control::{Command, Control};
 pub use event::{Ending, Event, Outcome, Phase, Progress, ProgressWriter, Report, Scope, Worst};
+pub use huddle::Load;
 pub use learning::{Exception, Learning, Method, Selection};
 pub use model::{Model, Usage};
 pub use observe::{Halt, Stage, StepView};
@@ -26,6 +29,7 @@ pub use passes::{Evaluated, compute_statistics, evaluate, reader_inputs, sequenc
 pub use schedule::{Decay, Moment, Patience, PerEpoch, Schedule};
 pub use scores::{Best, Metrics, Number, Score, Scores};
 pub use state::{Snapshot, SnapshotView, State};
+pub use together::{check_alike, evaluate_together};
 pub use training::{DEFAULT_MINIBATCH, Training};
 
 use crate::data::{Dataset, Preprocessing};
@@ -65,6 +69,14 @@ pub struct Trainer {
 impl Trainer {
     /// Trains the network in place, from the start or from a snapshot, and returns when the run ends or is stopped.
     pub fn run(&self, from: Option<Snapshot>, control: &Control, writer: &mut dyn ProgressWriter) -> Result<Outcome> {
-        session::Session::new(self, from, control, writer)?.run()
+        let Self { engine, network, training, data, .. } = self;
+        if let Some(snapshot) = &from {
+            network.load_values(&snapshot.model)?;
+        }
+        compute_statistics(engine, network, *training.minibatch.at(1), control, |_| Ok(data.train.clone()))?;
+        if engine.workers() > 1 {
+            return self.run_together(from, control, writer);
+        }
+        session::Session::new(self, from, control, writer, None)?.run()
     }
 }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::tally::Sums;
 use super::{Control, Metrics};
-use crate::data::{Dataset, Input, Pass, Size};
+use crate::data::{Dataset, Input, Pass, Shard, Size};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Evaluation, Evaluator, Statistics};
 use crate::minibatch::Minibatch;
@@ -46,6 +46,9 @@ pub fn evaluate(
     mut visit: impl FnMut(&Minibatch, &Evaluation) -> Result<ControlFlow<()>>,
 ) -> Result<Option<Evaluated>> {
     let mut source = dataset.source(&reader_inputs(evaluator.inputs()), Pass::Evaluation)?;
+    if let Some(team) = evaluator.team() {
+        source.set_shard(Shard { worker: team.rank(), workers: team.size() });
+    }
     let (mut minibatch, mut sums, mut samples) = (Minibatch::default(), Sums::default(), 0);
     evaluator.start_pass()?;
     while let Some(delivery) = source.fill(&mut minibatch, size, u64::MAX)? {

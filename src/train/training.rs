@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use super::{Halt, Patience, PerEpoch, Score};
 use crate::data::Size;
+use crate::learn::Distributed;
 
 pub const DEFAULT_MINIBATCH: Size = Size::Samples(64);
 const DEFAULT_CHECKPOINT_BUDGET_BYTES: u64 = 1_000_000_000;
@@ -39,6 +40,8 @@ pub struct Training {
     /// Whether to record the statistics of each parameter and node now and then.
     pub records: bool,
     pub halt: Option<Halt>,
+    /// It has no effect on one worker.
+    pub distributed: Distributed,
 }
 
 impl Training {
@@ -62,6 +65,7 @@ impl Training {
             saves_start: false,
             records: true,
             halt: None,
+            distributed: Distributed::default(),
         }
     }
 }

@@ -11,3 +11,4 @@ mod planning;
 mod sequences;
 mod support;
 mod variables;
+mod workers;

@@ -27,6 +27,11 @@ struct Lane {
     slices: u32,
 }
 
+/// Dealing lanes in turn keeps each with its worker when their number changes.
+fn owner(lane: usize, workers: usize) -> usize {
+    lane % workers
+}
+
 pub struct Lanes {
     dataset: Dataset,
     steps: usize,
@@ -61,8 +66,7 @@ impl Lanes {
                 }
                 self.lanes.push(Lane::default());
             }
-            // Dealing lanes in turn keeps each with its worker when their number changes.
-            let is_own = number % shard.workers == shard.worker;
+            let is_own = owner(number, shard.workers) == shard.worker;
             earlier_slices += std::mem::take(&mut self.lanes[number].slices) * u32::from(is_own);
             let mut room = self.steps;
             while room > 0 {
@@ -103,6 +107,13 @@ impl Lanes {
                 Err(error.hint("every input needs a sample at each step").at(self.dataset.0.reader.span.clone()))
             }
         }
+    }
+
+    /// The worker of each slice of the last minibatch.
+    pub fn owners(&self, workers: usize) -> Vec<usize> {
+        let of_lane =
+            |(number, lane): (usize, &Lane)| std::iter::repeat_n(owner(number, workers), lane.slices as usize);
+        self.lanes.iter().enumerate().flat_map(of_lane).collect()
     }
 
     pub fn save(&self) -> Vec<SavedLane> {

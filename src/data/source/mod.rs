@@ -101,6 +101,21 @@ impl MinibatchSource {
         Self { shard, ..self }
     }
 
+    /// Holds from the next minibatch on.
+    pub fn set_shard(&mut self, shard: Shard) {
+        self.shard = shard;
+    }
+
+    /// Whether sequences are cut, and go on in lanes.
+    pub fn truncates(&self) -> bool {
+        self.lanes.is_some()
+    }
+
+    /// Which of `workers` gets each sequence of the last minibatch, if there are lanes.
+    pub fn lane_owners(&self, workers: usize) -> Vec<usize> {
+        self.lanes.as_ref().map(|lanes| lanes.owners(workers)).unwrap_or_default()
+    }
+
     /// Fills `minibatch` with whole sequences, at least one, and starts none once it has `remaining_samples`.
     /// `None` if there is nothing more. A worker's own part may be empty.
     pub fn fill(&mut self, minibatch: &mut Minibatch, size: Size, remaining_samples: u64) -> Result<Option<Delivery>> {
@@ -174,10 +189,30 @@ impl MinibatchSource {
             self.slices.push(Slice { pick, steps: None });
         }
         let sequences = self.slices.len();
-        let part = self.shard.part(sequences);
+        let part = self.own_part(samples);
         self.slices.truncate(part.end);
         self.slices.drain(..part.start);
         Ok(Delivery { samples: samples as u64, sequences: sequences as u64, sweep_ended: false })
+    }
+
+    /// This worker's share of the chosen sequences, which have `samples` in all. Shares are even in samples, since the
+    /// slowest worker sets the pace; the first worker's is never empty.
+    fn own_part(&self, samples: usize) -> std::ops::Range<usize> {
+        let Shard { worker, workers } = self.shard;
+        let start = |worker: usize| match worker {
+            0 => 0,
+            _ if worker == workers => self.slices.len(),
+            _ => {
+                let sizes = self
+                    .slices
+                    .iter()
+                    .map(|Slice { pick, .. }| self.dataset.size_in_samples(&pick.block, pick.sequence));
+                let middles = sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size) + size / 2));
+                let first_sample = Shard { worker, workers }.part(samples).start;
+                middles.take_while(|&middle| middle < first_sample).count().max(1).min(self.slices.len())
+            }
+        };
+        start(worker)..start(worker + 1)
     }
 
     fn pack(&mut self, minibatch: &mut Minibatch, delivery: Delivery) -> Result<()> {

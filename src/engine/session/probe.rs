@@ -87,9 +87,7 @@ impl Session {
         depth: Depth,
         digest: impl FnMut(&Fetched) -> T,
     ) -> Result<Probe<T>> {
-        if minibatch.continues.len() > self.mode.lanes {
-            self.widen_lanes(minibatch.continues.len().next_power_of_two())?;
-        }
+        self.reserve_lanes(minibatch.continues.len())?;
         let mut mode = Mode { training: true, lanes: self.mode.lanes, ..Mode::default() };
         let mut workspace = Workspace::default();
         loop {

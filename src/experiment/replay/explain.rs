@@ -50,10 +50,13 @@ fn examine(point: &mut Point) -> Result<(f64, Findings)> {
     let unreported = |point: &mut Point| point.snapshot.as_mut()?.state.take_unreported(&training.criteria);
     unreported(point);
     point.trainer.training.report_steps = NonZeroU64::MAX;
+    // One worker sees all samples of the step.
+    let engine = point.trainer.engine.clone();
+    point.trainer.engine = engine.with_workers(1)?;
     let mut examiner = Examiner::default();
     point.run_to(Halt { step: point.step() + 1, settles: false }, &mut examiner)?;
     let loss = unreported(point).and_then(|(metrics, _)| metrics.get(&training.criteria[0]));
-    (point.snapshot, point.trainer.training) = (before, training);
+    (point.snapshot, point.trainer.training, point.trainer.engine) = (before, training, engine);
     Ok((loss.unwrap_or(f64::NAN), examiner.finish()))
 }
 

@@ -115,14 +115,15 @@ impl<'a> Replay<'a> {
             Some(checkpoint) => {
                 let (experiment, model) =
                     (self.experiment(checkpoint.marks.len())?, Model::from_bytes(&checkpoint.snapshot.model)?);
-                let trainer = experiment.trainer_from(model, &self.engine, &self.quiet)?;
+                let trainer =
+                    experiment.trainer_from(model, &self.engine_after(checkpoint.marks.len())?, &self.quiet)?;
                 Point::new(experiment, trainer, Some(checkpoint))
             }
             None => {
                 let Experiment { source, folder, readers, .. } = self.experiment(0)?;
                 let mut checked = Checked::of(&source, &folder)?;
                 checked.experiment.readers = readers;
-                let trainer = checked.trainer(&self.engine, &self.quiet)?;
+                let trainer = checked.trainer(&self.engine_after(0)?, &self.quiet)?;
                 Point::new(checked.experiment, trainer, None)
             }
         };
@@ -138,7 +139,7 @@ impl<'a> Replay<'a> {
         for (index, mark) in
             self.history.marks().iter().enumerate().take(self.history.marks_until(step)).skip(point.marks)
         {
-            if let Mark::Resumed { earlier_experiment: None, .. } = mark {
+            if let Mark::Resumed { earlier_experiment: None, earlier_workers: None, .. } = mark {
                 continue;
             }
             point.run_to(Halt { step: mark.step(), settles: false }, witness)?;
@@ -149,6 +150,7 @@ impl<'a> Replay<'a> {
             match *mark {
                 Mark::RateSet { rate, .. } => point.set_rate(rate, witness)?,
                 Mark::Resumed { .. } => {
+                    point.trainer.engine = self.engine_after(index + 1)?;
                     point.take_up(self.experiment(index + 1)?, mark.parent().is_some(), &self.quiet)?
                 }
             }
@@ -157,6 +159,11 @@ impl<'a> Replay<'a> {
         point.run_to(Halt { step, settles: true }, witness)?;
         witness.check_unreported(&point);
         Ok(point)
+    }
+
+    /// With as many workers as the run had after the first `marks`, since their number decides how sums round.
+    fn engine_after(&self, marks: usize) -> Result<Engine> {
+        self.engine.with_workers(self.history.workers(marks).get())
     }
 
     /// As it was after the first `marks`, but without the readers that this replay can do without.

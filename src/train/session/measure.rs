@@ -4,8 +4,6 @@ use std::ops::ControlFlow;
 
 use super::Session;
 use crate::diag::Result;
-use crate::engine::Evaluator;
-use crate::network::Network;
 use crate::train::scores::improves;
 use crate::train::{Decay, Event, Metrics, Model, Phase, Report, Scope, State, evaluate};
 
@@ -15,8 +13,8 @@ impl Session<'_> {
         if self.unfetched_steps.is_empty() {
             return Ok(());
         }
-        let (totals, tally) = (self.stepper.take_totals()?, &mut self.state.tally);
-        let can_fail = self.trainer.training.halt.is_none();
+        let can_fail = self.trainer.training.halt.is_none() && self.leads();
+        let (totals, tally) = (self.take_totals()?, &mut self.state.tally);
         let broken =
             self.unfetched_steps.drain(..).zip(&totals).find(|(step, totals)| !tally.add(*step, totals) && can_fail);
         let Some((step, totals)) = broken else { return Ok(()) };
@@ -71,18 +69,14 @@ impl Session<'_> {
         self.measure(Phase::Test)
     }
 
-    fn evaluator_of(&self, network: &Network) -> Result<Evaluator> {
-        Evaluator::new(&self.trainer.engine, network, &self.trainer.training.criteria, &[])
-    }
-
     /// Evaluates on the phase's data, if there is any. Returns whether no stop came in between.
     fn measure(&mut self, phase: Phase) -> Result<bool> {
         let trainer = self.trainer;
         let Some(dataset) = trainer.data.of(phase) else { return Ok(true) };
         self.fetch_totals()?;
-        let mut evaluator = self.evaluator.take().map_or_else(|| self.evaluator_of(&trainer.network), Ok)?;
+        let mut evaluator = self.evaluator.take().map_or_else(|| self.evaluator_of(self.model()), Ok)?;
         let evaluated = evaluate(&mut evaluator, &trainer.training.criteria, dataset, self.size(), |_, _| {
-            if self.pace.is_progress_due(self.pace.seconds()) {
+            if self.is_progress_due(self.pace.seconds())? {
                 self.tell_progress(phase)?;
             }
             Ok(if self.control.is_stopping() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })

@@ -3,13 +3,16 @@
 //! The last checkpoint comes before the closing reports. A run that is given more epochs or time therefore goes on as
 //! if it had never ended.
 
+mod crew;
 mod measure;
 mod step;
 
+use self::crew::Crew;
+pub(super) use self::crew::Seat;
 use super::pace::Pace;
 use super::{
     Control, Ending, Event, Model, Outcome, PerEpoch, Phase, ProgressWriter, Snapshot, SnapshotView, State, Trainer,
-    Usage, compute_statistics, reader_inputs,
+    Usage, reader_inputs,
 };
 use crate::data::{MinibatchSource, Pass, Size};
 use crate::diag::{Error, Result};
@@ -35,34 +38,34 @@ pub(super) struct Session<'a> {
     unfetched_steps: Vec<u64>,
     checkpoint_due: bool,
     pace: Pace,
+    crew: Option<Crew<'a>>,
 }
 
 impl<'a> Session<'a> {
+    /// The network has its starting values by now.
     pub fn new(
         trainer: &'a Trainer,
         from: Option<Snapshot>,
         control: &'a Control,
         writer: &'a mut dyn ProgressWriter,
+        seat: Option<Seat<'a>>,
     ) -> Result<Self> {
         let Trainer { engine, network, learning, training, data } = trainer;
-        if let Some(snapshot) = &from {
-            network.load_values(&snapshot.model)?;
-        }
-        compute_statistics(engine, network, *training.minibatch.at(1), control, |_| Ok(data.train.clone()))?;
         let (learner, group_rates) = learning.divide(network, training.accumulate.get() > 1)?;
         let mut stepper = Stepper::new(engine, network, &training.criteria, &learner)?;
         let mut source = data.train.source(&reader_inputs(stepper.inputs()), Pass::Training)?;
 
-        let (mut state, mut best) = (State::default(), None);
+        let (mut state, mut best, mut saved) = (State::default(), None, None);
         if let Some(snapshot) = from {
             stepper.restore(&snapshot.learner)?;
-            (state, best) = (snapshot.state, snapshot.best);
+            (state, best, saved) = (snapshot.state, snapshot.best, Some(snapshot.learner));
             state.position.iter().try_for_each(|position| source.restore(position))?;
         }
         state.scores.maximize.clone_from(&training.maximize);
         let chosen_by = training.keep_best.as_ref().map(ToString::to_string);
         state.kept.take_if(|(score, _)| Some(&*score) != chosen_by.as_ref());
-        Ok(Self {
+        let mut session = Self {
+            crew: seat.map(|seat| Crew::new(seat, control, learner)),
             pace: Pace::new(&state, step::fraction_done(trainer, &state)),
             best: best.filter(|_| state.kept.is_some()),
             rates: vec![0.0; group_rates.len()],
@@ -77,10 +80,15 @@ impl<'a> Session<'a> {
             minibatch: Minibatch::default(),
             group_rates,
             unfetched_steps: Vec::new(),
-        })
+        };
+        session.join_crew(saved.as_deref()).map(|()| session)
     }
 
     pub fn run(mut self) -> Result<Outcome> {
+        self.run_to_end().inspect_err(|error| self.rescue(error))
+    }
+
+    fn run_to_end(&mut self) -> Result<Outcome> {
         let engine = &self.trainer.engine;
         self.writer.write(&Event::Started { step: self.state.step })?;
         if let Some(best) = &self.best {
@@ -99,11 +107,12 @@ impl<'a> Session<'a> {
         if ending != Ending::Stopped && !engine.install(|| self.close())? {
             ending = Ending::Stopped;
         }
+        self.huddle()?;
         self.tell_progress(Phase::Train)?;
         Ok(Outcome {
             ending,
             step: self.state.step,
-            scores: self.state.scores.last,
+            scores: self.state.scores.last.clone(),
             unmet: Vec::new(),
             profile: self.stepper.profile(),
         })
@@ -143,7 +152,7 @@ impl<'a> Session<'a> {
         let epochs_done = state.epoch - u64::from(state.epoch_samples.is_some());
         if training.epochs.is_some_and(|epochs| epochs_done >= epochs.get()) {
             Some(Ending::Epochs)
-        } else if training.max_seconds.is_some_and(|limit| state.seconds >= limit) {
+        } else if training.max_seconds.is_some_and(|limit| self.is_past(limit)) {
             Some(Ending::TimeLimit)
         } else {
             let patience = training.early_stopping.as_ref()?;
@@ -155,6 +164,9 @@ impl<'a> Session<'a> {
     fn obey(&mut self) -> Result<()> {
         let (control, mut paused) = (self.control, false);
         loop {
+            if paused {
+                self.await_shared_command()?;
+            }
             let wishes = self.pace.pause(|| control.take(paused));
             if let Some(rate) = wishes.rate {
                 self.set_rate(rate)?;
@@ -178,7 +190,7 @@ impl<'a> Session<'a> {
         let model = self.model_file()?;
         self.state.position = Some(self.source.position());
         self.state.seconds = self.pace.seconds();
-        let (state, best, learner) = (&self.state, self.best.as_deref(), &self.stepper.state()?);
+        let (state, best, learner) = (&self.state, self.best.as_deref(), &self.learner_file()?);
         self.writer.save_checkpoint(&SnapshotView { state, model: &model, best, learner })?;
         self.checkpoint_due = false;
         self.pace.note_checkpoint();
@@ -187,7 +199,7 @@ impl<'a> Session<'a> {
 
     /// The model as it is now. Fails rather than return weights that are not finite.
     fn model_file(&mut self) -> Result<TensorFile> {
-        let Trainer { network, training, data, .. } = self.trainer;
+        let (Trainer { training, data, .. }, network) = (self.trainer, self.model().clone());
         let usage = Usage { criteria: training.criteria.clone(), minibatch: self.size(), step: self.state.step };
         let file = Model { network: network.clone(), preprocessing: data.preprocessing.clone(), usage }.to_file()?;
         let broken = if training.halt.is_some() { Vec::new() } else { file.non_finite()? };
@@ -204,6 +216,7 @@ impl<'a> Session<'a> {
     }
 
     fn tell_progress(&mut self, phase: Phase) -> Result<()> {
+        self.tell_loads()?;
         let fraction = step::fraction_done(self.trainer, &self.state);
         let progress = self.pace.progress(phase, &self.state, &self.trainer.training, fraction);
         self.writer.write(&Event::Progress(progress))

@@ -23,6 +23,7 @@ fn falls_on(count: u64, period: Option<NonZeroU64>) -> bool {
 impl Session<'_> {
     pub(super) fn step(&mut self) -> Result<()> {
         let training = &self.trainer.training;
+        self.begin_shared_step()?;
         if self.state.epoch_samples.is_none() {
             self.state.epoch += 1;
             self.state.epoch_samples = Some(0);
@@ -40,6 +41,7 @@ impl Session<'_> {
         }
         self.show(Stage::Updating)?;
         self.stepper.step(&self.minibatch, &self.rates)?;
+        self.end_shared_step()?;
         self.state.seconds = self.pace.seconds();
         self.show(Stage::Updated)?;
 
@@ -47,7 +49,7 @@ impl Session<'_> {
         if self.state.step % training.report_steps == 0 {
             self.report_update()?;
         }
-        if self.pace.is_progress_due(self.state.seconds) {
+        if self.is_progress_due(self.state.seconds)? {
             self.fetch_totals()?;
             self.tell_progress(Phase::Train)?;
         }
@@ -73,7 +75,7 @@ impl Session<'_> {
         self.state.samples += delivery.samples;
         self.state.epoch_samples = Some(read + delivery.samples).filter(|&read| read < limit);
         self.unfetched_steps.push(self.state.step);
-        Ok(())
+        self.note_shared_minibatch(delivery)
     }
 
     fn note_what_is_due(&mut self) {
@@ -84,7 +86,8 @@ impl Session<'_> {
         state.due.test = epoch_ended && falls_on(state.epoch, training.test_epochs);
         self.checkpoint_due = match training.checkpoint_steps {
             Some(steps) => state.step % steps == 0,
-            None => self.pace.is_checkpoint_due(state.seconds),
+            // Several workers go by their leader's clock, at a huddle.
+            None => self.crew.is_none() && self.pace.is_checkpoint_due(state.seconds),
         };
     }
 
