@@ -33,7 +33,9 @@ fn a_line_is_written_with_completions_and_signatures() {
     user.window.run_steps(2);
     user.presses(Modifiers::NONE, Key::End);
     user.presses(Modifiers::NONE, Key::Enter);
-    user.keys_in("more = \"dens");
+    user.keys_in("more = \"");
+    user.has_line("more = \"\"");
+    user.keys_in("dens");
     user.sees("A fully connected layer");
     user.presses(Modifiers::NONE, Key::Tab);
     user.sees("dense(x, units, bias=true");

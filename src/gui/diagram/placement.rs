@@ -1,7 +1,8 @@
 //! Places boxes in rows, from top to bottom, and finds lanes between them for the wires.
 //!
-//! `rust_sugiyama` orders each row and spaces it. It does not tell where it led long edges, so the rows are chosen
-//! here, and a wire that passes a row is given a narrow box of its own there.
+//! `rust_sugiyama` orders each row so that few wires cross. It does not tell where it led long edges, so the rows are
+//! chosen here, and a wire that passes a row is given a narrow box of its own there. Its spacing is too wide for a
+//! pane, so no row here reaches beyond the fullest.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,7 +11,7 @@ use rust_sugiyama::configure::Config;
 
 use crate::graph::topological;
 
-const GAP: Vec2 = vec2(14.0, 24.0);
+const GAP: Vec2 = vec2(14.0, 28.0);
 /// A wire that passes more rows goes straight, since lanes for all could grow with the square of the network.
 const LONGEST_LANE: usize = 64;
 
@@ -37,14 +38,14 @@ pub fn place(sizes: &[Vec2], edges: &[(usize, usize)]) -> Placement {
             }));
         }
         chain.push(to);
-        joints.extend(chain.windows(2).filter(|_| is_led).map(|pair| (pair[0] as u32, pair[1] as u32)));
+        joints.extend(chain.windows(2).filter(|_| is_led).map(|pair| (pair[0], pair[1])));
         chain
     };
     let chains: Vec<Vec<usize>> = edges.iter().map(&mut chain).collect();
 
     let size = |index: usize| sizes.get(index).copied().unwrap_or_default();
-    let (centres, width) =
-        columns(&Vec::from_iter((0..rows.len()).map(|index| size(index).x)), &Vec::from_iter(joints));
+    let widths: Vec<f32> = (0..rows.len()).map(|index| size(index).x).collect();
+    let (centres, width) = columns(&ordered(&rows, &joints), &widths, &joints);
     let mut heights = vec![0f32; rows.iter().max().map_or(0, |last| last + 1)];
     rows.iter().enumerate().for_each(|(index, &row)| heights[row] = heights[row].max(size(index).y));
     let tops: Vec<f32> =
@@ -83,22 +84,76 @@ fn rows(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
     rows
 }
 
-/// The middle of each box, and the width of all. Parts that are not joined stand side by side.
-fn columns(widths: &[f32], joints: &[(u32, u32)]) -> (Vec<f32>, f32) {
-    let vertices: Vec<_> = (0..).zip(widths.iter().map(|&width| (f64::from(width), 1.0))).collect();
-    let config = Config { vertex_spacing: GAP.x.into(), ..Config::default() };
-    let mut parts = rust_sugiyama::from_vertices_and_edges(&vertices, joints, &config);
+/// The boxes of each row, from the left.
+fn ordered(rows: &[usize], joints: &BTreeSet<(usize, usize)>) -> Vec<Vec<usize>> {
+    let vertices: Vec<_> = (0..rows.len() as u32).map(|index| (index, (1.0, 1.0))).collect();
+    // In this order, boxes that could swap places stand as their keys do in the text.
+    let edges: Vec<_> = joints.iter().rev().map(|&(from, to)| (from as u32, to as u32)).collect();
+    let mut parts = rust_sugiyama::from_vertices_and_edges(&vertices, &edges, &Config::default());
     parts.sort_by_key(|(part, ..)| part.iter().map(|(index, _)| *index).min());
-    let (mut centres, mut right) = (vec![0.0; widths.len()], -GAP.x);
-    for (part, ..) in parts {
-        let left = part.iter().map(|&(index, (x, _))| x as f32 - widths[index] / 2.0).fold(f32::INFINITY, f32::min);
-        let shift = right + GAP.x - left;
-        for (index, (x, _)) in part {
-            centres[index] = x as f32 + shift;
-            right = right.max(centres[index] + widths[index] / 2.0);
-        }
+    let mut ordered = vec![Vec::new(); rows.iter().max().map_or(0, |last| last + 1)];
+    for (mut part, ..) in parts {
+        part.sort_by(|(_, (left, _)), (_, (right, _))| left.total_cmp(right));
+        part.into_iter().for_each(|(index, _)| ordered[rows[index]].push(index));
     }
-    (centres, right.max(0.0))
+    ordered
+}
+
+/// The middle of each box, and the width of all. Passes up and down draw each box towards those that it is joined to.
+fn columns(rows: &[Vec<usize>], widths: &[f32], joints: &BTreeSet<(usize, usize)>) -> (Vec<f32>, f32) {
+    let span = |row: &Vec<usize>| row.iter().map(|&index| widths[index] + GAP.x).sum::<f32>() - GAP.x;
+    let width = rows.iter().map(span).fold(0.0, f32::max);
+    let (mut above, mut below) = (vec![Vec::new(); widths.len()], vec![Vec::new(); widths.len()]);
+    for &(from, to) in joints {
+        above[to].push(from);
+        below[from].push(to);
+    }
+    // A lane yields to the boxes.
+    let weight = |index: usize| widths[index].max(1e-3);
+    let mut centres = vec![width / 2.0; widths.len()];
+    let mut settle = |row: &Vec<usize>, neighbours: &[Vec<usize>]| {
+        let wish = |&index: &usize| {
+            let joined = &neighbours[index];
+            let mean = joined.iter().map(|&other| weight(other) * centres[other]).sum::<f32>()
+                / joined.iter().map(|&other| weight(other)).sum::<f32>();
+            match joined.is_empty() {
+                true => Wish { centre: centres[index], width: widths[index], weight: 1e-3 },
+                false => Wish { centre: mean, width: widths[index], weight: weight(index) },
+            }
+        };
+        let packed = pack(&Vec::from_iter(row.iter().map(wish)), width - span(row));
+        row.iter().zip(packed).for_each(|(&index, centre)| centres[index] = centre);
+    };
+    rows.iter().for_each(|row| settle(row, &above));
+    rows.iter().rev().for_each(|row| settle(row, &below));
+    rows.iter().for_each(|row| settle(row, &above));
+    (centres, width)
+}
+
+struct Wish {
+    centre: f32,
+    width: f32,
+    weight: f32,
+}
+
+/// The centres nearest to the `wishes` that keep a row's order and gaps, when it has `slack` to move in.
+fn pack(wishes: &[Wish], slack: f32) -> Vec<f32> {
+    let tight = wishes
+        .iter()
+        .scan(0.0, |left, wish| Some(std::mem::replace(left, *left + wish.width + GAP.x) + wish.width / 2.0));
+    let tight: Vec<f32> = tight.collect();
+    // Neighbours that would overlap move as one: their shift from `tight`, their weight and their count.
+    let mut groups: Vec<(f32, f32, usize)> = Vec::new();
+    for (wish, tight) in wishes.iter().zip(&tight) {
+        let (mut shift, mut weight, mut count) = (wish.centre - tight, wish.weight, 1);
+        while let Some(left) = groups.pop_if(|left| left.0 > shift) {
+            shift = (left.0 * left.1 + shift * weight) / (left.1 + weight);
+            (weight, count) = (weight + left.1, count + left.2);
+        }
+        groups.push((shift, weight, count));
+    }
+    let shifts = groups.into_iter().flat_map(|(shift, _, count)| std::iter::repeat_n(shift.clamp(0.0, slack), count));
+    tight.iter().zip(shifts).map(|(tight, shift)| tight + shift).collect()
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ pub mod size {
     pub const HEADER: f32 = 34.0;
     pub const MENU_BAR: f32 = 40.0;
     pub const STATUS_BAR: f32 = 28.0;
+    /// The width of the list of experiments, until it is dragged.
+    pub const LIST: f32 = 230.0;
     pub const ICON: f32 = 16.0;
     pub const CODE_LINE: f32 = 19.0;
     pub const CORNER: u8 = 5;

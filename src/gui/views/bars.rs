@@ -16,7 +16,7 @@ use crate::train::{Phase, Progress};
 
 const MENU_WIDTH: f32 = 230.0;
 /// With less room, the tabs show only their icons.
-const TABS_WIDTH: f32 = 600.0;
+const TABS_WIDTH: f32 = 610.0;
 /// With less room, the status bar shows only the icon of the command line.
 const NARROWEST_COMMAND: f32 = 120.0;
 
@@ -44,7 +44,8 @@ pub fn menus(ui: &mut Ui, scene: &mut Scene) {
 
 fn tabs(ui: &mut Ui, scene: &mut Scene) {
     let has_names = ui.available_width() >= TABS_WIDTH;
-    ui.add_space(if has_names { space::SECTION } else { space::NORMAL });
+    let to_panes = size::LIST + space::TIGHT - ui.cursor().left();
+    ui.add_space(if has_names { to_panes.max(space::NORMAL) } else { space::NORMAL });
     for command in command::TABS {
         let is_on = command.is_on.is_some_and(|is_on| is_on(scene.state));
         scene.control(ui, command, |ui| widgets::tab(ui, is_on, command.icon, command.name, has_names));

@@ -93,7 +93,7 @@ impl Views {
         self.dock_fits = dock::fits(ui);
         if state.preferences.shows_list && !state.experiments.is_empty() {
             let panel =
-                Panel::left("list").default_size(230.0).size_range(170.0..=0.3 * ui.available_width().max(600.0));
+                Panel::left("list").default_size(size::LIST).size_range(170.0..=0.3 * ui.available_width().max(600.0));
             panel.frame(Frame::new().fill(colours.chrome)).show(ui, |ui| self.list.show(ui, scene));
         }
         CentralPanel::no_frame().show(ui, |ui| match state.experiment() {

@@ -20,8 +20,9 @@ use eframe::egui::Context;
 use super::action::Action;
 use crate::diag::{Error, Result};
 
-/// The time between frames while a run streams in. Drawing more often would take from its speed.
-const LIVE_INTERVAL: Duration = Duration::from_millis(250);
+/// The time between frames while a run streams in. More frames would take from its speed, and with fewer a new
+/// point could be a quarter of a second late.
+const LIVE_INTERVAL: Duration = Duration::from_millis(160);
 
 /// How soon the window should wake.
 #[derive(Clone, Copy)]

@@ -62,6 +62,18 @@ pub fn toggle_comment(outline: &Outline, bytes: Range<usize>) -> Splice {
     (bytes, toggled.collect::<Vec<_>>().join("\n"))
 }
 
+/// What follows the typing of a quote, which ends at `cursor`. One that opens a value gets its partner, so that the
+/// text stays TOML. One that is typed just before that partner takes its place.
+pub fn pair_quote(outline: &Outline, cursor: usize) -> Option<Splice> {
+    let line = outline.lines_of(&(cursor..cursor));
+    let (before, after) = (&outline.text[line.start..cursor], outline.text[cursor..line.end].trim_end());
+    match (before.matches('"').count(), after) {
+        (1, "") if before.strip_suffix('"')?.trim_end().ends_with('=') => Some((cursor..cursor, "\"".into())),
+        (2, "\"") => Some((cursor..cursor + 1, String::new())),
+        _ => None,
+    }
+}
+
 struct Key<'a> {
     outline: &'a Outline,
     entry: &'a Entry,

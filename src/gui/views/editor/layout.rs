@@ -13,6 +13,9 @@ use crate::gui::language::Outline;
 use crate::gui::language::highlight::Syntax;
 use crate::gui::look::tokens::{Colours, colours, font, size};
 
+/// Sets off the rest of a wrapped line from the keys.
+const HANGING_INDENT: f32 = 14.0;
+
 /// The pieces of a line, and the width at which it wraps.
 type Line<'a> = (Vec<(&'a str, Syntax)>, f32);
 
@@ -62,7 +65,7 @@ impl Typesetter {
         let mut known = std::mem::take(&mut self.lines);
         let set = |((parts, width), text): (Line, &str)| {
             let key = (text.to_owned(), parts.iter().map(|(_, syntax)| *syntax).collect(), width.to_bits());
-            let galley = known.remove(&key).unwrap_or_else(|| ui.painter().layout_job(line(ui, &parts, width)));
+            let galley = known.remove(&key).unwrap_or_else(|| line(ui, &parts, width));
             self.lines.insert(key, galley.clone());
             galley
         };
@@ -72,11 +75,18 @@ impl Typesetter {
     }
 }
 
-fn line(ui: &Ui, parts: &[(&str, Syntax)], width: f32) -> LayoutJob {
+fn line(ui: &Ui, parts: &[(&str, Syntax)], width: f32) -> Arc<Galley> {
     let mut job = LayoutJob::simple_format(String::new(), text_format(colours(ui).text));
     (job.wrap.max_width, job.keep_trailing_whitespace) = (width, true);
     parts.iter().for_each(|&(part, syntax)| job.append(part, 0.0, text_format(colour(syntax, colours(ui)))));
-    job
+    let galley = ui.painter().layout_job(job.clone());
+    if galley.rows.len() == 1 {
+        return galley;
+    }
+    job.wrap.max_width -= HANGING_INDENT;
+    let mut galley = ui.painter().layout_job(job);
+    Arc::make_mut(&mut galley).rows.iter_mut().skip(1).for_each(|row| row.pos.x += HANGING_INDENT);
+    galley
 }
 
 fn text_format(colour: Color32) -> TextFormat {

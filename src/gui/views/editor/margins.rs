@@ -9,7 +9,7 @@ use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets;
 use crate::gui::model::Experiment;
 use crate::gui::model::preferences::Lens;
-use crate::gui::views::network::figures::Figures;
+use crate::gui::views::network::figures::{Figures, brief_shape};
 
 /// As wide as `4.16 k`, in characters.
 const COUNT_WIDTH: usize = 6;
@@ -25,13 +25,14 @@ pub struct Margins<'a> {
 impl<'a> Margins<'a> {
     pub fn new(ui: &Ui, experiment: &'a Experiment, figures: &'a Figures<'a>, text: &str) -> Self {
         let digit = ui.fonts_mut(|fonts| fonts.glyph_width(&font::FIGURES, '0'));
-        let width = |characters: usize| (digit * characters as f32).ceil() + space::NORMAL;
-        let longest_shape = experiment.nodes.iter().map(|node| node.shape.chars().count()).max().unwrap_or(0);
+        let width = |characters: usize| (digit * characters as f32).ceil() + space::WIDE;
+        let longest_shape =
+            experiment.nodes.iter().map(|node| brief_shape(&node.shape).chars().count()).max().unwrap_or(0);
         let columns = match figures.lens {
             Lens::Shapes => [longest_shape.clamp(COUNT_WIDTH, LONGEST_SHAPE), COUNT_WIDTH, COUNT_WIDTH],
             Lens::Health => [COUNT_WIDTH + 2, COUNT_WIDTH + 2, COUNT_WIDTH],
         };
-        let number_width = width(text.split('\n').count().to_string().len().max(2)) + space::WIDE;
+        let number_width = width(text.split('\n').count().to_string().len().max(2)) + space::NORMAL;
         Self { experiment, figures, number_width, column_widths: columns.map(width) }
     }
 

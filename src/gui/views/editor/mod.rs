@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use eframe::egui::text::{CCursor, CCursorRange};
 use eframe::egui::text_edit::{TextEditOutput, TextEditState};
-use eframe::egui::{EventFilter, Frame, Id, ScrollArea, Shape, TextBuffer, TextEdit, Ui};
+use eframe::egui::{Event, EventFilter, Frame, Id, ScrollArea, Shape, TextBuffer, TextEdit, Ui};
 
 pub use self::assist::describe;
 use self::assist::{Assist, Subject};
@@ -30,10 +30,11 @@ use crate::gui::model::document::Document;
 pub struct Editor {
     /// Carried out at the next drawing, when the text's layout is at hand.
     pub pending: Option<EditorAction>,
+    pub has_focus: bool,
     typesetter: Typesetter,
     assist: Assist,
     /// The experiment and its text as last drawn, by which a change from elsewhere is noticed.
-    drawn: Option<(PathBuf, Rc<Outline>)>,
+    drawn: Option<(PathBuf, String)>,
     /// The selected key, as far as the editor has followed it.
     picked: Option<Spot>,
 }
@@ -122,10 +123,17 @@ impl Editor {
         if let Some(cursor) = cursor.filter(|_| is_steered && output.response.has_focus()) {
             self.pick(scene, outline.entry_at(byte_of(&outline.text, cursor)).and_then(|entry| entry.spot.clone()));
         }
+        if let Some(cursor) = cursor.filter(|_| output.response.changed() && ends_in_quote(ui)) {
+            let byte = byte_of(&draft.text, cursor);
+            rewrite::pair_quote(&outline, byte)
+                .into_iter()
+                .for_each(|(bytes, new)| draft.text.replace_range(bytes, &new));
+        }
+        self.has_focus = output.response.has_focus();
+        self.drawn = Some((experiment.folder.clone(), draft.text.clone()));
         if draft.text != document.text() {
             scene.edit(draft.text, Some(id).filter(|_| !draft.takes_focus));
         }
-        self.drawn = Some((experiment.folder.clone(), outline));
     }
 
     /// Follows what happened elsewhere, and carries out what was asked.
@@ -133,9 +141,9 @@ impl Editor {
         let (outline, [start, end]) = (self.outline_of(text), selection.sorted_cursors().map(|end| byte_of(text, end)));
         let mut draft = Draft { text: text.into(), selection: start..end, is_moved: false, takes_focus: false };
         match self.drawn.take().filter(|(folder, _)| *folder == experiment.folder) {
-            Some((_, drawn)) if drawn.text == text => {}
+            Some((_, drawn)) if drawn == text => {}
             Some((_, drawn)) => {
-                let end = end_of_change(&drawn.text, text);
+                let end = end_of_change(&drawn, text);
                 draft.show(end..end);
                 self.assist = Assist::default();
             }
@@ -190,6 +198,12 @@ impl Editor {
         output.response.response.clone().accessible_name("Experiment text");
         output
     }
+}
+
+/// Whether this frame's typing does.
+fn ends_in_quote(ui: &Ui) -> bool {
+    let is_quote = |event: &Event| if let Event::Text(typed) = event { Some(typed.ends_with('"')) } else { None };
+    ui.input(|input| input.events.iter().rev().find_map(is_quote)) == Some(true)
 }
 
 /// The byte of `new` after the last that differs from `old`.

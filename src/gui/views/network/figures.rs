@@ -48,13 +48,12 @@ impl<'a> Figures<'a> {
         let Summary { shape, parameters, flops, .. } = self.summary(path)?;
         let colour = if self.are_stale { self.colours.text_faint.gamma_multiply(0.7) } else { self.colours.text_weak };
         let count = |count: u64| if count == 0 { String::new() } else { format::count(count as f64) };
-        Some([shape.clone(), count(*parameters), count(*flops)].map(|text| Cell { text, colour }))
+        Some([brief_shape(shape).into(), count(*parameters), count(*flops)].map(|text| Cell { text, colour }))
     }
 
     /// What ends the two lines of a card in the graph.
     pub fn card(&self, path: &str) -> [Cell; 2] {
-        let [mut shape, parameters, _] = self.row(path).unwrap_or_default();
-        shape.text = shape.text.replace(" sparse", "");
+        let [shape, parameters, _] = self.row(path).unwrap_or_default();
         [shape, parameters]
     }
 
@@ -68,6 +67,11 @@ impl<'a> Figures<'a> {
             }
         }
     }
+}
+
+/// An input's line says already that it is sparse.
+pub fn brief_shape(shape: &str) -> &str {
+    shape.trim_end_matches(" sparse")
 }
 
 pub fn cost(parameters: u64, flops: u64) -> String {

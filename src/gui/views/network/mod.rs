@@ -58,6 +58,7 @@ impl NetworkView {
                 false => self.graph.show(ui, scene, experiment, &outline, &figures),
             }
         });
+        self.graph.shows_arguments &= !std::mem::take(&mut self.editor.has_focus);
     }
 }
 

@@ -152,7 +152,7 @@ impl Brush {
         points.last_mut().into_iter().for_each(|tip| tip.y -= ARROW * self.zoom());
         let mut line = vec![points[0]];
         for pair in points.windows(2) {
-            let pull = vec2(0.0, 0.75 * (pair[1].y - pair[0].y));
+            let pull = vec2(0.0, 0.6 * (pair[1].y - pair[0].y));
             match (pair[1].x - pair[0].x).abs() < 0.5 {
                 true => line.push(pair[1]),
                 false => line.extend(curve([pair[0], pair[0] + pull, pair[1] - pull, pair[1]]).skip(1)),

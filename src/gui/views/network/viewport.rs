@@ -6,8 +6,10 @@ use eframe::egui::{Pos2, Rangef, Rect, Response, Ui, Vec2, vec2};
 use crate::gui::look::tokens::space;
 
 const ZOOMS: Rangef = Rangef { min: 0.01, max: 2.5 };
-/// Left to itself, the graph shrinks no further than this, and scrolls instead.
-const LEAST_LEGIBLE_ZOOM: f32 = 0.72;
+/// Left to itself, the graph shrinks no further than this to fit its height, and scrolls instead.
+const LEAST_LEGIBLE_ZOOM: f32 = 0.8;
+/// The same for its width, which is more of a loss.
+const LEAST_ZOOM_ACROSS: f32 = 0.55;
 /// How much of the graph stays in view however far it is moved.
 const KEPT_IN_VIEW: f32 = 60.0;
 
@@ -39,7 +41,7 @@ impl Lookout<'_> {
     pub fn transform(&self) -> TSTransform {
         let across = (self.room().x / self.graph.x.max(1.0)).min(1.0);
         let by_itself = if self.fitting_zoom() >= LEAST_LEGIBLE_ZOOM { self.fitting_zoom() } else { across };
-        let zoom = self.viewport.zoom.unwrap_or(by_itself.max(LEAST_LEGIBLE_ZOOM));
+        let zoom = self.viewport.zoom.unwrap_or(by_itself.max(LEAST_ZOOM_ACROSS));
         let corner = self.pane.center_top() + vec2(-zoom * self.graph.x / 2.0, space::WIDE) + self.viewport.shift;
         TSTransform::new(corner.to_vec2(), zoom)
     }
