@@ -32,6 +32,17 @@ pub fn exact(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
 
+/// Such as `270 samples`, or `4,274 samples in 270 sequences`.
+pub fn amount(samples: u64, sequences: u64) -> String {
+    let in_sequences = if sequences == samples { String::new() } else { format!(" in {} sequences", exact(sequences)) };
+    format!("{} samples{in_sequences}", exact(samples))
+}
+
+/// A class or token, quoted if it would not show otherwise.
+pub fn class_name(name: &str) -> String {
+    if name.trim().is_empty() || name.contains(char::is_control) { format!("{name:?}") } else { name.into() }
+}
+
 pub fn percent(fraction: f64) -> String {
     format!("{:.0} %", (100.0 * fraction).floor())
 }

@@ -7,18 +7,16 @@ use indicatif::HumanCount;
 
 use super::output::{diagnose, print, print_json, print_table, say};
 use super::terminal;
-use crate::data::explore::{Guess, Overlap, StreamSummary, Summary};
-use crate::data::{Dataset, Format, Input, Loader, Readers, TRAINING_READER, Watch, write};
-use crate::diag::{Diagnostic, Error, Result, Severity, quoted};
+use crate::data::explore::{BadRows, Guess, StreamSummary, Subject, Summary};
+use crate::data::{Dataset, Format, TRAINING_READER, Watch, write};
+use crate::diag::{Error, Result, Severity, quoted};
 use crate::dtype::DType;
 use crate::experiment::{Checked, is_toml};
-use crate::network::Kind;
+use crate::format::{amount, class_name};
 use crate::run::EXPERIMENT_FILE;
-use crate::train::{Number, reader_inputs};
+use crate::train::Number;
 
-/// Past this many bad rows, the file is taken to be of another kind than was thought.
-const COUNTED_BAD_ROWS: usize = 100_000;
-const SHOWN_CLASSES: usize = 20;
+const SHOWN_CLASSES: usize = StreamSummary::FEW_CLASSES;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -50,16 +48,6 @@ pub(super) fn format(name: &str) -> Result<Format, String> {
     known.ok_or_else(|| format!("the formats are {}", quoted(&Format::NAMES.map(|(name, _)| name))))
 }
 
-/// Readers to look at, the training reader first.
-struct Subject {
-    loader: Loader,
-    inputs: Vec<Input>,
-    /// Each with the bad rows that it may have.
-    readers: Vec<(String, usize)>,
-    /// What to call the reader, if it is a bare file's.
-    title: Option<String>,
-}
-
 pub(super) fn run(args: Args) -> Result<()> {
     let watch = terminal::audience().watch();
     let is_experiment = args.path.join(EXPERIMENT_FILE).is_file() || is_toml(&args.path);
@@ -76,14 +64,13 @@ pub(super) fn run(args: Args) -> Result<()> {
     for (name, allowed) in &subject.readers {
         let dataset = subject.loader.open(name, &subject.inputs)?;
         let summary = Summary::of(&dataset, subject.loader.preprocessing(), subject.readers.len() > 1)?;
-        let title = subject.title.clone().unwrap_or(name.clone());
+        let title = if is_experiment { name.clone() } else { args.path.display().to_string() };
         if !args.json {
             describe(&title, &dataset, &summary)?;
         }
         unexcused += args.report_rows(&dataset, *allowed);
-        if let Some(overlap) = summaries.get(TRAINING_READER).and_then(|training| summary.overlap_with(training)) {
-            diagnose(Severity::Warning, &[leak(name, &dataset, overlap)]);
-        }
+        let leak = summaries.get(TRAINING_READER).and_then(|training| summary.leak(name, &dataset, training));
+        diagnose(Severity::Warning, leak.as_slice());
         summaries.insert(title, summary);
     }
     if args.json {
@@ -97,20 +84,17 @@ pub(super) fn run(args: Args) -> Result<()> {
 
 impl Args {
     /// Conversion keeps the readers' own limits; a survey goes on past bad rows, to list them all.
-    fn max_errors(&self, own: usize) -> usize {
-        if self.out.is_some() { own } else { own.max(COUNTED_BAD_ROWS) }
+    fn bad_rows(&self) -> BadRows {
+        if self.out.is_some() { BadRows::Refuse } else { BadRows::Count }
     }
 
     fn file(&self, watch: Watch) -> Result<Subject> {
         if self.reader.is_some() {
             return Err(Error::input("`--reader` is for an experiment, and this is a data file").in_file(&self.path));
         }
-        let mut guess = Guess::of(&self.path, self.format)?;
-        guess.reader.max_errors = self.max_errors(0);
+        let guess = Guess::of(&self.path, self.format)?;
         guess.remarks().iter().for_each(say);
-        let loader = guess.loader(if self.f64 { DType::F64 } else { DType::F32 }, watch);
-        let title = Some(self.path.display().to_string());
-        Ok(Subject { loader, inputs: guess.inputs, readers: vec![(TRAINING_READER.into(), 0)], title })
+        Ok(Subject::of_file(guess, self.bad_rows(), if self.f64 { DType::F64 } else { DType::F32 }, watch))
     }
 
     fn experiment(&self, watch: Watch) -> Result<Subject> {
@@ -119,31 +103,7 @@ impl Args {
                 "`--format` and `--f64` are for a data file; an experiment has `format` and `dtype`",
             ));
         }
-        let mut checked = Checked::load(&self.path, &[])?;
-        let readers = self.chosen_readers(&checked.experiment.readers)?;
-        checked
-            .experiment
-            .readers
-            .0
-            .values_mut()
-            .for_each(|reader| reader.max_errors = self.max_errors(reader.max_errors));
-        let mut loader = checked.loader(watch);
-        let network = checked.sized_network(&mut loader)?;
-        let variables = network.definition().entries.iter().filter_map(|entry| network.variable(&entry.name).ok());
-        let inputs = match &checked.experiment.training.criteria[..] {
-            [] => variables.filter(|variable| variable.kind() == Kind::Input).collect(),
-            criteria => network.inputs_of(criteria)?,
-        };
-        Ok(Subject { loader, inputs: reader_inputs(&inputs), readers, title: None })
-    }
-
-    fn chosen_readers(&self, readers: &Readers) -> Result<Vec<(String, usize)>> {
-        let mut names: Vec<&str> = readers.0.keys().map(String::as_str).collect();
-        names.sort_by_key(|&name| (name != TRAINING_READER, name == "test"));
-        if self.reader.is_some() || names.is_empty() {
-            names = vec![self.reader.as_deref().unwrap_or(TRAINING_READER)];
-        }
-        names.into_iter().map(|name| Ok((name.into(), readers.origin(name)?.max_errors))).collect()
+        Checked::load(&self.path, &[])?.subject(self.reader.as_deref(), self.bad_rows(), watch)
     }
 
     /// Shows the bad rows and warnings, and returns how many bad rows there are if that is more than `allowed`.
@@ -157,26 +117,6 @@ impl Args {
         diagnose(Severity::Warning, &Vec::from_iter(dataset.warnings().skip(bad.len())));
         if bad.len() > allowed { bad.len() } else { 0 }
     }
-}
-
-fn leak(reader: &str, dataset: &Dataset, Overlap { count, first_id }: Overlap) -> Diagnostic {
-    Diagnostic {
-        message: format!(
-            "{count} of the {} rows of `{reader}` also stand in the training data; this is the first",
-            dataset.sequences()
-        ),
-        place: dataset.locate(first_id),
-        hint: Some(
-            "a result on rows that were trained on is too good; remove the repeats, or split with `keep_together`"
-                .into(),
-        ),
-    }
-}
-
-fn amount(samples: u64, sequences: u64) -> String {
-    let in_sequences =
-        if sequences == samples { String::new() } else { format!(" in {} sequences", HumanCount(sequences)) };
-    format!("{} samples{in_sequences}", HumanCount(samples))
 }
 
 fn describe(title: &str, dataset: &Dataset, summary: &Summary) -> Result<()> {
@@ -201,20 +141,17 @@ fn stream_row(stream: &StreamSummary, sequences: u64) -> [String; 8] {
 }
 
 fn describe_classes(stream: &StreamSummary) -> Result<()> {
-    let Some(mut classes) = stream.classes.clone() else { return Ok(()) };
+    let mut stream = stream.clone();
+    stream.rank_many_classes();
+    let Some(mut classes) = stream.classes.take() else { return Ok(()) };
     let count = classes.len();
-    if count > SHOWN_CLASSES {
-        classes.sort_by_key(|&(_, samples)| std::cmp::Reverse(samples));
-        classes.truncate(SHOWN_CLASSES);
-    }
+    classes.truncate(SHOWN_CLASSES);
     let commonest =
         if count > SHOWN_CLASSES { format!(", of which the commonest {SHOWN_CLASSES} are") } else { String::new() };
     print(format!("\n{} has {} classes{commonest}:\n", stream.name, HumanCount(count as u64)))?;
     let row = |(name, samples): &(String, u64)| {
-        let name =
-            if name.trim().is_empty() || name.contains(char::is_control) { format!("{name:?}") } else { name.clone() };
         [
-            format!("  {name}"),
+            format!("  {}", class_name(name)),
             HumanCount(*samples).to_string(),
             format!("{:.1} %", 100.0 * *samples as f64 / stream.samples as f64),
         ]

@@ -24,6 +24,9 @@ pub(super) struct Args {
     /// The data's format [default: as its name says]
     #[arg(long, value_parser = super::data::format, requires = "data")]
     format: Option<Format>,
+    /// Let the experiment skip the bad rows that the data has
+    #[arg(long, requires = "data")]
+    skip_bad_rows: bool,
     /// List the templates, and make nothing
     #[arg(long, exclusive = true)]
     list: bool,
@@ -41,7 +44,13 @@ pub(super) fn run(args: Args) -> Result<()> {
     let (description, remarks) = match &args.data {
         Some(data) => {
             let watch = super::terminal::audience().watch();
-            templates::create_for_data(&folder, data, args.format, args.label.as_deref(), watch)?
+            let recipe = templates::Recipe {
+                data: data.clone(),
+                format: args.format,
+                label: args.label,
+                skips_bad_rows: args.skip_bad_rows,
+            };
+            templates::create_for_data(&folder, &recipe, watch)?
         }
         None => template.create(&folder).map(|()| (template.description, Vec::new()))?,
     };

@@ -33,14 +33,18 @@ pub fn scratch_file() -> Result<File> {
 }
 
 /// The path of the download under `cache`, with the file name of `wanted`. Only a verified file ever stands there.
+pub fn place(download: &Download, wanted: &Path, cache: &Path) -> PathBuf {
+    cache.join("downloads").join(&download.sha256).join(wanted.file_name().unwrap_or("data".as_ref()))
+}
+
+/// Returns the download's [`place`].
 pub fn fetch(download: &Download, wanted: &Path, cache: &Path, watch: &Watch) -> Result<PathBuf> {
-    let name = wanted.file_name().unwrap_or("data".as_ref());
-    let folder = cache.join("downloads").join(&download.sha256);
-    let path = folder.join(name);
+    let path = place(download, wanted, cache);
+    let (folder, name) = (path.parent().unwrap_or(cache), path.file_name().unwrap_or_default());
     if path.is_file() {
         return Ok(path);
     }
-    let file = std::fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder));
+    let file = std::fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder));
     let mut file = file.map_err(|error| unwritable(&error))?;
     let by_hand = format!("check the connection, or fetch the file yourself and save it as `{}`", wanted.display());
     let task = format!("Downloading {}", name.display());

@@ -249,12 +249,16 @@ impl Dataset {
     }
 
     /// Calls `visit` with all sequences in file order, some at a time, with a stream for each of [`Self::inputs`].
-    pub fn sweep(&self, mut visit: impl FnMut(&Minibatch) -> Result<()>) -> Result<()> {
+    pub fn sweep(&self, visit: impl FnMut(&Minibatch) -> Result<()>) -> Result<()> {
+        self.sweep_over(&self.inputs(), visit)
+    }
+
+    pub(super) fn sweep_over(&self, inputs: &[Input], mut visit: impl FnMut(&Minibatch) -> Result<()>) -> Result<()> {
         let dense = self.0.channels.iter().filter(|channel| !channel.input.sparse);
         let size = Size::Samples(
             (SWEPT_VALUES / (1 + dense.map(|channel| channel.size).sum::<usize>())).clamp(1, SWEPT_SAMPLES),
         );
-        let (mut source, mut minibatch) = (self.source(&self.inputs(), Pass::Evaluation)?, Minibatch::default());
+        let (mut source, mut minibatch) = (self.source(inputs, Pass::Evaluation)?, Minibatch::default());
         while source.fill(&mut minibatch, size, u64::MAX)?.is_some() {
             visit(&minibatch)?;
         }

@@ -112,6 +112,12 @@ impl Loader {
         Dataset::new(own, assembler, report, self.seed.named(name), &self.watch)
     }
 
+    /// The names of the fields or columns of a reader's main file.
+    pub fn fields(&self, name: &str) -> Result<Vec<String>> {
+        let reader = self.readers.origin(name)?;
+        Ok(self.survey(reader, reader.main_file(), &[])?.into_iter().map(|found| found.name).collect())
+    }
+
     /// The fields of a file. A table's header is the row that has the columns `named`.
     fn survey(&self, reader: &ReaderSpec, file: Option<&FileSpec>, named: &[String]) -> Result<Vec<Found>> {
         let fields = vec![Field { names: named.into(), ..Field::default() }];

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::cache;
 use crate::diag::{Error, Result, Span};
 
 /// The reader that preprocessing is fitted on.
@@ -81,6 +82,18 @@ impl Format {
         Self::NAMES[self as usize].0
     }
 
+    /// Whether a key of a reader or a stream has a use with this format.
+    pub fn takes(self, key: &str) -> bool {
+        match key {
+            "columns" | "categorical" | "missing" => self.is_table(),
+            "transforms" | "channels" => self == Self::Images,
+            "window" => !matches!(self, Self::Images | Self::Mlf),
+            "group" => !matches!(self, Self::Images | Self::Mlf | Self::Text),
+            "labels" => self == Self::Mlf,
+            _ => true,
+        }
+    }
+
     pub fn is_table(self) -> bool {
         matches!(self, Self::Csv | Self::Parquet)
     }
@@ -100,6 +113,12 @@ impl FileSpec {
     /// The format as given, or else as the name says.
     pub fn format(&self, folder: &Path) -> Option<Format> {
         self.format.or_else(|| Format::of(&folder.join(&self.path)))
+    }
+
+    /// Whether reading it would first fetch it.
+    pub fn needs_download(&self, folder: &Path) -> bool {
+        let is_cached = |download| cache::place(download, &self.path, &cache::folder()).is_file();
+        self.download.as_ref().is_some_and(|download| !folder.join(&self.path).exists() && !is_cached(download))
     }
 }
 
@@ -359,6 +378,13 @@ pub struct Readers(pub BTreeMap<String, ReaderSpec>);
 impl Readers {
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
+    }
+
+    /// The training reader first, and the test reader last.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.0.keys().map(String::as_str).collect();
+        names.sort_by_key(|&name| (name != TRAINING_READER, name == "test"));
+        names
     }
 
     pub fn get(&self, name: &str) -> Result<&ReaderSpec> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Draft, Experiment, Override, locate, read_source};
+use crate::data::explore::{BadRows, Subject};
 use crate::data::{Input, Loader, Watch};
 use crate::diag::{Diagnostic, Error, Fault, Result, Source};
 use crate::network::{Definition, Kind, Network, Summary};
@@ -47,7 +48,7 @@ pub(super) struct Base {
 
 /// Checks the text of an experiment whose paths start from `folder`.
 pub fn check(source: &Arc<Source>, folder: &Path, sizes: &InputSizes) -> Check {
-    let Draft { experiment, mut mistakes, network_is_whole } = match Draft::parse(source, folder) {
+    let Draft { experiment, mut mistakes, network_is_whole, .. } = match Draft::parse(source, folder) {
         Ok(draft) => draft,
         Err(error) => return Check { diagnostics: error.diagnostics, ..Check::default() },
     };
@@ -113,6 +114,19 @@ impl Checked {
             self.build(&self.input_sizes(loader)?)?;
         }
         self.network.clone().ok_or_else(|| Error::input("the data gives no size to an input"))
+    }
+
+    /// Its readers, or `only` one, with the inputs that training feeds.
+    pub fn subject(mut self, only: Option<&str>, bad_rows: BadRows, watch: Watch) -> Result<Subject> {
+        let readers = Subject::choose(&mut self.experiment.readers, only, bad_rows)?;
+        let mut loader = self.loader(watch);
+        let network = self.sized_network(&mut loader)?;
+        let variables = network.definition().entries.iter().filter_map(|entry| network.variable(&entry.name).ok());
+        let inputs = match &self.experiment.training.criteria[..] {
+            [] => variables.filter(|variable| variable.kind() == Kind::Input).collect(),
+            criteria => network.inputs_of(criteria)?,
+        };
+        Ok(Subject { loader, inputs: crate::train::reader_inputs(&inputs), readers })
     }
 
     fn input_sizes(&self, loader: &mut Loader) -> Result<InputSizes> {

@@ -39,7 +39,7 @@ const KINDS: [(&str, MakeRule); 10] = [
         momentum: keys.momentum(),
         variance_momentum: keys.variance_momentum(),
         epsilon: keys.epsilon(),
-        weight_decay: keys.get("weight_decay").unwrap_or(NonNegative(0.01)).0,
+        weight_decay: keys.get_or("weight_decay", NonNegative(0.01)).0,
     }),
     ("rmsprop", |keys| Rule::Rmsprop {
         gamma: keys.require("gamma").map_or(0.0, |Fraction(gamma)| gamma),
@@ -49,7 +49,7 @@ const KINDS: [(&str, MakeRule); 10] = [
         min: keys.require("min").map_or(0.0, |NonNegative(min)| min),
         need_ave_multiplier: keys.flag("need_ave_multiplier"),
     }),
-    ("adadelta", |keys| Rule::Adadelta { rho: keys.get("rho").unwrap_or(Fraction(0.95)).0, epsilon: keys.epsilon() }),
+    ("adadelta", |keys| Rule::Adadelta { rho: keys.get_or("rho", Fraction(0.95)).0, epsilon: keys.epsilon() }),
 ];
 
 /// The keys that only some rules use, each with the learners that have it.
@@ -139,15 +139,20 @@ impl<'t, 'a> Keys<'t, 'a> {
     }
 
     fn method(&mut self) -> Option<Method> {
+        self.table.offer("kind", &KINDS);
         let kind = self.required_value("kind");
         let rule = kind.as_ref().and_then(|kind| self.table.check(kind.choice(&KINDS))).map(|make| make(self));
         let known_kind = rule.and(kind).and_then(|kind| kind.get::<String>());
         self.refuse_other_keys(known_kind.as_deref());
 
         let has_default_rate = matches!(rule, Some(Rule::Adadelta { .. })) && self.value("learning_rate").is_none();
-        let rate = if has_default_rate { Some(NonNegative(1.0).into()) } else { self.require("learning_rate") };
+        let rate = if has_default_rate {
+            Some(self.get_or("learning_rate", NonNegative(1.0)).into())
+        } else {
+            self.require("learning_rate")
+        };
         let rate = rate.map(|rate: PerEpoch<_>| rate.map(|NonNegative(rate)| rate));
-        let [l1, l2, noise] = ["l1", "l2", "noise"].map(|key| self.get(key).map_or(0.0, |NonNegative(weight)| weight));
+        let [l1, l2, noise] = ["l1", "l2", "noise"].map(|key| self.get_or(key, NonNegative(0.0)).0);
         let (clip, reference_minibatch) = (self.clip(), self.get("reference_minibatch").map(NonZeroUsize::get));
         Some(Method { settings: Settings { rule: rule?, clip, l1, l2, noise, reference_minibatch }, rate: rate? })
     }
@@ -155,6 +160,7 @@ impl<'t, 'a> Keys<'t, 'a> {
     /// Reports the keys that the learner `kind` would ignore, and those of other libraries.
     fn refuse_other_keys(&mut self, kind: Option<&str>) {
         for (key, owners) in RULE_KEYS.into_iter().filter(|(key, _)| !self.asked.contains(key)) {
+            self.table.withhold(key);
             if let Some((value, kind)) = self.table.value(key).zip(kind) {
                 let own = Some(&self.asked[1..]).filter(|own| !own.is_empty());
                 let own = own.map(|own| format!("`{kind}` has {}; ", quoted(own))).unwrap_or_default();
@@ -172,6 +178,10 @@ impl<'t, 'a> Keys<'t, 'a> {
 
     fn clip(&mut self) -> Option<Clip> {
         let (limit, by) = (self.value("clip"), self.value("clip_by"));
+        self.table.offer("clip_by", &CLIPS);
+        if limit.is_none() {
+            self.table.withhold("clip_by");
+        }
         if let (None, Some(by)) = (&limit, &by) {
             by.report(Error::input("`clip_by` would be ignored without a limit").hint("set `clip` too"));
         }
@@ -182,6 +192,9 @@ impl<'t, 'a> Keys<'t, 'a> {
     fn value(&mut self, key: &'static str) -> Option<Value<'a>> {
         self.asked.push(key);
         let value = self.table.value(key).or_else(|| self.inherited.get(key).cloned())?;
+        if let Some(inherited) = self.inherited.get(key).and_then(Value::span) {
+            self.table.describe_default(key, &inherited.text().trim_matches(['"', '\'']));
+        }
         self.values.insert(key, value.clone());
         Some(value)
     }
@@ -191,7 +204,13 @@ impl<'t, 'a> Keys<'t, 'a> {
     }
 
     fn get<T: FromValue>(&mut self, key: &'static str) -> Option<T> {
+        self.table.describe::<T>(key);
         self.value(key)?.get()
+    }
+
+    fn get_or<T: FromValue + std::fmt::Display>(&mut self, key: &'static str, default: T) -> T {
+        self.table.describe_default(key, &default);
+        self.get(key).unwrap_or(default)
     }
 
     fn require<T: FromValue>(&mut self, key: &'static str) -> Option<T> {
@@ -199,18 +218,18 @@ impl<'t, 'a> Keys<'t, 'a> {
     }
 
     fn flag(&mut self, key: &'static str) -> bool {
-        self.get(key).unwrap_or(true)
+        self.get_or(key, true)
     }
 
     fn momentum(&mut self) -> f64 {
-        self.get("momentum").unwrap_or(Fraction(0.9)).0
+        self.get_or("momentum", Fraction(0.9)).0
     }
 
     fn variance_momentum(&mut self) -> f64 {
-        self.get("variance_momentum").unwrap_or(Fraction(0.999)).0
+        self.get_or("variance_momentum", Fraction(0.999)).0
     }
 
     fn epsilon(&mut self) -> f64 {
-        self.get("epsilon").unwrap_or(NonNegative(1e-8)).0
+        self.get_or("epsilon", NonNegative(1e-8)).0
     }
 }

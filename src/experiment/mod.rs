@@ -6,6 +6,7 @@
 mod check;
 mod distributed;
 mod expect;
+pub mod form;
 mod job;
 mod learner;
 mod network;
@@ -40,7 +41,7 @@ use crate::diag::{Diagnostic, Error, Result, Source};
 use crate::dtype::DType;
 use crate::network::Definition;
 use crate::run::{self, EXPERIMENT_FILE, files, foreign};
-use crate::settings::{Document, FromValue, Located, OneOrMore, Table, Value};
+use crate::settings::{Asked, Document, FromValue, KeyPath, Located, OneOrMore, Table, Value};
 use crate::train::{Learning, Training};
 
 const DTYPES: [(&str, DType); 4] =
@@ -76,6 +77,7 @@ struct Draft {
     mistakes: Vec<Diagnostic>,
     /// Whether `[network]`, `[blocks]` and `base` were read without a mistake.
     network_is_whole: bool,
+    asked: indexmap::IndexMap<KeyPath, Asked>,
 }
 
 impl Experiment {
@@ -108,7 +110,7 @@ impl Draft {
             source: source.clone(),
             folder: folder.into(),
             description: root.get("description").unwrap_or_default(),
-            seed: root.get("seed").unwrap_or(DEFAULT_SEED),
+            seed: root.get_or("seed", DEFAULT_SEED),
             dtype: root.choice("dtype", &DTYPES).unwrap_or_default(),
             learning: root.table("learner").and_then(|table| learner::parse(table, scope, training.epochs.is_some())),
             expectations: root.table("expect").map(|table| expect::parse(table, scope)).unwrap_or_default(),
@@ -122,8 +124,9 @@ impl Draft {
         };
         pass_over_other_tables(&mut root);
         root.finish();
+        let asked = document.take_asked();
         let mistakes = document.finish().err().map(|error| error.diagnostics).unwrap_or_default();
-        Ok(Self { experiment, mistakes, network_is_whole })
+        Ok(Self { experiment, mistakes, network_is_whole, asked })
     }
 }
 

@@ -182,7 +182,12 @@ impl Experiment {
 
     /// Says how samples and sequences relate, since a size that is meant as the one and read as the other is far off.
     pub fn describe_minibatch(&self, data: &Dataset) -> String {
-        let length = data.samples() as f64 / data.sequences() as f64;
+        self.describe_minibatch_of(data.samples(), data.sequences())
+    }
+
+    /// The same, for data of so many samples and sequences.
+    pub fn describe_minibatch_of(&self, samples: u64, sequences: u64) -> String {
+        let length = samples as f64 / sequences as f64;
         match *self.training.minibatch.at(1) {
             Size::Samples(samples) => format!(
                 "A minibatch of {samples} samples is about {:.0} sequences, which have {length:.1} samples on average.",

@@ -30,9 +30,10 @@ const KINDS: [(&str, Kind); 5] = [
 pub(super) fn parse(mut table: Table, scope: Scope, has_last_epoch: bool) -> Option<Schedule> {
     // Without a valid kind, nothing can be said of the other keys.
     let kind = if table.peek("kind").is_some() { table.choice("kind", &KINDS)? } else { Kind::Constant };
+    table.offer("kind", &KINDS);
     table.value("kind");
-    let warmup_steps = table.get("warmup").unwrap_or(0);
-    let factor = |table: &mut Table| table.get("factor").map_or(DEFAULT_FACTOR, |Fraction(factor)| factor);
+    let warmup_steps = table.get_or("warmup", 0);
+    let factor = |table: &mut Table| table.get_or("factor", Fraction(DEFAULT_FACTOR)).0;
     let decay = match kind {
         Kind::Constant => Some(Decay::Constant),
         Kind::Cosine => Some(Decay::Cosine { steps: last_step(&mut table, warmup_steps, has_last_epoch) }),
@@ -46,9 +47,9 @@ pub(super) fn parse(mut table: Table, scope: Scope, has_last_epoch: bool) -> Opt
             scope.patience(&mut table).map(|patience| Decay::Plateau { patience, factor })
         }
     };
-    let floor = if matches!(kind, Kind::Constant) { None } else { table.get("floor") };
+    let floor = if matches!(kind, Kind::Constant) { 0.0 } else { table.get_or("floor", Fraction(0.0)).0 };
     table.finish();
-    Some(Schedule { warmup_steps, decay: decay?, floor: floor.map_or(0.0, |Fraction(floor)| floor) })
+    Some(Schedule { warmup_steps, decay: decay?, floor })
 }
 
 fn last_step(table: &mut Table, warmup_steps: u64, has_last_epoch: bool) -> Option<NonZeroU64> {

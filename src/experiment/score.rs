@@ -53,12 +53,13 @@ impl Scope<'_> {
 
     /// Reads `metric`, `patience` and `min_delta`.
     pub fn patience(self, table: &mut Table) -> Option<Patience> {
+        table.describe::<String>("metric");
         let score = match table.value("metric") {
             Some(value) => self.deciding_score(&value),
             None => table.check(self.score("validation.loss")),
         };
         let values: Option<NonZeroU64> = table.require("patience");
-        let min_delta = table.get("min_delta").map_or(0.0, |NonNegative(delta)| delta);
+        let min_delta = table.get_or("min_delta", NonNegative(0.0)).0;
         Some(Patience { score: score?, values: values?, min_delta })
     }
 }

@@ -1,10 +1,10 @@
 //! The experiments that are built into the binary, from the repository's `experiments` folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
-use crate::data::explore::{Guess, starter};
+use crate::data::explore::{BadRows, Guess, starter};
 use crate::data::{Format, Watch};
 use crate::diag::{Error, Result, Source};
 use crate::run::EXPERIMENT_FILE;
@@ -38,17 +38,35 @@ pub fn named(name: &str) -> Result<Template> {
     })
 }
 
-/// Writes into `folder`, which must be new or empty, an experiment that learns `label` from the file `data`. Returns its
-/// description, and [`Guess::remarks`]. This reads all of the data, which stays where it is.
-pub fn create_for_data(
-    folder: &Path,
-    data: &Path,
-    format: Option<Format>,
-    label: Option<&str>,
-    watch: Watch,
-) -> Result<(String, Vec<String>)> {
+/// What a first experiment is made from.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub data: PathBuf,
+    pub format: Option<Format>,
+    /// The column or field to predict.
+    pub label: Option<String>,
+    pub skips_bad_rows: bool,
+}
+
+impl Recipe {
+    /// The command that makes the experiment in `folder`.
+    pub fn command(&self, folder: &Path) -> String {
+        let options = [
+            self.format.map(|format| format!(" --format {}", format.name())),
+            self.label.as_ref().map(|label| format!(" --label={}", files::shell_word(Path::new(label)))),
+            self.skips_bad_rows.then(|| " --skip-bad-rows".into()),
+        ];
+        let [folder, data] = [folder, &self.data].map(crate::format::shell_path);
+        format!("tallow new {folder} --data {data}{}", String::from_iter(options.into_iter().flatten()))
+    }
+}
+
+/// Writes an experiment into `folder`, which must be new or empty. Returns its description, and [`Guess::remarks`].
+/// This reads all of the data, which stays where it is.
+pub fn create_for_data(folder: &Path, recipe: &Recipe, watch: Watch) -> Result<(String, Vec<String>)> {
+    let (data, bad_rows) = (&recipe.data, if recipe.skips_bad_rows { BadRows::Count } else { BadRows::Refuse });
     check_is_free(folder)?;
-    let guess = Guess::of(data, format)?;
+    let guess = Guess::of(data, recipe.format)?;
     let remarks = guess.remarks();
     let data = data.canonicalize().map_err(files::cannot_read(data))?;
     // Data beside the new folder is named from there, so that the two can move together.
@@ -56,7 +74,7 @@ pub fn create_for_data(
     let relative = beside
         .filter(|_| !folder.is_symlink())
         .and_then(|parent| Some(Path::new("..").join(data.strip_prefix(parent).ok()?)));
-    let text = starter(guess, &relative.unwrap_or(data), label, watch)
+    let text = starter(guess, &relative.unwrap_or(data), recipe.label.as_deref(), bad_rows, watch)
         .map_err(|error| error.hint("`tallow data FILE` shows what it holds"))?;
     let file = folder.join(EXPERIMENT_FILE);
     let description = super::Experiment::parse(&Source::new(&file, &text), folder)?.description;

@@ -1,5 +1,6 @@
 //! `[training]`.
 
+use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -27,9 +28,12 @@ pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
     let has_other_end = table.peek("max_seconds").or(table.peek("early_stopping")).is_some();
     let training = Training {
         maximize: maximize(&mut table, &names),
-        minibatch: table.get("minibatch").unwrap_or(default.minibatch),
-        accumulate: table.get("accumulate").unwrap_or(default.accumulate),
-        epochs: table.get("epochs").or(default.epochs.filter(|_| !has_other_end)),
+        minibatch: table.get_or("minibatch", default.minibatch),
+        accumulate: table.get_or("accumulate", default.accumulate),
+        epochs: match default.epochs.filter(|_| !has_other_end) {
+            Some(epochs) => Some(table.get_or("epochs", epochs)),
+            None => table.get("epochs"),
+        },
         epoch_samples: table.get("epoch_size"),
         max_seconds: table.get("max_seconds").map(|Positive(seconds)| seconds),
         early_stopping: table.table("early_stopping").and_then(|mut table| {
@@ -38,24 +42,30 @@ pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
             patience
         }),
         keep_best: table.value("keep_best").and_then(|value| scope.deciding_score(&value)),
-        report_steps: table.get("report_every").unwrap_or(default.report_steps),
+        report_steps: table.get_or("report_every", default.report_steps),
         validation_steps: table.get("validate_every"),
         test_epochs: table.get("test_every"),
         checkpoint_steps: table.get("checkpoint_every"),
-        checkpoint_budget_bytes: table
-            .get("checkpoint_megabytes")
-            .map_or(default.checkpoint_budget_bytes, |Positive(megabytes)| (megabytes * 1e6) as u64),
+        checkpoint_budget_bytes: (table
+            .get_or("checkpoint_megabytes", Positive(default.checkpoint_budget_bytes as f64 / 1e6))
+            .0
+            * 1e6) as u64,
         saves_start: starts_from_base || table.peek("init").is_some(),
-        records: table.get("record").unwrap_or(default.records),
+        records: table.get_or("record", default.records),
         halt: None,
         distributed: default.distributed,
         criteria: default.criteria,
     };
     for (key, reader) in [("validate_every", Phase::Validation.name()), ("test_every", Phase::Test.name())] {
-        if let Some(value) = table.peek(key).filter(|_| !readers.has(reader)) {
+        if readers.has(reader) {
+            continue;
+        }
+        table.withhold(key);
+        if let Some(value) = table.peek(key) {
             value.report(Error::input(format!("`{}` needs a `[readers.{reader}]` table", value.name())));
         }
     }
+    table.describe::<String>("keep_best");
     let init = table.get("init");
     table.finish();
     Parsed { training, criteria, init }
@@ -93,6 +103,22 @@ fn maximize(table: &mut Table, criteria: &[String]) -> Vec<String> {
 impl<T: FromValue> FromValue for PerEpoch<T> {
     fn from_value(value: &Value) -> Result<Self> {
         Self::new(OneOrMore::from_value(value)?.0).ok_or_else(|| value.expected("a value for each epoch"))
+    }
+}
+
+/// As it is written.
+impl<T: fmt::Display> fmt::Display for PerEpoch<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.values().iter().map(T::to_string).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Samples(samples) => write!(f, "{samples}"),
+            Self::Sequences(sequences) => write!(f, "{{ sequences = {sequences} }}"),
+        }
     }
 }
 

@@ -39,6 +39,7 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
         "File",
         &[
             Do(&NEW),
+            Do(&runs::NEW_FROM_DATA),
             Do(&OPEN),
             Do(&OPEN_PATH),
             Entry::RecentFolders,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use eframe::egui::{Context, Ui, ViewportCommand, Visuals};
 
-use super::action::{Action, FileAction};
+use super::action::{Action, DataWork, FileAction, ImportAction};
 use super::model::preferences::Preferences;
 use super::model::{Experiment, State};
 use super::views::{Scene, Views};
@@ -41,6 +41,7 @@ pub struct Window {
     /// There exactly while `state.job` is.
     pub(super) training: Option<Training>,
     pub(super) keeper: Keeper,
+    pub(super) data: DataWork,
     /// What goes on training once the window has closed.
     pub(super) program: PathBuf,
     inbox: Receiver<Action>,
@@ -66,6 +67,7 @@ impl Window {
             checker: Checker::spawn(outbox.clone()),
             drafter: Drafter::spawn(outbox.clone()),
             training: None,
+            data: DataWork::default(),
             outbox,
             inbox,
             title: NAME.into(),
@@ -101,6 +103,7 @@ impl Window {
         self.state.experiments.values_mut().for_each(Experiment::tidy);
         self.prepare_curves();
         self.prepare_diagram();
+        self.prepare_data();
         self.update_title();
     }
 
@@ -145,7 +148,7 @@ impl eframe::App for Window {
         actions.extend(
             ui.input(|input| input.raw.dropped_files.clone())
                 .iter()
-                .map(|file| FileAction::Open(file.path().into()).into()),
+                .map(|file| ImportAction::Dropped(file.path().into()).into()),
         );
         if !actions.is_empty() {
             self.perform(actions);

@@ -29,6 +29,17 @@ pub struct Entry {
     pub span: Option<Span>,
 }
 
+impl Entry {
+    pub fn is_expression(&self) -> bool {
+        matches!(self.term, Term::Text(_))
+    }
+
+    pub fn is_input(&self) -> bool {
+        let Term::Text(text) = &self.term else { return false };
+        text.trim_start().strip_prefix("input").is_some_and(|rest| rest.trim_start().starts_with('('))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Block {
     pub name: String,

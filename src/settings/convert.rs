@@ -3,27 +3,36 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
-use super::Value;
+use super::{Kind, Value};
 use crate::diag::{Result, Span};
 
 pub trait FromValue: Sized {
+    /// How a form asks for it.
+    const KIND: Kind = Kind::Any;
+
     /// [`Value::expected`] makes the usual error.
     fn from_value(value: &Value) -> Result<Self>;
 }
 
 impl FromValue for bool {
+    const KIND: Kind = Kind::Flag;
+
     fn from_value(value: &Value) -> Result<Self> {
         value.raw().and_then(|raw| raw.as_bool()).ok_or_else(|| value.expected("`true` or `false`"))
     }
 }
 
 impl FromValue for String {
+    const KIND: Kind = Kind::Text;
+
     fn from_value(value: &Value) -> Result<Self> {
         value.raw().and_then(|raw| raw.as_str()).map(Self::from).ok_or_else(|| value.expected("text in quotes"))
     }
 }
 
 impl FromValue for PathBuf {
+    const KIND: Kind = Kind::File;
+
     fn from_value(value: &Value) -> Result<Self> {
         String::from_value(value).map(Self::from)
     }
@@ -42,6 +51,13 @@ macro_rules! limited_numbers {
         #[doc = concat!("Only ", $what, ".")]
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub struct $name(pub f64);
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                // The debug form turns to an exponent where that is shorter.
+                f.write_str(format!("{:?}", self.0).trim_end_matches(".0"))
+            }
+        }
 
         impl FromValue for $name {
             fn from_value(value: &Value) -> Result<Self> {
@@ -85,6 +101,8 @@ whole_numbers! {
 }
 
 impl<T: FromValue> FromValue for Vec<T> {
+    const KIND: Kind = if matches!(T::KIND, Kind::Text) { Kind::Names } else { Kind::Any };
+
     fn from_value(value: &Value) -> Result<Self> {
         value.items().ok_or_else(|| value.expected("a list in [brackets]"))?.iter().map(T::from_value).collect()
     }
@@ -95,6 +113,8 @@ impl<T: FromValue> FromValue for Vec<T> {
 pub struct OneOrMore<T>(pub Vec<T>);
 
 impl<T: FromValue> FromValue for OneOrMore<T> {
+    const KIND: Kind = Vec::<T>::KIND;
+
     fn from_value(value: &Value) -> Result<Self> {
         match value.items() {
             Some(items) if items.is_empty() => Err(value.expected("a value or a list of values")),
@@ -112,6 +132,8 @@ pub struct Located<T> {
 }
 
 impl<T: FromValue> FromValue for Located<T> {
+    const KIND: Kind = T::KIND;
+
     fn from_value(value: &Value) -> Result<Self> {
         Ok(Self { value: T::from_value(value)?, span: value.span() })
     }

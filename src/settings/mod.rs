@@ -1,17 +1,23 @@
 //! Reads typed settings out of a TOML file, remembering where each one stands.
 //!
 //! A getter never stops the reading: it records its mistake in the [`Document`] and returns `None`, so that all
-//! independent mistakes are reported together. A key that nobody asked for is a mistake too.
+//! independent mistakes are reported together. A key that nobody asked for is a mistake too. The document also
+//! notes which keys were asked for, and as what.
 
 mod convert;
+pub mod edit;
+mod key;
 
 use std::cell::RefCell;
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use toml_edit::{ArrayOfTables, Item, TableLike};
 
 pub use self::convert::{Fraction, FromValue, Located, NonNegative, OneOrMore, Positive};
+pub use self::key::{Asked, KeyPath, Kind, Step};
 use crate::diag::{Diagnostic, Error, Place, Result, Source, Span, nearest, quoted};
 
 /// A parsed file, and the mistakes found in it so far.
@@ -19,6 +25,7 @@ pub struct Document {
     source: Arc<Source>,
     root: toml_edit::Table,
     mistakes: RefCell<Vec<Diagnostic>>,
+    asked: RefCell<IndexMap<KeyPath, Asked>>,
 }
 
 impl Document {
@@ -27,11 +34,16 @@ impl Document {
             let span = error.span().map(|bytes| Span::new(source, bytes));
             Error::input(format!("this is not valid TOML: {}", error.message())).at(span).in_file(&source.path)
         })?;
-        Ok(Self { source: source.clone(), root: parsed.into_table(), mistakes: RefCell::default() })
+        Ok(Self {
+            source: source.clone(),
+            root: parsed.into_table(),
+            mistakes: RefCell::default(),
+            asked: RefCell::default(),
+        })
     }
 
     pub fn root(&self) -> Table<'_> {
-        Table::new(self, String::new(), &self.root, None)
+        Table::new(self, (String::new(), KeyPath::default()), &self.root, None)
     }
 
     pub fn report(&self, error: Error) {
@@ -41,6 +53,11 @@ impl Document {
     /// Records the error, if there is one.
     pub fn check<T>(&self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.report(error)).ok()
+    }
+
+    /// The keys that have been asked for so far, whether the file has them or not.
+    pub fn take_asked(&self) -> IndexMap<KeyPath, Asked> {
+        self.asked.take()
     }
 
     pub fn has_mistakes(&self) -> bool {
@@ -68,6 +85,7 @@ impl Document {
 pub struct Table<'a> {
     document: &'a Document,
     name: String,
+    path: KeyPath,
     table: &'a dyn TableLike,
     span: Option<Span>,
     known: Vec<&'static str>,
@@ -75,8 +93,13 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn new(document: &'a Document, name: String, table: &'a dyn TableLike, span: Option<Span>) -> Self {
-        Self { document, name, table, span, known: Vec::new(), missing: Vec::new() }
+    fn new(
+        document: &'a Document,
+        (name, path): (String, KeyPath),
+        table: &'a dyn TableLike,
+        span: Option<Span>,
+    ) -> Self {
+        Self { document, name, path, table, span, known: Vec::new(), missing: Vec::new() }
     }
 
     /// The dotted path, such as `readers.train`.
@@ -106,26 +129,23 @@ impl<'a> Table<'a> {
     /// Looks at a key without making it a known one.
     pub fn peek(&self, key: &str) -> Option<Value<'a>> {
         let (key, item) = self.table.get_key_value(key)?;
-        let node = match item {
-            Item::None => return None,
-            Item::Value(value) => Node::Value(value),
-            Item::Table(table) => Node::Table(table),
-            Item::ArrayOfTables(tables) => Node::Tables(tables),
-        };
+        let (node, path) = (Node::of(item)?, self.path.key(key.get()));
         let name = if self.name.is_empty() { key.get().into() } else { format!("{}.{}", self.name, key.get()) };
-        Some(Value { document: self.document, name, key, node })
+        Some(Value { document: self.document, name, path, key, node })
     }
 
     pub fn value(&mut self, key: &'static str) -> Option<Value<'a>> {
         if !self.known.contains(&key) {
             self.known.push(key);
         }
+        self.note(key, |_| {});
         self.peek(key)
     }
 
     /// As [`Table::value`], but a missing key is a mistake.
     pub fn required_value(&mut self, key: &'static str) -> Option<Value<'a>> {
         let value = self.value(key);
+        self.note(key, |asked| asked.is_required = true);
         if value.is_none() {
             self.missing.push(key);
         }
@@ -133,21 +153,54 @@ impl<'a> Table<'a> {
     }
 
     pub fn get<T: FromValue>(&mut self, key: &'static str) -> Option<T> {
+        self.describe::<T>(key);
         self.value(key)?.get()
     }
 
+    pub fn get_or<T: FromValue + Display>(&mut self, key: &'static str, default: T) -> T {
+        self.describe_default(key, &default);
+        self.get(key).unwrap_or(default)
+    }
+
     pub fn require<T: FromValue>(&mut self, key: &'static str) -> Option<T> {
+        self.describe::<T>(key);
         self.required_value(key)?.get()
     }
 
     /// The option that the key's text names.
     pub fn choice<T: Clone>(&mut self, key: &'static str, options: &[(&str, T)]) -> Option<T> {
+        self.offer(key, options);
         let choice = self.value(key)?.choice(options);
         self.check(choice)
     }
 
     pub fn table(&mut self, key: &'static str) -> Option<Table<'a>> {
+        self.note(key, |asked| asked.kind = Kind::Table);
         self.value(key)?.table()
+    }
+
+    /// Tells forms the type of a key that is read through [`Table::value`].
+    pub fn describe<T: FromValue>(&self, key: &str) {
+        self.note(key, |asked| asked.kind = T::KIND);
+    }
+
+    pub fn describe_default(&self, key: &str, default: &impl Display) {
+        self.note(key, |asked| asked.default = Some(default.to_string()));
+    }
+
+    /// Tells forms the options of a key that is read through [`Table::value`].
+    pub fn offer<T>(&self, key: &str, options: &[(&str, T)]) {
+        let choices = options.iter().map(|&(name, _)| name.into()).collect();
+        self.note(key, |asked| (asked.kind, asked.choices) = (Kind::Choice, choices));
+    }
+
+    /// Tells forms that the other settings leave a key without a use.
+    pub fn withhold(&self, key: &str) {
+        self.note(key, |asked| asked.is_withheld = true);
+    }
+
+    fn note(&self, key: &str, change: impl FnOnce(&mut Asked)) {
+        change(self.document.asked.borrow_mut().entry(self.path.key(key)).or_default());
     }
 
     /// Ends the reading of a table whose keys the user names, such as `[network]`: returns those not asked for.
@@ -185,11 +238,39 @@ enum Node<'a> {
     Tables(&'a ArrayOfTables),
 }
 
+impl<'a> Node<'a> {
+    fn of(item: &'a Item) -> Option<Self> {
+        match item {
+            Item::None => None,
+            Item::Value(value) => Some(Self::Value(value)),
+            Item::Table(table) => Some(Self::Table(table)),
+            Item::ArrayOfTables(tables) => Some(Self::Tables(tables)),
+        }
+    }
+
+    fn table(self) -> Option<&'a dyn TableLike> {
+        match self {
+            Self::Value(value) => Some(value.as_inline_table()?),
+            Self::Table(table) => Some(table),
+            Self::Tables(_) => None,
+        }
+    }
+
+    fn items(self) -> Option<Vec<Self>> {
+        match self {
+            Self::Value(value) => Some(value.as_array()?.iter().map(Self::Value).collect()),
+            Self::Tables(tables) => Some(tables.iter().map(Self::Table).collect()),
+            Self::Table(_) => None,
+        }
+    }
+}
+
 /// What stands under a key, or an item of the list there.
 #[derive(Clone)]
 pub struct Value<'a> {
     document: &'a Document,
     name: String,
+    path: KeyPath,
     key: &'a toml_edit::Key,
     node: Node<'a>,
 }
@@ -259,22 +340,13 @@ impl<'a> Value<'a> {
 
     /// `None` if this is no list.
     pub fn items(&self) -> Option<Vec<Self>> {
-        let item = |node| Self { node, ..self.clone() };
-        match self.node {
-            Node::Value(value) => Some(value.as_array()?.iter().map(Node::Value).map(item).collect()),
-            Node::Tables(tables) => Some(tables.iter().map(Node::Table).map(item).collect()),
-            Node::Table(_) => None,
-        }
+        let item = |(index, node)| Self { node, path: self.path.index(index), ..self.clone() };
+        Some(self.node.items()?.into_iter().enumerate().map(item).collect())
     }
 
     /// `None` if this is no table.
     pub fn as_table(&self) -> Option<Table<'a>> {
-        let table: &dyn TableLike = match self.node {
-            Node::Value(value) => value.as_inline_table()?,
-            Node::Table(table) => table,
-            Node::Tables(_) => return None,
-        };
-        Some(Table::new(self.document, self.name.clone(), table, self.span()))
+        Some(Table::new(self.document, (self.name.clone(), self.path.clone()), self.node.table()?, self.span()))
     }
 
     /// As [`Value::as_table`], but anything else is recorded as a mistake.

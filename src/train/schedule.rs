@@ -22,6 +22,10 @@ impl<T> PerEpoch<T> {
         PerEpoch(self.0.into_iter().map(convert).collect())
     }
 
+    pub fn values(&self) -> &[T] {
+        &self.0
+    }
+
     /// Epochs count from 1.
     pub fn at(&self, epoch: u64) -> &T {
         &self.0[epoch.clamp(1, self.0.len() as u64) as usize - 1]

@@ -108,6 +108,34 @@ impl Guess {
         remarks.into_iter().flatten().collect()
     }
 
+    /// The columns or fields, each with a word for what it holds.
+    pub fn fields(&self) -> Vec<(String, &'static str)> {
+        let column = |column: &TableColumn| match column.kind {
+            Kind::Numbers if column.pair.is_some() => "two values",
+            Kind::Numbers => "numbers",
+            Kind::SmallIndices => "a few whole numbers",
+            Kind::Counter => "row numbers",
+            Kind::Categories => "categories",
+            Kind::FreeText => "free text",
+        };
+        let input = |input: &Input| match input {
+            Input { sequence: Some(_), .. } => "sequences",
+            Input { sparse: true, .. } => "classes",
+            _ if self.format == Format::Images => "images",
+            _ => "numbers",
+        };
+        match self.format.is_table() {
+            true => self.columns.iter().map(|it| (it.name.clone(), column(it))).collect(),
+            false => self.inputs.iter().map(|it| (it.name.clone(), input(it))).collect(),
+        }
+    }
+
+    /// The field that a first experiment predicts, unless it is told another.
+    pub fn usual_label(&self) -> Option<String> {
+        let mut names: Vec<String> = self.fields().into_iter().map(|(name, _)| name).collect();
+        super::starter::find_label(&names, None).ok().map(|position| names.swap_remove(position))
+    }
+
     /// A loader that has the guessed reader as its training reader.
     pub fn loader(&self, dtype: DType, watch: Watch) -> Loader {
         let readers = Readers([(TRAINING_READER.into(), self.reader.clone())].into());

@@ -3,11 +3,15 @@
 mod guess;
 mod legend;
 mod sample;
+mod spread;
 mod starter;
+mod subject;
 mod summary;
 
 pub use self::guess::Guess;
 pub use self::legend::Legend;
 pub use self::sample::{Cell, Content, Part, Picture, Sample, Sampler};
+pub use self::spread::{Spread, spreads};
 pub use self::starter::starter;
+pub use self::subject::{BadRows, Subject};
 pub use self::summary::{Overlap, StreamSummary, Summary};

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::guess::{Guess, Kind, TableColumn};
+use super::subject::BadRows;
 use super::summary::{StreamSummary, Summary};
 use crate::data::formats::find_column;
 use crate::data::{Columns, Format, Input, Missing, StreamSpec, TRAINING_READER, Tokens, Transform, Watch};
@@ -18,7 +19,14 @@ const STEPS: u64 = 3000;
 
 /// The text of an experiment that learns `label`, or what looks like it, from the rest of the file. `written_path` is how
 /// the experiment names that file. All of it is read, so that a fault in it shows now.
-pub fn starter(mut guess: Guess, written_path: &Path, label: Option<&str>, watch: Watch) -> Result<String> {
+pub fn starter(
+    mut guess: Guess,
+    written_path: &Path,
+    label: Option<&str>,
+    bad_rows: BadRows,
+    watch: Watch,
+) -> Result<String> {
+    guess.reader.max_errors = bad_rows.limit(0);
     let notes = match guess.format {
         Format::Csv | Format::Parquet => arrange_table(&mut guess, label)?,
         Format::Text if guess.inputs.len() == 1 && label.is_none() => arrange_running_text(&mut guess),
@@ -29,6 +37,7 @@ pub fn starter(mut guess: Guess, written_path: &Path, label: Option<&str>, watch
     let summary = Summary::of(&dataset, loader.preprocessing(), false)?;
     let name = written_path.file_name().unwrap_or_default().to_string_lossy();
     let description = format!("Predicts {} from {name}", guess.reader.streams.last().map_or("", StreamSpec::field));
+    guess.reader.max_errors = dataset.bad_rows().len();
     let plan = Plan { guess, summary };
     let parts = [plan.network(), plan.readers(written_path, &notes), plan.training()];
     Ok(format!("description = {}\nseed = 1\n\n{}", string(&description), parts.join("\n")))
@@ -44,7 +53,7 @@ fn list(names: &[String]) -> String {
 }
 
 /// The position of the label among `names`: the one asked for, one with a usual name, or the last.
-fn find_label(names: &[String], label: Option<&str>) -> Result<usize> {
+pub(super) fn find_label(names: &[String], label: Option<&str>) -> Result<usize> {
     if names.len() < 2 {
         let error = Error::input("the file has only one field or column, so there is nothing to predict from it");
         return Err(error.hint("start from a template, and give each stream its own `path`"));
@@ -246,6 +255,9 @@ impl Plan {
             (reader.text.tokens == Tokens::Characters).then(|| "tokens = \"characters\"  # or \"words\"".into()),
         );
         lines.extend(reader.headerless.then(|| "header = false  # the first row looks like data".into()));
+        lines.extend(
+            (reader.max_errors > 0).then(|| format!("max_errors = {}  # the bad rows to skip", reader.max_errors)),
+        );
         lines.extend(reader.text.lowercase.then(|| "lowercase = true".into()));
         lines.extend(reader.text.vocabulary.map(|size| format!("vocabulary = {size}  # the commonest words")));
         lines.extend(reader.window.map(|window| format!("window = {window}")));

@@ -1,18 +1,19 @@
 //! The counts and statistics of a dataset, from one pass over it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::data::column::{for_each_stream_entry, stream_spans};
-use crate::data::{Dataset, Input, Preprocessing};
+use crate::data::{Dataset, Input, Preprocessing, Watch};
 use crate::diag::{Result, bail};
 use crate::minibatch::Stream;
 
 /// As in CNTK, so that a constant dimension has a finite inverse deviation.
 const SMALLEST_VARIANCE: f64 = 1e-10;
 const MOST_DIMENSIONS: usize = 1 << 26;
+const NO_RANGE: [f64; 2] = [f64::INFINITY, f64::NEG_INFINITY];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -32,6 +33,12 @@ pub struct StreamSummary {
     pub samples: u64,
     /// The shortest and longest sequence, if it has sequences.
     pub lengths: Option<[usize; 2]>,
+    /// How many sequences have each length.
+    #[serde(skip)]
+    pub length_counts: BTreeMap<usize, u64>,
+    /// The least and the greatest value of each dimension.
+    #[serde(skip)]
+    pub ranges: Vec<[f64; 2]>,
     pub min: f64,
     pub max: f64,
     /// Over all dimensions together.
@@ -54,6 +61,11 @@ pub struct Overlap {
 impl Summary {
     /// With `comparable`, it remembers enough of each sequence for [`Self::overlap_with`].
     pub fn of(dataset: &Dataset, preprocessing: &Preprocessing, comparable: bool) -> Result<Self> {
+        Self::watched(dataset, preprocessing, comparable, &Watch::default())
+    }
+
+    /// As [`Self::of`], but `watch` can cancel it.
+    pub fn watched(dataset: &Dataset, preprocessing: &Preprocessing, comparable: bool, watch: &Watch) -> Result<Self> {
         let mut tallies = dataset.inputs().into_iter().map(Tally::new).collect::<Result<Vec<_>>>()?;
         let (mut hashes, mut hasher) = (Vec::new(), Xxh3Default::new());
         dataset.sweep(|minibatch| {
@@ -66,7 +78,7 @@ impl Summary {
                 }
                 hashes.extend(comparable.then(|| (id, hasher.digest())));
             }
-            Ok(())
+            watch.check()
         })?;
         let streams = tallies.into_iter().map(|tally| tally.finish(preprocessing)).collect();
         Ok(Self { samples: dataset.samples(), sequences: dataset.sequences(), streams, hashes })
@@ -80,6 +92,22 @@ impl Summary {
         let mut shared = self.hashes.iter().filter(|(_, hash)| !unseen.contains(hash));
         Some(Overlap { first_id: shared.next()?.0, count: 1 + shared.count() })
     }
+}
+
+impl StreamSummary {
+    /// More classes than this are not read one by one.
+    pub const FEW_CLASSES: usize = 20;
+
+    /// Puts the commonest first, unless there are few.
+    pub fn rank_many_classes(&mut self) {
+        if let Some(classes) = self.classes.as_mut().filter(|classes| classes.len() > Self::FEW_CLASSES) {
+            classes.sort_by_key(|&(_, samples)| std::cmp::Reverse(samples));
+        }
+    }
+}
+
+fn union(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
+    [a[0].min(b[0]), a[1].max(b[1])]
 }
 
 /// Welford's running mean and sum of squared deviations.
@@ -115,8 +143,8 @@ struct Tally {
     /// Of the values that are not zero. The zeros are merged in at the end, so sparse streams cost only their entries.
     dimensions: Vec<Moments>,
     samples: u64,
-    lengths: [usize; 2],
-    range: [f64; 2],
+    lengths: BTreeMap<usize, u64>,
+    ranges: Vec<[f64; 2]>,
     is_one_hot: bool,
 }
 
@@ -126,20 +154,20 @@ impl Tally {
         if size > MOST_DIMENSIONS {
             bail!("`{}` has {size} dimensions, but statistics can be had for at most {MOST_DIMENSIONS}", input.name);
         }
-        let (dimensions, range) = (vec![Moments::default(); size], [f64::INFINITY, f64::NEG_INFINITY]);
-        Ok(Self { input, dimensions, samples: 0, lengths: [usize::MAX, 0], range, is_one_hot: size > 1 })
+        let (dimensions, ranges) = (vec![Moments::default(); size], vec![NO_RANGE; size]);
+        Ok(Self { input, dimensions, samples: 0, lengths: BTreeMap::new(), ranges, is_one_hot: size > 1 })
     }
 
     fn add(&mut self, stream: &Stream, samples: std::ops::Range<usize>, mut hasher: Option<&mut Xxh3Default>) {
         self.samples += samples.len() as u64;
-        self.lengths = [self.lengths[0].min(samples.len()), self.lengths[1].max(samples.len())];
+        *self.lengths.entry(samples.len()).or_default() += 1;
         for sample in samples {
             // A sum, so that the order of sparse entries does not matter.
             let (mut entries, mut hash) = (0, 0u64);
             for_each_stream_entry(stream, self.dimensions.len(), sample, |index, value| {
                 if value != 0.0 {
                     self.dimensions[index] = self.dimensions[index].merge(Moments::of(value, 1.0));
-                    self.range = [self.range[0].min(value), self.range[1].max(value)];
+                    self.ranges[index] = union(self.ranges[index], [value; 2]);
                     self.is_one_hot &= value == 1.0;
                     entries += 1;
                     hash = hash.wrapping_add(crate::seed::Seed(index as u64).numbered(value.to_bits()).0);
@@ -155,8 +183,11 @@ impl Tally {
         let whole: Vec<Moments> =
             self.dimensions.iter().map(|it| it.merge(Moments::of(0.0, samples - it.count))).collect();
         let overall = whole.iter().copied().fold(Moments::default(), Moments::merge);
-        let has_zeros = self.dimensions.iter().any(|dimension| dimension.count < samples);
-        let [min, max] = if has_zeros { [self.range[0].min(0.0), self.range[1].max(0.0)] } else { self.range };
+        let with_zeros =
+            |(&range, seen): (_, &Moments)| if seen.count < samples { union(range, [0.0; 2]) } else { range };
+        let ranges: Vec<[f64; 2]> = self.ranges.iter().zip(&self.dimensions).map(with_zeros).collect();
+        let [min, max] = ranges.iter().copied().fold(NO_RANGE, union);
+        let lengths = self.lengths.keys().next().zip(self.lengths.keys().next_back()).map(|(&low, &high)| [low, high]);
         let names = preprocessing.class_names(&self.input.name).unwrap_or_default();
         let class = |(index, seen): (usize, &Moments)| {
             (names.get(index).cloned().unwrap_or(index.to_string()), seen.count as u64)
@@ -166,7 +197,9 @@ impl Tally {
             name: self.input.name,
             sparse: self.input.sparse,
             samples: self.samples,
-            lengths: self.input.sequence.map(|_| self.lengths),
+            lengths: self.input.sequence.and(lengths),
+            length_counts: self.lengths,
+            ranges,
             min,
             max,
             overall_mean: overall.mean,

@@ -182,15 +182,15 @@ impl Binding {
 /// Refuses the keys that would be ignored.
 fn check_keys(reader: &ReaderSpec, stream: &StreamSpec, format: Format) -> Result<()> {
     let keys = [
-        ("columns", stream.columns.is_some(), format.is_table()),
-        ("missing", stream.missing != Missing::Error, format.is_table()),
-        ("transforms", !stream.transforms.is_empty(), format == Format::Images),
-        ("channels", stream.channels.is_some(), format == Format::Images),
-        ("window", reader.window.is_some(), !matches!(format, Format::Images | Format::Mlf)),
-        ("group", reader.group.is_some(), !matches!(format, Format::Images | Format::Mlf | Format::Text)),
+        ("columns", stream.columns.is_some()),
+        ("missing", stream.missing != Missing::Error),
+        ("transforms", !stream.transforms.is_empty()),
+        ("channels", stream.channels.is_some()),
+        ("window", reader.window.is_some()),
+        ("group", reader.group.is_some()),
     ];
-    match keys.iter().find(|&&(_, given, applies)| given && !applies) {
-        Some((key, ..)) => bail!("`{key}` does not apply to a file of the format `{}`", format.name()),
+    match keys.iter().find(|&&(key, is_given)| is_given && !format.takes(key)) {
+        Some((key, _)) => bail!("`{key}` does not apply to a file of the format `{}`", format.name()),
         None => Ok(()),
     }
 }

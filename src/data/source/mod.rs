@@ -69,6 +69,13 @@ pub struct Position {
     hashes: Vec<String>,
 }
 
+impl Position {
+    /// The sequences that have been begun.
+    pub fn sequences(&self) -> u64 {
+        self.sequences
+    }
+}
+
 pub struct MinibatchSource {
     dataset: Dataset,
     /// For each stream of a minibatch, its channel in the dataset.

@@ -6,6 +6,7 @@ mod transform;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+pub use self::transform::transform_kinds;
 use crate::data::{
     Download, FileSpec, Fold, Format, ReaderSpec, Readers, Split, SplitMethod, TRAINING_READER, TextSpec, Tokens,
 };
@@ -24,6 +25,7 @@ pub fn parse(table: Table, folder: &Path) -> Readers {
     let mut models = Vec::new();
     for value in &values {
         if let Some(mut table) = value.table() {
+            table.describe::<String>("like");
             models.extend(table.value("like").map(|like| (value.key(), like)));
             readers.0.insert(value.key().into(), reader(value.key(), table, folder));
         }
@@ -49,6 +51,7 @@ fn count(table: &mut Table, key: &'static str) -> Option<usize> {
 
 /// Reports each of `keys` that the table has.
 fn refuse(table: &Table, keys: &[&str], reason: &str) {
+    keys.iter().for_each(|key| table.withhold(key));
     for value in keys.iter().filter_map(|key| table.peek(key)) {
         value.report(Error::input(format!("`{}` would be ignored: {reason}", value.name())).at(value.key_span()));
     }
@@ -60,20 +63,20 @@ fn reader(name: &str, mut table: Table, folder: &Path) -> ReaderSpec {
         span: table.span(),
         file: file(&mut table),
         split: split(&mut table),
-        randomize: table.get("randomize").unwrap_or(name == TRAINING_READER),
+        randomize: table.get_or("randomize", name == TRAINING_READER),
         shuffle_window: count(&mut table, "shuffle_window"),
         bucket: count(&mut table, "bucket"),
         truncate: count(&mut table, "truncate"),
-        max_errors: table.get("max_errors").unwrap_or(0),
+        max_errors: table.get_or("max_errors", 0),
         memory_bytes: count(&mut table, "memory_mb").map(|megabytes| megabytes.saturating_mul(1 << 20)),
-        headerless: table.get("header") == Some(false),
-        frame_mode: table.get("frame_mode").unwrap_or(false),
+        headerless: !table.get_or("header", true),
+        frame_mode: table.get_or("frame_mode", false),
         group: table.get("group"),
         window: count(&mut table, "window"),
         stride: count(&mut table, "stride"),
         text: TextSpec {
             tokens: table.choice("tokens", &TOKENS).unwrap_or_default(),
-            lowercase: table.get("lowercase").unwrap_or(false),
+            lowercase: table.get_or("lowercase", false),
             vocabulary: count(&mut table, "vocabulary"),
         },
         streams: table.table("streams").map(Table::rest).iter().flatten().filter_map(stream::parse).collect(),
@@ -111,6 +114,7 @@ fn refuse_ignored_keys(table: &Table, reader: &ReaderSpec) {
 
 fn file(table: &mut Table) -> Option<FileSpec> {
     let (path, format) = (table.get::<Located<_>>("path"), table.choice("format", &Format::NAMES));
+    table.describe::<String>("sha256");
     let download = match (table.get::<String>("url"), table.value("sha256")) {
         (Some(url), Some(sha256)) => table.check(checksum(&sha256)).map(|sha256| Download { url, sha256 }),
         (Some(_), None) => table.check(Err(Error::input("a `url` needs the file's `sha256` beside it"))),
@@ -118,6 +122,7 @@ fn file(table: &mut Table) -> Option<FileSpec> {
     };
     if table.peek("path").is_none() {
         refuse(table, &["format", "url"], "it needs a `path` beside it");
+        table.withhold("sha256");
     } else if table.peek("url").is_none() {
         refuse(table, &["sha256"], "it needs a `url` beside it");
     }
@@ -139,7 +144,7 @@ fn split(table: &mut Table) -> Option<Split> {
     let mut methods = [
         table.get("stratify").map(SplitMethod::Stratify),
         table.get("keep_together").map(SplitMethod::KeepTogether),
-        (table.get("in_order") == Some(true)).then_some(SplitMethod::InOrder),
+        table.get_or("in_order", false).then_some(SplitMethod::InOrder),
     ]
     .into_iter()
     .flatten();

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{count, file, refuse, transform};
 use crate::data::{Channels, Columns, Missing, ReaderSpec, StreamSpec};
 use crate::diag::{Error, Result};
-use crate::settings::{FromValue, OneOrMore, Value};
+use crate::settings::{FromValue, Kind, OneOrMore, Value};
 
 const CHANNELS: [(&str, Channels); 2] = [("rgb", Channels::Rgb), ("bgr", Channels::Bgr)];
 const MISSING: [(&str, Missing); 5] = [
@@ -21,6 +21,8 @@ const WIDEST_CONTEXT: usize = 1000;
 struct Name(String);
 
 impl FromValue for Name {
+    const KIND: Kind = Kind::Text;
+
     fn from_value(value: &Value) -> Result<Self> {
         i64::from_value(value).map(|number| number.to_string()).or_else(|_| String::from_value(value)).map(Self)
     }
@@ -30,6 +32,8 @@ impl FromValue for Name {
 struct Names(Vec<String>);
 
 impl FromValue for Names {
+    const KIND: Kind = Kind::Names;
+
     fn from_value(value: &Value) -> Result<Self> {
         let names = if value.items().is_some() { Vec::from_value(value)? } else { vec![Name::from_value(value)?] };
         let names: Vec<String> = names.into_iter().map(|name| name.0).collect();
@@ -49,19 +53,21 @@ impl FromValue for Missing {
 
 pub fn parse(value: &Value) -> Option<StreamSpec> {
     let mut table = value.table()?;
+    table.offer("missing", &MISSING);
+    table.describe::<Names>("columns");
     let stream = StreamSpec {
         input: value.key().into(),
         span: value.key_span(),
         file: file(&mut table),
         labels: table.get("labels"),
         field: table.get("field").map(|Name(name)| name),
-        defines_minibatch_size: table.get("defines_minibatch_size").unwrap_or(false),
+        defines_minibatch_size: table.get_or("defines_minibatch_size", false),
         minibatch_limit: count(&mut table, "minibatch_limit"),
         columns: table.value("columns").and_then(|value| columns(&value)),
         categorical: table.get("categorical").map_or_else(Vec::new, |Names(names)| names),
         missing: table.get("missing").unwrap_or_default(),
         classes: table.get("classes").map(|Names(names)| names),
-        ahead: table.get("ahead").unwrap_or(0),
+        ahead: table.get_or("ahead", 0),
         steps: count(&mut table, "steps"),
         context: table.value("context").and_then(|value| table.check(context(&value))).unwrap_or_default(),
         channels: table.choice("channels", &CHANNELS),

@@ -19,6 +19,10 @@ const INTERPOLATIONS: [(&str, Interpolation); 4] = [
 const LONGEST_SIDE_PIXELS: usize = 16_384;
 const WIDEST_ASPECT: f64 = 100.0;
 
+pub fn transform_kinds() -> impl Iterator<Item = &'static str> {
+    KINDS.into_iter().map(|(name, _)| name)
+}
+
 pub fn parse_all(value: &Value) -> Vec<Transform> {
     let Some(items) = value.items() else {
         value.report(value.expected("a list such as `[{ kind = \"scale\" }]`"));
@@ -33,6 +37,7 @@ pub fn parse_all(value: &Value) -> Vec<Transform> {
 
 fn parse(value: &Value) -> Option<Transform> {
     let mut table = value.table()?;
+    table.offer("kind", &KINDS);
     let kind = table.required_value("kind").and_then(|kind| table.check(kind.choice(&KINDS)));
     let Some(parse) = kind else {
         table.rest();
@@ -94,7 +99,7 @@ fn crop(table: &mut Table) -> Option<Transform> {
         refuse(table, &["aspect"], "it needs `side` or `area`");
     }
     let aspect = range(table, "aspect", WIDEST_ASPECT).unwrap_or([1.0, 1.0]);
-    Some(Transform::Crop { random: table.get("random").unwrap_or(false), extent, aspect })
+    Some(Transform::Crop { random: table.get_or("random", false), extent, aspect })
 }
 
 fn scale(table: &mut Table) -> Option<Transform> {
@@ -122,6 +127,7 @@ fn color(table: &mut Table) -> Option<Transform> {
 }
 
 fn mean(table: &mut Table) -> Option<Transform> {
+    table.describe::<std::path::PathBuf>("file");
     if let Some(file) = table.value("file") {
         return file.get().map(Transform::MeanFile);
     }

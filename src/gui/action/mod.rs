@@ -1,13 +1,17 @@
 //! Every change that the window can make to itself. Each family is carried out in a file of its own.
 
+mod data;
 mod files;
+mod import;
 mod network;
 mod news;
 mod queue;
 mod runs;
 mod view;
 
+pub use self::data::{DataAction, DataWork, Finding, Purpose};
 pub use self::files::FileAction;
+pub use self::import::ImportAction;
 pub use self::network::NetworkAction;
 pub use self::news::News;
 pub use self::queue::QueueAction;
@@ -21,6 +25,8 @@ pub enum Action {
     File(FileAction),
     Run(RunAction),
     Queue(QueueAction),
+    Data(DataAction),
+    Import(ImportAction),
     View(ViewAction),
     Editor(EditorAction),
     Network(NetworkAction),
@@ -50,6 +56,7 @@ macro_rules! families {
     };
 }
 families!(Queue(QueueAction), Network(NetworkAction));
+families!(Data(DataAction), Import(ImportAction));
 families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
 
 impl Window {
@@ -57,6 +64,8 @@ impl Window {
         match action {
             Action::File(action) => self.apply_file(action),
             Action::Run(action) => self.apply_run(action),
+            Action::Data(action) => self.apply_data(action),
+            Action::Import(action) => self.apply_import(action),
             Action::Queue(action) => self.apply_queue(action),
             Action::View(action) => self.apply_view(action),
             Action::Network(action) => self.apply_network(action),

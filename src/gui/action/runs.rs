@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use super::EditorAction;
 use crate::compare::labels;
 use crate::diag::{Diagnostic, Error, Severity};
-use crate::engine::Device;
+use crate::engine::{Device, Options};
 use crate::experiment::Request;
 use crate::experiment::queue::{Task, Work};
 use crate::gui::Window;
+use crate::gui::model::preferences::Tab;
 use crate::gui::model::{Job, Stage, Wish};
 use crate::gui::work::disk;
 use crate::gui::work::training::Training;
@@ -31,6 +32,7 @@ pub enum RunAction {
     Continue,
     Stop,
     UseDevice(Device),
+    UseEngine(Options),
     /// Puts a run on the charts, or takes it off.
     Chart(PathBuf, bool),
     /// The job has made its run folder.
@@ -66,6 +68,7 @@ impl Window {
                 self.steer(Wish::Stop, Command::Stop);
                 self.move_queue();
             }
+            RunAction::UseEngine(options) => self.state.engine = options,
             RunAction::UseDevice(device) => self.state.engine.device = device,
             RunAction::Chart(folder, is_shown) => {
                 let by_default = self.state.owner_of(&folder).is_some_and(|owner| self.state.is_selected(owner));
@@ -181,6 +184,10 @@ impl Window {
         let place = error.diagnostics.iter().find_map(|Diagnostic { place, .. }| place.clone());
         experiment.training_problems = error.diagnostics;
         self.state.selected = Some(job.experiment.clone());
+        // The forms show mistakes themselves.
+        if matches!(self.state.tab(), Tab::Data | Tab::Training) {
+            return;
+        }
         self.apply(place.map_or(EditorAction::NextProblem, EditorAction::Reveal).into());
     }
 

@@ -1,11 +1,16 @@
-//! The commands for the queue and for a run in progress.
+//! The commands for new data, for the queue and for a run in progress.
 
 use eframe::egui::{Key, Modifiers};
 use egui_material_icons::icons;
 
 use super::{Command, SHIFT_COMMAND};
-use crate::gui::action::{QueueAction, RunAction, ViewAction};
+use crate::gui::action::{ImportAction, QueueAction, RunAction, ViewAction};
 use crate::gui::model::Dialog;
+
+pub const NEW_FROM_DATA: Command =
+    Command::new("New from data…", icons::ICON_TABLE, |_| Ok(ImportAction::Choose(Default::default()).into()))
+        .help("Make an experiment for a table, a CTF file, text or a folder of images")
+        .key(SHIFT_COMMAND, Key::N);
 
 pub const ENQUEUE: Command = Command::new("Add to queue", icons::ICON_PLAYLIST_ADD, |state| {
     let (experiment, document) = state.edited()?;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows of experiments or runs.
 
+pub mod form;
 pub mod tokens;
 pub mod widgets;
 

@@ -14,7 +14,7 @@ fn icon(icon: MaterialIcon) -> RichText {
     icon.rich_text().size(size::ICON)
 }
 
-fn paint_icon(ui: &Ui, rect: Rect, icon: MaterialIcon, colour: Color32) {
+pub fn paint_icon(ui: &Ui, rect: Rect, icon: MaterialIcon, colour: Color32) {
     let font = FontId::new(size::ICON, icon.font_family());
     ui.painter().text(rect.center() + vec2(0.0, 1.0), Align2::CENTER_CENTER, icon.codepoint, font, colour);
 }

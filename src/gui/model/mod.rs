@@ -6,6 +6,7 @@ pub mod document;
 mod experiment;
 pub mod history;
 pub mod preferences;
+pub mod preview;
 pub mod queue;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,9 @@ pub struct State {
     pub selected_run: Option<PathBuf>,
     pub job: Option<Job>,
     pub queue: queue::Queue,
+    /// Of the selected experiment, once a tab has needed it.
+    pub preview: Option<preview::Preview>,
+    pub import: preview::Import,
     /// The latest thing that a job had to say.
     pub note: Option<String>,
     pub engine: Options,
@@ -97,6 +101,8 @@ pub enum Dialog {
     Rate,
     /// Asks whether that run goes on once the window has closed.
     Headless,
+    /// Asks how to make an experiment for a data file.
+    Import,
 }
 
 /// Either the thing, or why the user cannot have it now.
@@ -212,6 +218,10 @@ impl State {
 
     /// The command that does what the window is doing, or would do next.
     pub fn command_line(&self) -> Option<String> {
+        if let Some(preview) = self.preview.as_ref().filter(|_| self.tab() == preferences::Tab::Data) {
+            let [folder, reader] = [&preview.folder, Path::new(&preview.reader)].map(format::shell_path);
+            return Some(format!("tallow data {folder} --reader {reader}"));
+        }
         let running = self.job.as_ref().map(|job| job.task.command());
         let resume = || {
             self.resumable().ok().filter(|_| self.selected_run.is_some()).map(|run| self.command("resume", &run.folder))

@@ -25,6 +25,7 @@ pub struct Dialogs {
     typed_path: String,
     palette: Palette,
     typed_rate: Option<String>,
+    import: super::import::ImportDialog,
 }
 
 impl Dialogs {
@@ -34,6 +35,7 @@ impl Dialogs {
         self.typed_rate.take_if(|_| scene.state.dialog.is_none());
         match &scene.state.dialog {
             Some(Dialog::Rate) => super::run_dialogs::rate(ui, scene, &mut self.typed_rate),
+            Some(Dialog::Import) => self.import.show(ui, scene),
             Some(Dialog::Headless) => super::run_dialogs::headless(ui, scene),
             Some(Dialog::Commands) => self.palette.commands(ui, scene),
             Some(Dialog::Nodes) => self.palette.nodes(ui, scene),
@@ -177,7 +179,7 @@ fn drop_target(ui: &Ui) {
     painter.text(
         rect.center(),
         Align2::CENTER_CENTER,
-        "Drop the folder to open it",
+        "Drop a folder to open it, or data to learn from",
         font::heading(),
         colours.text_strong,
     );

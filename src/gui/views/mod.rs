@@ -7,6 +7,8 @@ mod data;
 mod dialogs;
 mod dock;
 mod editor;
+mod form;
+mod import;
 mod inspect;
 mod list;
 mod network;

@@ -3,9 +3,11 @@
 pub mod checker;
 pub mod disk;
 pub mod drafter;
+pub mod importer;
 pub mod keeper;
 mod mirror;
 pub mod picker;
+pub mod previewer;
 pub mod survey;
 pub mod training;
 mod watches;

@@ -1,23 +1,36 @@
-//! The system's dialog for choosing a folder.
+//! The system's dialog for choosing a file or a folder.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::{Outbox, Pace};
-use crate::gui::action::{FileAction, ViewAction};
+use crate::gui::action::{Action, FileAction, ViewAction};
 use crate::gui::model::Dialog;
 
 /// A desktop that has no dialog to offer answers just as a user who cancels, only sooner than one could.
 const QUICKEST_CANCEL: Duration = Duration::from_millis(500);
 
 pub fn browse(outbox: Outbox, near: Option<PathBuf>) {
+    ask(outbox, "Open a folder of experiments or runs", near, true, |folder| match folder {
+        Some(folder) => FileAction::Open(folder).into(),
+        None => ViewAction::Ask(Some(Dialog::Path)).into(),
+    });
+}
+
+/// `answer` gets `None` if there is no dialog, and is not called if the user cancels.
+pub fn ask(
+    outbox: Outbox,
+    title: &'static str,
+    near: Option<PathBuf>,
+    is_folder: bool,
+    answer: impl FnOnce(Option<PathBuf>) -> Action + Send + 'static,
+) {
     super::spawn("picker", move || {
-        let dialog = rfd::FileDialog::new().set_title("Open a folder of experiments or runs");
+        let dialog = near.into_iter().fold(rfd::FileDialog::new().set_title(title), rfd::FileDialog::set_directory);
         let start = Instant::now();
-        match near.into_iter().fold(dialog, rfd::FileDialog::set_directory).pick_folder() {
-            Some(folder) => outbox.send(Pace::Now, FileAction::Open(folder)),
-            None if start.elapsed() < QUICKEST_CANCEL => outbox.send(Pace::Now, ViewAction::Ask(Some(Dialog::Path))),
-            None => {}
+        let chosen = if is_folder { dialog.pick_folder() } else { dialog.pick_file() };
+        if chosen.is_some() || start.elapsed() < QUICKEST_CANCEL {
+            outbox.send(Pace::Now, answer(chosen));
         }
     });
 }

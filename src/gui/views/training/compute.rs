@@ -1,0 +1,58 @@
+//! Where the next run computes. The device and the counts belong to the window, as they do to a command line.
+
+use eframe::egui::{Id, Ui};
+
+use crate::engine::Options;
+use crate::gui::action::RunAction;
+use crate::gui::look::tokens::colours;
+use crate::gui::look::{form, widgets};
+use crate::gui::views::form::Sheet;
+use crate::settings::KeyPath;
+
+const TITLE: &str = "Compute";
+
+pub fn card(ui: &mut Ui, sheet: &Sheet) {
+    let state = sheet.scene.borrow().state;
+    let (engine, cores) = (state.engine, std::thread::available_parallelism().map_or(1, usize::from));
+    form::section(
+        ui,
+        TITLE,
+        |_| {},
+        |ui| {
+            let devices = state.devices.iter().map(|&device| (device.to_string(), Options { device, ..engine }));
+            choice(ui, sheet, ("Device", "Where the next run computes."), engine.device.to_string(), devices);
+            let thread_name =
+                |threads: Option<usize>| threads.map_or("one for each core".into(), |count| count.to_string());
+            let threads = [None].into_iter().chain((1..=cores).map(Some));
+            let threads = threads.map(|threads| (thread_name(threads), Options { threads, ..engine }));
+            choice(
+                ui,
+                sheet,
+                ("Threads", "Results are the same with any number."),
+                thread_name(engine.threads),
+                threads,
+            );
+            let of_file = ["dtype", "seed"].into_iter().filter_map(|key| sheet.form.field(&KeyPath::of(&[key])));
+            sheet.rows(ui, TITLE, of_file);
+        },
+    );
+}
+
+fn choice(
+    ui: &mut Ui,
+    sheet: &Sheet,
+    (label, help): (&str, &str),
+    now: String,
+    all: impl Iterator<Item = (String, Options)>,
+) {
+    let label_response = form::row(ui, Id::unique((TITLE, label)), label, colours(ui).text, |ui| {
+        form::menu(&form::choice_box(ui, &format!("{TITLE}: {label}"), Ok(&now), ui.available_width()), false, |ui| {
+            for (name, options) in all {
+                if widgets::menu_choice(ui, name == now, &name).clicked() {
+                    sheet.queue(RunAction::UseEngine(options));
+                }
+            }
+        });
+    });
+    label_response.on_hover_text(format!("{help} It is an option of the command, not a key of the file."));
+}
