@@ -15,9 +15,11 @@ mod plan;
 mod functions;
 mod syntax;
 
+pub mod cntk;
 pub mod engine;
 pub mod learn;
 pub mod network;
+pub mod onnx;
 pub mod workers;
 
 pub mod data;

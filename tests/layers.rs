@@ -6,7 +6,20 @@ use std::path::{Path, PathBuf};
 const LAYERS: &[&[&str]] = &[
     &["diag", "dtype", "seed", "minibatch", "settings", "syntax"],
     &["data"],
-    &["kernels", "workers", "graph", "ops", "autodiff", "plan", "functions", "network", "learn", "engine"],
+    &[
+        "kernels",
+        "workers",
+        "graph",
+        "ops",
+        "autodiff",
+        "plan",
+        "functions",
+        "network",
+        "cntk",
+        "onnx",
+        "learn",
+        "engine",
+    ],
     &["train", "run", "inspect", "format", "experiment", "compare"],
     &["gui", "cli"],
 ];

@@ -7,14 +7,14 @@ use indicatif::HumanCount;
 use super::output::{print, print_table};
 use super::terminal;
 use crate::data::Loader;
-use crate::diag::{Error, Result};
-use crate::experiment::{Checked, Experiment, Override};
+use crate::diag::{Error, Result, quoted};
+use crate::experiment::{Checked, Experiment, Override, Target, is_model_file};
 use crate::network::{Network, Summary};
 use crate::train::{Phase, reader_inputs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An experiment's folder or file
+    /// An experiment's folder or file, or a model file
     experiment: PathBuf,
     /// Change a setting, by its dotted key and a TOML value
     #[arg(long = "set", value_name = "KEY=VALUE")]
@@ -25,6 +25,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
+    if is_model_file(&args.experiment) && args.overrides.is_empty() {
+        let Target { network, usage, .. } = Target::of_file(&args.experiment, &terminal::audience())?;
+        print_network(&network, args.parameters)?;
+        let roles = [("Outputs", network.outputs(&usage.criteria)), ("Loss and metrics", usage.criteria)];
+        let roles = roles.iter().filter(|(_, names)| !names.is_empty());
+        return print(roles.fold("\n".to_owned(), |text, (role, names)| format!("{text}{role}: {}\n", quoted(names))))
+            .map(drop);
+    }
     let mut checked = Checked::load(&args.experiment, &args.overrides)?;
     let audience = terminal::audience();
     let mut loader = checked.loader(audience.watch());
@@ -33,11 +41,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let minibatch = minibatch.map_err(|error| audience.warn(error.diagnostics)).ok().flatten();
     drop(audience);
 
-    print_nodes(network.summaries())?;
-    if args.parameters {
-        print("\n")?;
-        print_parameters(&network)?;
-    }
+    print_network(&network, args.parameters)?;
     minibatch.iter().try_for_each(|sentence| print(format!("\n{sentence}\n")).map(drop))
 }
 
@@ -56,6 +60,11 @@ fn describe_minibatch(experiment: &Experiment, network: &Network, mut loader: Lo
         return Ok(None);
     }
     Ok(Some(experiment.describe_minibatch(&loader.open(Phase::Train.name(), &inputs)?)))
+}
+
+fn print_network(network: &Network, with_parameters: bool) -> Result<()> {
+    print_nodes(network.summaries())?;
+    if with_parameters { print("\n").and_then(|_| print_parameters(network)) } else { Ok(()) }
 }
 
 fn print_nodes(summaries: &[Summary]) -> Result<()> {

@@ -61,7 +61,7 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
     let usage = opened.target.usage.clone();
     if usage.criteria.is_empty() {
         let error = Error::input(format!("`{}` has no loss or metrics to evaluate", args.target.display()));
-        return Err(error.hint("name them with `loss` and `metrics` in an experiment's `[training]` table"));
+        return Err(error.hint("name them with `loss` and `metrics` in an experiment's `[training]` table; `tallow new FOLDER --model FILE` makes one for a model"));
     }
     let mut evaluator = Evaluator::new(&opened.engine, &opened.target.network, &usage.criteria, &[])?;
     let dataset = args.dataset(&mut opened, &evaluator)?;

@@ -4,6 +4,7 @@ mod check;
 mod data;
 mod eval;
 mod explain;
+mod export;
 mod new;
 mod output;
 mod predict;
@@ -58,6 +59,8 @@ enum Command {
     Eval(eval::Args),
     /// Print a model's outputs for each sample or sequence
     Predict(predict::Args),
+    /// Write a model as an ONNX file
+    Export(export::Args),
     /// List the devices that this build can compute on
     Devices,
 }
@@ -142,6 +145,7 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         Some(Command::Data(args)) => data::run(args)?,
         Some(Command::Eval(args)) => eval::run(args, options)?,
         Some(Command::Predict(args)) => predict::run(args, options)?,
+        Some(Command::Export(args)) => export::run(args, options)?,
         Some(Command::Devices) => {
             let rows: Vec<_> =
                 Device::available().into_iter().map(|(device, what)| [device.to_string(), what]).collect();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::output::{print_table, say};
 use crate::data::Format;
 use crate::diag::Result;
+use crate::experiment::create_for_model;
 use crate::experiment::templates::{self, Template};
 use crate::run::files::shell_word;
 
@@ -18,6 +19,9 @@ pub(super) struct Args {
     /// Write an experiment for this data file or folder of images
     #[arg(long, value_name = "FILE", requires = "folder", conflicts_with = "template")]
     data: Option<PathBuf>,
+    /// Write an experiment for this model, CNTK's or Tallow's, with its weights; `--data` is then its test data
+    #[arg(long, value_name = "FILE", requires = "folder", conflicts_with_all = ["template", "label", "format"])]
+    model: Option<PathBuf>,
     /// The column or field of the data to predict [default: one called label, class or target, else the last]
     #[arg(long, value_name = "NAME", requires = "data")]
     label: Option<String>,
@@ -41,8 +45,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     let template = templates::named(&args.template)?;
     let folder = args.folder.unwrap_or_else(|| template.name.into());
-    let (description, remarks) = match &args.data {
-        Some(data) => {
+    let (description, remarks) = match (&args.model, &args.data) {
+        (Some(model), data) => create_for_model(&folder, model, data.as_deref())?,
+        (None, Some(data)) => {
             let watch = super::terminal::audience().watch();
             let recipe = templates::Recipe {
                 data: data.clone(),
@@ -52,10 +57,15 @@ pub(super) fn run(args: Args) -> Result<()> {
             };
             templates::create_for_data(&folder, &recipe, watch)?
         }
-        None => template.create(&folder).map(|()| (template.description, Vec::new()))?,
+        (None, None) => template.create(&folder).map(|()| (template.description, Vec::new()))?,
     };
     say(format_args!("Made `{}`. {description}.", folder.display()));
     remarks.iter().for_each(say);
-    say(format_args!("To train it: tallow train {}", shell_word(&folder)));
+    let folder = shell_word(&folder);
+    say(match (args.model, args.data) {
+        (None, _) => format!("To train it: tallow train {folder}"),
+        (Some(_), Some(_)) => format!("To use it: tallow predict {folder}"),
+        (Some(_), None) => format!("To use it: tallow predict {folder} --data FILE"),
+    });
     Ok(())
 }

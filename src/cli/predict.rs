@@ -29,10 +29,7 @@ pub(super) struct Args {
 pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result<()> {
     let mut opened = source.open(options)?;
     let (network, usage) = (opened.target.network.clone(), opened.target.usage.clone());
-    let nodes = if nodes.is_empty() { network.outputs(&usage.criteria) } else { without_repeats(nodes) };
-    if nodes.is_empty() {
-        return Err(Error::input("the network has no outputs of its own").hint("name a node with `--node NAME`"));
-    }
+    let nodes = opened.target.nodes_or_outputs(&nodes)?;
     if source.json && nodes.iter().any(|node| node == "id") {
         return Err(Error::input("a node called `id` would hide each line's own `id`").hint("give it another name"));
     }
@@ -43,11 +40,10 @@ pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result
     }
     let mut lines = Lines { json: source.json, ..Lines::default() };
     if !source.json {
-        let classes =
-            |node: &String| match super::predict_file::field(&opened.target, node, evaluator.inputs()).ok()?.meaning {
-                Meaning::Scores(names) => Some((node.clone(), names)),
-                Meaning::Numbers | Meaning::Label(_) => None,
-            };
+        let classes = |node: &String| match opened.target.field(node, evaluator.inputs()).ok()?.meaning {
+            Meaning::Scores(names) => Some((node.clone(), names)),
+            Meaning::Numbers | Meaning::Label(_) => None,
+        };
         (lines.image_paths, lines.classes) = (dataset.image_paths()?, nodes.iter().filter_map(classes).collect());
     }
     let engine = opened.engine.clone();
@@ -58,12 +54,6 @@ pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result
         Ok(if print(&lines.text)? { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
     Ok(())
-}
-
-fn without_repeats(mut nodes: Vec<String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    nodes.retain(|node| seen.insert(node.clone()));
-    nodes
 }
 
 /// A remark on which of `values[range]` is highest, or nothing if the classes have no names.

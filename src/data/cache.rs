@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
 use super::spec::Download;
 use super::watch::Watch;
@@ -32,13 +33,20 @@ pub fn scratch_file() -> Result<File> {
     std::fs::create_dir_all(folder()).and_then(|()| tempfile::tempfile_in(folder())).map_err(|error| unwritable(&error))
 }
 
+impl Download {
+    /// The file in the user's cache, which is fetched if it is not there yet. `wanted` is where it could lie instead.
+    pub fn fetch(&self, wanted: &Path, watch: &Watch) -> Result<PathBuf> {
+        fetch(self, wanted, &folder(), watch)
+    }
+}
+
 /// The path of the download under `cache`, with the file name of `wanted`. Only a verified file ever stands there.
 pub fn place(download: &Download, wanted: &Path, cache: &Path) -> PathBuf {
     cache.join("downloads").join(&download.sha256).join(wanted.file_name().unwrap_or("data".as_ref()))
 }
 
 /// Returns the download's [`place`].
-pub fn fetch(download: &Download, wanted: &Path, cache: &Path, watch: &Watch) -> Result<PathBuf> {
+fn fetch(download: &Download, wanted: &Path, cache: &Path, watch: &Watch) -> Result<PathBuf> {
     let path = place(download, wanted, cache);
     let (folder, name) = (path.parent().unwrap_or(cache), path.file_name().unwrap_or_default());
     if path.is_file() {
@@ -91,9 +99,19 @@ fn receive(url: &str, to: &mut impl Write, task: &str, watch: &Watch) -> Result<
     }
 }
 
+/// The authorities in the file that `SSL_CERT_FILE` names, as behind a company's proxy, or else the usual ones.
+fn trusted() -> Result<RootCerts, ureq::Error> {
+    let Some(path) = std::env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty()) else {
+        return Ok(RootCerts::WebPki);
+    };
+    let certificate = |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
+    Ok(parse_pem(&std::fs::read(path)?).filter_map(certificate).into())
+}
+
 /// Delivers pieces with the total length, and at last an empty one, for as long as `deliver` wants them.
 fn request(url: &str, deliver: impl Fn((Vec<u8>, Option<u64>)) -> bool) -> Result<(), ureq::Error> {
-    let body = ureq::get(url).header("Accept-Encoding", "identity").call()?.into_body();
+    let request = ureq::get(url).config().tls_config(TlsConfig::builder().root_certs(trusted()?).build()).build();
+    let body = request.header("Accept-Encoding", "identity").call()?.into_body();
     let total_bytes = body.content_length();
     let mut reader = body.into_reader();
     loop {

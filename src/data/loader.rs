@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::cache;
 use super::dataset::Dataset;
 use super::formats::{self, Field, Found, Request};
 use super::prepare::{self, Assembler, Binding, DataFile, Feed, Findings, Joined, Selection};
@@ -194,7 +193,17 @@ impl Loader {
             Some(Columns::Only(columns)) => Some(columns.clone()),
             _ => None,
         };
-        Binding::new(reader, input, file, columns).map_err(placed)
+        let binding = Binding::new(reader, input, file, columns).map_err(placed)?;
+        let is_coloured = binding.is_image() && matches!(input.shape.as_deref(), Some([3, _, _]));
+        if is_coloured && stream.channels.is_none() && self.preprocessing.of_unknown_channels.contains(&input.name) {
+            let name = &input.name;
+            let error = Error::input(format!("a CNTK model does not say in which order `{name}` takes the colours"));
+            let hint = format!(
+                "give an experiment's reader `streams.{name}.channels`: \"bgr\", as CNTK read images, or \"rgb\""
+            );
+            return Err(placed(error.hint(hint)));
+        }
+        Ok(binding)
     }
 
     /// The training file decides which columns remain, so that another file may have more, fewer or another order.
@@ -224,8 +233,7 @@ impl Loader {
                     .hint("paths in an experiment start from its folder")
                     .at(file.span.clone()));
             };
-            path = cache::fetch(download, &path, &cache::folder(), &self.watch)
-                .map_err(|error| error.at(file.span.clone()))?;
+            path = download.fetch(&path, &self.watch).map_err(|error| error.at(file.span.clone()))?;
         }
         let format = file.format(&reader.folder).ok_or_else(|| {
             let error = Error::input(format!("the name `{}` does not tell its format", file.path.display()));

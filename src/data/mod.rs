@@ -25,7 +25,7 @@ pub mod write;
 
 pub use self::dataset::{Dataset, Fingerprint};
 pub use self::loader::Loader;
-pub use self::preprocessing::Preprocessing;
+pub use self::preprocessing::{CodedColumn, Preprocessing};
 pub use self::source::{Delivery, MinibatchSource, Pass, Position, Shard, Size};
 pub use self::spec::*;
 pub use self::watch::{Progress, Watch};

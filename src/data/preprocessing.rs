@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::spec::{Format, ReaderSpec};
+use super::spec::{Columns, Format, Missing, ReaderSpec, StreamSpec};
 use crate::diag::{Error, Result, bail};
 
 const FORMAT_VERSION: u64 = 1;
@@ -18,6 +18,9 @@ pub struct Preprocessing {
     /// The columns that each input's `except` left.
     pub(super) columns: BTreeMap<String, Vec<String>>,
     pub(super) inputs: BTreeMap<String, Fitted>,
+    /// The inputs that may have been trained on either order of colours.
+    #[serde(skip)]
+    pub(super) of_unknown_channels: Vec<String>,
 }
 
 /// What the training data says about one input.
@@ -41,6 +44,18 @@ pub enum Classes {
     Names(Vec<String>),
     /// The first token stands for all unknown ones.
     Vocabulary(Vec<String>),
+}
+
+/// How a column of a table becomes part of an input's vector.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CodedColumn {
+    pub name: String,
+    /// Present if it becomes one-hot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub categories: Option<Vec<String>>,
+    /// What stands in for a missing number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fill: Option<f64>,
 }
 
 impl Fitted {
@@ -76,6 +91,17 @@ impl Classes {
 }
 
 impl Preprocessing {
+    /// `fields` has each input that is fed by a field of another name, with that name.
+    pub fn of_cntk_model(inputs: Vec<String>, fields: &[(String, String)]) -> Self {
+        let stream = |(input, field): &(String, String)| StreamSpec {
+            input: input.clone(),
+            field: Some(field.clone()),
+            ..StreamSpec::default()
+        };
+        let reader = ReaderSpec { streams: fields.iter().map(stream).collect(), ..ReaderSpec::default() };
+        Self { reader: (!fields.is_empty()).then_some(reader), of_unknown_channels: inputs, ..Self::default() }
+    }
+
     pub fn to_json(&self) -> String {
         let mut json = serde_json::json!(self);
         json["format_version"] = FORMAT_VERSION.into();
@@ -99,6 +125,27 @@ impl Preprocessing {
     /// The names of an input's classes or tokens, unless they are plain numbers.
     pub fn class_names(&self, input: &str) -> Option<&[String]> {
         self.inputs.get(input)?.classes.as_ref()?.names()
+    }
+
+    /// The columns that make up an input's vector, in order. Empty unless a table feeds it with numbers or categories.
+    pub fn coded_columns(&self, input: &str) -> Vec<CodedColumn> {
+        let stream = self.reader.clone().unwrap_or_default().stream(input);
+        let names = match &stream.columns {
+            Some(Columns::Only(names)) => names.clone(),
+            Some(Columns::Except(_)) => self.columns.get(input).cloned().unwrap_or_default(),
+            None if self.format.is_some_and(Format::is_table) && !self.has_classes(input) => {
+                vec![stream.field().into()]
+            }
+            None => Vec::new(),
+        };
+        let (fitted, mut fills) = (self.inputs.get(input).cloned().unwrap_or_default(), Vec::new().into_iter());
+        let coded = |name: String| {
+            fitted.fills.get(&name).into_iter().for_each(|of_neighbours| fills = of_neighbours.clone().into_iter());
+            let categories = fitted.categories.get(&name).cloned();
+            let fill = if let Missing::Value(value) = stream.missing { Some(value) } else { fills.next() };
+            CodedColumn { name, fill: fill.filter(|_| categories.is_none()), categories }
+        };
+        names.into_iter().map(coded).collect()
     }
 
     /// Whether labels or tokens feed the input.

@@ -42,8 +42,8 @@ pub struct Checked {
 #[derive(Clone)]
 pub(super) struct Base {
     pub path: Located<PathBuf>,
-    pub bytes: Arc<Vec<u8>>,
     pub model: Model,
+    pub remarks: Vec<String>,
 }
 
 /// Checks the text of an experiment whose paths start from `folder`.
@@ -162,9 +162,9 @@ impl Checked {
 
 impl Base {
     fn load(path: &Located<PathBuf>) -> Result<Self> {
-        let bytes = read_weights(path)?;
-        let model = Model::from_bytes(&bytes).map_err(|error| error.within(format!("`{}`", path.value.display())));
-        Ok(Self { path: path.clone(), model: model.map_err(|error| error.at(path.span.clone()))?, bytes: bytes.into() })
+        let placed = |error: Error| error.within(format!("`{}`", path.value.display())).at(path.span.clone());
+        let (model, remarks) = Model::with_remarks(&read_weights(path)?).map_err(placed)?;
+        Ok(Self { path: path.clone(), model, remarks })
     }
 }
 
@@ -183,7 +183,7 @@ pub(super) fn read_weights(path: &Located<PathBuf>) -> Result<Vec<u8>> {
 impl Experiment {
     pub(super) fn check_criteria(&self, definition: &Definition) -> Result<()> {
         let names = || definition.entries.iter().map(|entry| &entry.name);
-        let unknown = self.criteria.iter().filter(|criterion| names().all(|name| *name != criterion.value));
+        let unknown = self.criteria.iter().chain(&self.outputs).filter(|node| names().all(|name| *name != node.value));
         let errors = unknown.map(|Located { value, span }| {
             Error::input(format!("the network has no node `{value}`")).suggest(value, names()).at(span.clone())
         });

@@ -3,10 +3,13 @@
 //! Parsing reads no other file, and [`check`] no data. Both report all independent mistakes together.
 //! `docs/experiments.md` describes the keys.
 
+mod adopt;
 mod check;
 mod distributed;
 mod expect;
+mod export;
 pub mod form;
+mod init;
 mod job;
 mod learner;
 mod network;
@@ -27,14 +30,16 @@ mod training;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use adopt::create_for_model;
 pub use check::{Check, Checked, InputSizes, check};
 pub use expect::Expectation;
+pub use init::Init;
 pub use job::{Job, Request, start};
 pub use overrides::Override;
 pub use prepare::Audience;
 pub use ranks::follow;
 pub use study::Study;
-pub use target::Target;
+pub use target::{Target, is_model_file};
 
 use crate::data::{FileSpec, Format, Readers};
 use crate::diag::{Diagnostic, Error, Result, Source};
@@ -63,12 +68,14 @@ pub struct Experiment {
     /// `None` in an experiment that is only for evaluating or predicting.
     pub learning: Option<Learning>,
     pub training: Training,
-    pub init: Option<Located<PathBuf>>,
+    pub init: Option<Init>,
     pub expectations: Vec<Expectation>,
     /// The other tools' formats in which a run also writes its curves.
     pub writers: Vec<foreign::Format>,
     /// The criteria of `training` with their places.
     criteria: Vec<Located<String>>,
+    /// The outputs of `definition` with their places.
+    outputs: Vec<Located<String>>,
 }
 
 /// An experiment in which each faulty setting has its default.
@@ -99,7 +106,11 @@ impl Draft {
         let document = Document::parse(source)?;
         let mut root = document.root();
         let base = root.get("base").map(|path| within(folder, path));
-        let definition = network::parse(&mut root, base.is_some());
+        let outputs: Vec<Located<String>> = root.get("outputs").unwrap_or_default();
+        let definition = Definition {
+            outputs: outputs.iter().map(|output| output.value.clone()).collect(),
+            ..network::parse(&mut root, base.is_some())
+        };
         let network_is_whole = !document.has_mistakes() && (base.is_some() || !definition.entries.is_empty());
 
         let readers = root.table("readers").map(|table| readers::parse(table, folder)).unwrap_or_default();
@@ -115,12 +126,13 @@ impl Draft {
             learning: root.table("learner").and_then(|table| learner::parse(table, scope, training.epochs.is_some())),
             expectations: root.table("expect").map(|table| expect::parse(table, scope)).unwrap_or_default(),
             writers: root.get("writers").map(|OneOrMore(formats)| formats).unwrap_or_default(),
-            init: init.map(|path| within(folder, path)),
+            init: init.map(|init| init.within(folder)),
             base,
             definition,
             readers,
             training,
             criteria,
+            outputs,
         };
         pass_over_other_tables(&mut root);
         root.finish();

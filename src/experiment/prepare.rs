@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::check::read_weights;
 use super::{Checked, Experiment};
+use crate::cntk;
 use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
 use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
@@ -84,23 +84,28 @@ impl Checked {
     pub(super) fn initial_network(&mut self, loader: &mut Loader, audience: &Audience) -> Result<Network> {
         let network = self.sized_network(loader)?;
         if let Some(base) = &self.base {
-            load_values(&network, &base.path, &base.bytes, audience)?;
+            base.remarks.iter().for_each(|remark| audience.tell(Event::Note(remark.clone())));
+            report_loading(&base.path, network.take_values(&base.model.network), audience)?;
         }
         if let Some(init) = &self.experiment.init {
-            let bytes = read_weights(init)?;
-            load_values(&network, init, &bytes, audience)?;
+            let bytes = init.read(&audience.watch())?;
+            let loaded = match cntk::is_model(&bytes) && init.renamings.is_empty() {
+                true => cntk::import(&bytes).and_then(|imported| network.take_values(&imported.network)),
+                false => network.load_renamed(&bytes, &init.renamings),
+            };
+            report_loading(&init.path, loaded, audience)?;
         }
         Ok(network)
     }
 }
 
-fn load_values(network: &Network, file: &Located<PathBuf>, bytes: &[u8], audience: &Audience) -> Result<()> {
+fn report_loading(file: &Located<PathBuf>, loaded: Result<Loaded>, audience: &Audience) -> Result<()> {
     let name = format!("`{}`", file.value.display());
-    let loaded = network.load_values(bytes).map_err(|error| error.within(&name).at(file.span.clone()))?;
+    let loaded = loaded.map_err(|error| error.within(&name).at(file.span.clone()))?;
     if loaded.loaded.is_empty() && !loaded.unused.is_empty() {
         let error = Error::input(format!("no tensor in {name} has the name of a parameter")).at(file.span.clone());
         return Err(error.hint(format!(
-            "it has {}; the network has {}",
+            "it has {}; the network has {}. `training.init.names` maps the one to the other",
             listed(&loaded.unused),
             listed(&loaded.missing)
         )));

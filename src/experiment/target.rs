@@ -1,14 +1,20 @@
-//! What `eval` and `predict` work on: a run, a model file, or an experiment as it is initialized.
+//! What `eval`, `predict` and `export` work on: a run, a model file, or an experiment as it is initialized.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
+use indexmap::IndexSet;
+
 use super::{Audience, Checked, Experiment, read_source};
+use crate::cntk;
+use crate::data::write::{Field, Meaning};
 use crate::data::{Loader, Readers};
-use crate::diag::{Error, Result};
+use crate::diag::{Error, Result, bail};
 use crate::engine::Engine;
-use crate::network::Network;
+use crate::network::{Axes, Kind, Network, Variable, is_safetensors};
 use crate::run::{self, BEST_FILE, EXPERIMENT_FILE, MODEL_FILE, Run, files};
-use crate::train::{Event, Model, Usage};
+use crate::train::{Event, Model, Usage, reader_inputs};
 
 /// A network with its values, and the readers that can feed it.
 pub struct Target {
@@ -26,8 +32,49 @@ impl Target {
         } else if path.is_dir() || super::is_toml(path) {
             Self::of_experiment(Checked::load(path, &[])?, engine, audience)
         } else {
-            Ok(Self::of_model(read_model(path)?, Readers::default(), super::DEFAULT_SEED, audience))
+            Self::of_file(path, audience)
         }
+    }
+
+    /// A model file, Tallow's or CNTK's.
+    pub fn of_file(path: &Path, audience: &Audience) -> Result<Self> {
+        let (model, remarks) = Model::with_remarks(&files::read(path)?).map_err(|error| error.in_file(path))?;
+        remarks.into_iter().for_each(|remark| audience.tell(Event::Note(remark)));
+        Ok(Self::of_model(model, Readers::default(), super::DEFAULT_SEED, audience))
+    }
+
+    /// `nodes` without repeats, or the model's outputs if there are none.
+    pub fn nodes_or_outputs(&self, nodes: &[String]) -> Result<Vec<String>> {
+        let nodes = if nodes.is_empty() { self.network.outputs(&self.usage.criteria) } else { nodes.into() };
+        if nodes.is_empty() {
+            return Err(Error::input("the network has no outputs of its own").hint("name a node with `--node NAME`"));
+        }
+        Ok(IndexSet::<String>::from_iter(nodes).into_iter().collect())
+    }
+
+    /// A node is taken to score the classes of a label of its own shape, unless it is computed from that label.
+    pub fn field(&self, node: &str, needed: &[Variable]) -> Result<Field> {
+        let (network, preprocessing) = (&self.network, self.loader.preprocessing());
+        let variable = network.variable(node)?;
+        if *variable.axes() == Axes::None {
+            bail!("`{node}` has one value for a whole minibatch, so it has no rows to write");
+        }
+        let names = |label: &Variable| preprocessing.class_names(label.name()).unwrap_or_default().to_vec();
+        let is_label = |input: &Variable| {
+            preprocessing.has_classes(input.name()) && input.shape() == variable.shape() && input.shape() != [1]
+        };
+        let is_unused = |input: &Variable| needed.iter().all(|used| used.name() != input.name());
+        let meaning = match network
+            .inputs_of(&self.usage.criteria)?
+            .into_iter()
+            .find(|input| is_label(input) && is_unused(input))
+        {
+            _ if variable.kind() == Kind::Input && is_label(&variable) => Meaning::Label(names(&variable)),
+            Some(label) if variable.kind() != Kind::Input => Meaning::Scores(names(&label)),
+            _ => Meaning::Numbers,
+        };
+        let input = crate::data::Input { name: node.into(), sparse: false, ..reader_inputs(&[variable]).remove(0) };
+        Ok(Field { input, meaning })
     }
 
     fn of_run(run: &Run, audience: &Audience) -> Result<Self> {
@@ -67,6 +114,16 @@ impl Target {
         let usage = Usage { minibatch: *training.minibatch.at(1), criteria: training.criteria, step: 0 };
         Ok(Self { network, usage, loader, readers })
     }
+}
+
+/// Whether `path` is a file that is named as models are, or that begins as they do. CNTK's often have no extension.
+pub fn is_model_file(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let is_read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start)).is_ok();
+    let extension = path.extension().unwrap_or_default();
+    let is_named =
+        ["model", "dnn", "cmf", "safetensors", "onnx"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+    is_read && (is_named || cntk::is_model(&start) || is_safetensors(&start))
 }
 
 fn read_model(path: &Path) -> Result<Model> {

@@ -68,13 +68,7 @@ pub fn create_for_data(folder: &Path, recipe: &Recipe, watch: Watch) -> Result<(
     check_is_free(folder)?;
     let guess = Guess::of(data, recipe.format)?;
     let remarks = guess.remarks();
-    let data = data.canonicalize().map_err(files::cannot_read(data))?;
-    // Data beside the new folder is named from there, so that the two can move together.
-    let beside = std::path::absolute(folder).ok().and_then(|folder| folder.parent()?.canonicalize().ok());
-    let relative = beside
-        .filter(|_| !folder.is_symlink())
-        .and_then(|parent| Some(Path::new("..").join(data.strip_prefix(parent).ok()?)));
-    let text = starter(guess, &relative.unwrap_or(data), recipe.label.as_deref(), bad_rows, watch)
+    let text = starter(guess, &path_from(folder, data)?, recipe.label.as_deref(), bad_rows, watch)
         .map_err(|error| error.hint("`tallow data FILE` shows what it holds"))?;
     let file = folder.join(EXPERIMENT_FILE);
     let description = super::Experiment::parse(&Source::new(&file, &text), folder)?.description;
@@ -82,7 +76,18 @@ pub fn create_for_data(folder: &Path, recipe: &Recipe, watch: Watch) -> Result<(
     files::write_atomically(&file, text.as_bytes()).map(|()| (description, remarks))
 }
 
-fn check_is_free(folder: &Path) -> Result<()> {
+/// What an experiment in `folder` calls the file `data`. One beside the folder is named from there, so that the two can
+/// move together.
+pub(super) fn path_from(folder: &Path, data: &Path) -> Result<PathBuf> {
+    let data = data.canonicalize().map_err(files::cannot_read(data))?;
+    let beside = std::path::absolute(folder).ok().and_then(|folder| folder.parent()?.canonicalize().ok());
+    let relative = beside
+        .filter(|_| !folder.is_symlink())
+        .and_then(|parent| Some(Path::new("..").join(data.strip_prefix(parent).ok()?)));
+    Ok(relative.unwrap_or(data))
+}
+
+pub(super) fn check_is_free(folder: &Path) -> Result<()> {
     if files::is_taken(folder) {
         return Err(Error::input(format!("`{}` exists already", folder.display())).hint("choose a new folder"));
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
+use super::Init;
 use super::score::Scope;
 use crate::data::{Readers, Size};
 use crate::diag::{Error, Result};
@@ -13,7 +13,7 @@ use crate::train::{PerEpoch, Phase, Training};
 pub(super) struct Parsed {
     pub training: Training,
     pub criteria: Vec<Located<String>>,
-    pub init: Option<Located<PathBuf>>,
+    pub init: Option<Init>,
 }
 
 pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
@@ -66,7 +66,10 @@ pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
         }
     }
     table.describe::<String>("keep_best");
-    let init = table.get("init");
+    if table.peek("init").is_none_or(|init| init.as_table().is_none()) {
+        table.describe::<std::path::PathBuf>("init");
+    }
+    let init = table.value("init").as_ref().and_then(Init::parse);
     table.finish();
     Parsed { training, criteria, init }
 }

@@ -194,6 +194,11 @@ impl<'a, 'g> Call<'a, 'g> {
         )
     }
 
+    /// What this call has stored as `name`, if anything.
+    pub fn declared(&self, name: &str) -> Option<Var<'g>> {
+        Some(self.graph.stored(&self.target.model.get(&self.stored_name(name).ok()?)?))
+    }
+
     pub fn zeros(&self, name: &str, shape: &[usize]) -> Result<Var<'g>> {
         self.parameter(name, shape, Initializer::Constant(0.0))
     }

@@ -3,7 +3,7 @@
 use super::windows::{Pace, layer, paces, per_axis, window};
 use super::{Call, Function, function};
 use crate::diag::{Result, bail};
-use crate::graph::{Rows, Type, Var};
+use crate::graph::{Rows, Var};
 use crate::kernels::Filters;
 use crate::ops::concat;
 
@@ -124,25 +124,13 @@ fn over_steps(x: Var, pace: Pace) -> Result<Var> {
     if x.rank() == 0 || pace.size > 1000 {
         bail!("a sequential convolution needs a channel axis, and a window of at most 1000 steps");
     }
-    let slide = move |length: usize| (length > 0).then(|| pace.over(length, false).ok()).flatten();
+    let (span, stride, lengths) =
+        ((pace.size - 1) as f64 * pace.dilation as f64 + 1.0, pace.stride as f64, super::sequence::lengths(x)?);
+    // The half keeps rounding from tipping an exact quotient down.
+    let windows = (((lengths - if pace.is_padded { 1.0 } else { span } + 0.5) / stride).floor() + 1.0).max(0.0);
     let rows = if pace.is_padded && pace.stride == 1 {
         x.rows()
     } else {
-        let lengths = graph.on_host(
-            "convolution",
-            &[super::sequence::sum(x.filled(0.0).narrow(0, 0..1))?],
-            Type::dense(Rows::Batch, []),
-            false,
-            move |host| {
-                Ok(host
-                    .context
-                    .layout(axis)
-                    .lengths()
-                    .iter()
-                    .map(|&length| slide(length as usize).map_or(0.0, |slide| slide.output as f64))
-                    .collect())
-            },
-        );
         let name = format!(
             "{} in windows of {}×{}, stride {}, pad {}",
             graph.axes()[axis.0].name,
@@ -151,14 +139,15 @@ fn over_steps(x: Var, pace: Pace) -> Result<Var> {
             pace.stride,
             pace.is_padded
         );
-        Rows::Steps(graph.axis(&name, Some(lengths)))
+        Rows::Steps(graph.axis(&name, Some(windows)))
     };
+    let mut starts = graph.step_numbers(rows) * stride;
+    if pace.is_padded {
+        let left_over = lengths - 1.0 - (windows - 1.0) * stride;
+        starts = starts + (left_over * 0.5).floor() - ((span - 1.0) / 2.0).floor();
+    }
     let tap = |tap: usize| {
-        let steps = graph.row_dial(rows, move |context, row| {
-            let (sequence, step) = context.cell(rows, row);
-            (step * pace.stride + tap * pace.dilation) as f64
-                - slide(context.layout(axis).length(sequence)).map_or(0.0, |slide| slide.before as f64)
-        });
+        let steps = starts + (tap * pace.dilation) as f64;
         x.take_steps(steps)?.reshape(&[&x.shape()[..1], &[1], &x.shape()[1..]].concat())
     };
     concat(&(0..pace.size).map(tap).collect::<Result<Vec<_>>>()?, 1)

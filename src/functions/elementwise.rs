@@ -38,6 +38,15 @@ pub const FUNCTIONS: &[Function] = &[
     function("reciprocal", "x", "`1 / x`.", |c| Ok(1.0 / c.node("x")?)),
     function("exp", "x", "e to the power `x`.", |c| Ok(c.node("x")?.exp())),
     function("log", "x", "The natural logarithm; `-inf` at 0 and NaN below.", |c| Ok(c.node("x")?.log())),
+    function("cntk.log", "x", "`log` as imported CNTK models have it: -85.1 below 1e-37.", |c| {
+        c.node("x").map(|x| x.less(1e-37).select(-85.1, x.max(1e-37).log()))
+    }),
+    function("cntk.sqrt", "x", "`sqrt` as imported CNTK models have it: 0 below 0.", |c| {
+        Ok(super::images::root(c.node("x")?.max(0.0)))
+    }),
+    function("cntk.reciprocal", "x", "`reciprocal` as imported CNTK models have it: 0 at 0.", |c| {
+        c.node("x").map(|x| (1.0 / (x + x.is_zero())).only_where(x))
+    }),
     function("floor", "arg", "Rounds down.", |c| Ok(c.node("arg")?.floor())),
     function("ceil", "arg", "Rounds up.", |c| Ok(0.0 - (-c.node("arg")?).floor())),
     function("round", "arg", "Rounds to the nearest whole number, and halves up.", |c| {

@@ -7,7 +7,7 @@ use super::{Call, Function, function};
 use crate::diag::Result;
 use crate::graph::{Type, Var};
 use crate::kernels::{Slide, Window};
-use crate::ops::Pooling;
+use crate::ops::{Meaning, Pooling};
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -134,7 +134,9 @@ fn roipooling<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     });
     // A bin outside the image names the zero that is added after each plane.
     let pooled = x.with_shape(&[channels, cells]).pad(1, 0, 1, 0.0)?.pick(winners.stop_gradient())?;
-    Ok(pooled.with_shape(&[channels, regions, down, across]).move_axis(1, 0))
+    let pooled = pooled.with_shape(&[channels, regions, down, across]).move_axis(1, 0);
+    // As a node of its own, it is never looked through.
+    Ok(pooled.with_gradient(&[pooled], &[], |up, _| Ok(vec![up])).meaning(Meaning::RegionPool { scale }, &[x, rois]))
 }
 
 /// The cells that one of `bins` takes of those from `first` to `last`, on an axis of `length`.

@@ -84,7 +84,7 @@ fn attend_stepwise<'g>(call: &Call<'_, 'g>, queries: Var<'g>, keys: Var<'g>, val
     let (heads, steps) = (call.size("heads")?, call.extent(keys.rows()));
     let depth = queries.width() / heads;
     let unpacked = |x: Var<'g>| x.unpack(steps)?.reshape(&[steps, heads, depth]);
-    let mut is_seen = call.graph.row_dial(keys.rows(), |_, _| 1.0).unpack(steps)?.with_shape(&[steps, 1, 1]);
+    let mut is_seen = super::sequence::within(keys, 0).unpack(steps)?.with_shape(&[steps, 1, 1]);
     if call.flag("causal")? {
         is_seen = is_seen * is_seen.positions(&[0]).less_equal(call.graph.step_numbers(queries.rows()));
     }

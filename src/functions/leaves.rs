@@ -17,8 +17,9 @@ pub const FUNCTIONS: &[Function] = &[
     ),
     function(
         "parameter",
-        "shape=None, init=glorot_uniform(), share=None",
-        "A trained value, named by its key. `init` is a number, a nested list or an initializer.",
+        "shape=None, init=glorot_uniform(), share=None, trainable=true",
+        "A trained value, named by its key. `init` is a number, a nested list or an initializer. With \
+         `trainable=false` it is saved and loaded like the others, but no learner changes it.",
         parameter,
     ),
     function(
@@ -101,7 +102,11 @@ fn parameter<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     if let Some((listed, _)) = call.arg("init").array().filter(|(listed, _)| listed.len() > 1 && *listed != shape) {
         bail!("`init` has the shape {listed:?}, but the parameter has {shape:?}");
     }
-    call.parameter("", &shape, call.init()?)
+    if call.flag("trainable")? {
+        call.parameter("", &shape, call.init()?)
+    } else {
+        call.saved_from("", &shape, call.init()?)
+    }
 }
 
 fn constant<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {

@@ -4,6 +4,7 @@ use super::reductions::Over;
 use super::{Call, Function, function};
 use crate::diag::{Error, Result, bail};
 use crate::graph::{Initializer, Rows, Type, Var};
+use crate::ops::Meaning;
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -64,8 +65,9 @@ fn layer_norm<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?.dense();
     let (scale, bias) = scale_and_bias(call, x.shape().last())?;
     let over = Over::along(x.rank() - 1);
-    Ok(standardize(x, over, call.number("epsilon")?, call.graph.number(1.0), call.graph.number(0.0)).result * scale
-        + bias)
+    let epsilon = call.number("epsilon")?;
+    let y = standardize(x, over, epsilon, call.graph.number(1.0), call.graph.number(0.0)).result * scale + bias;
+    Ok(y.meaning(Meaning::LayerNorm { epsilon }, &[x, scale, bias]))
 }
 
 /// The statistics that stand in for a minibatch's outside training, with the samples that have gone into them.
@@ -97,7 +99,8 @@ impl<'g> Running<'g> {
     ) -> Result<Var<'g>> {
         let ([mean, variance, count], epsilon) = (now, call.number("epsilon")?);
         if !call.target.mode.training || call.target.frozen || x.rows() == Rows::One {
-            return Ok((x - mean) * (scale / (variance + epsilon).sqrt()) + bias);
+            let y = (x - mean) * (scale / (variance + epsilon).sqrt()) + bias;
+            return Ok(y.meaning(Meaning::BatchNorm { epsilon }, &[x, scale, bias, mean, variance]));
         }
         let over = Over { axes: (0..x.rank() - 1).collect(), rows: true };
         let (samples, values) = (call.graph.row_count(x.rows()), over.count(x));

@@ -7,7 +7,7 @@ use super::{Call, Function, function};
 use crate::diag::Result;
 use crate::graph::{Rows, Type, Var, elements};
 use crate::kernels::Window;
-use crate::ops::Pooling;
+use crate::ops::{Meaning, Pooling};
 
 const POOL: &str = "x, size, strides=size, pad=false";
 
@@ -84,17 +84,15 @@ fn unpooling<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let [values, image] = super::on_same_rows([call.node("operand")?.dense(), call.node("pooling_input")?.dense()])?;
     let window = given_window(call, image, "unpooling_window_shape", false)?;
     let channels = image.width() / window.input_cells();
-    let winners = image
-        .with_shape(&[vec![channels], window.input()].concat())
-        .channels_last()
-        .pool(&window, Pooling::Max, None)
-        .winners();
+    let cells = image.with_shape(&[vec![channels], window.input()].concat()).channels_last();
+    let winners = cells.pool(&window, Pooling::Max, None).winners();
     let values =
         values.reshape(&[vec![channels], window.output()].concat()).map_err(|error| call.blame("operand", error))?;
     let overlaps = window.0.iter().any(|slide| slide.stride < slide.span());
     let values = values.channels_last();
-    let values = if overlaps { values.only_where(last_claims(winners, &window)) } else { values };
-    values.pool(&window, Pooling::ToWinners, Some(winners.stop_gradient())).channels_first().reshape(&image.shape())
+    let kept = if overlaps { values.only_where(last_claims(winners, &window)) } else { values };
+    let spread = kept.pool(&window, Pooling::ToWinners, Some(winners.stop_gradient()));
+    spread.meaning(Meaning::Unpool(window), &[values, cells]).channels_first().reshape(&image.shape())
 }
 
 /// 1 for each window whose winner is not that of a later window too.

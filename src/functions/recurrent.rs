@@ -5,7 +5,7 @@ use super::sequence::delay;
 use super::{Call, Function, function};
 use crate::diag::Result;
 use crate::graph::{Type, Var, elements};
-use crate::ops::concat;
+use crate::ops::{Cell, CellLayout, Meaning, concat};
 
 const MOST_LAYERS: usize = 1000;
 const SIGNATURE: &str = "x, units, backward=false, init=glorot_uniform(), share=None";
@@ -73,7 +73,7 @@ fn from_state<'g>(call: &Call<'_, 'g>, state: Var<'g>, name: &str, gates: usize)
 fn lstm<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (driven, hidden, cell) = (from_input(call, 4)?, State::new(call)?, State::new(call)?);
     let gates = (driven + from_state(call, hidden.previous, "H", 4)?).split();
-    close_lstm(gates, hidden, cell)
+    of_layer(call, Cell::Lstm, close_lstm(gates, hidden, cell)?)
 }
 
 fn close_lstm<'g>(gates: [Var<'g>; 4], hidden: State<'g>, cell: State<'g>) -> Result<Var<'g>> {
@@ -88,21 +88,22 @@ fn gru<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let [own_update, own_reset] = from_state(call, hidden.previous, "H", 2)?.split();
     let candidate = (candidate + from_state(call, (reset + own_reset).sigmoid() * hidden.previous, "H1", 1)?).tanh();
     let next = (hidden.previous - candidate) * (update + own_update).sigmoid() + candidate;
-    hidden.close(next)
+    of_layer(call, Cell::Gru, hidden.close(next)?)
 }
 
 fn rnn<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (driven, hidden) = (from_input(call, 1)?, State::new(call)?);
     let next = (driven + from_state(call, hidden.previous, "H", 1)?).tanh();
-    hidden.close(next)
+    of_layer(call, Cell::Tanh, hidden.close(next)?)
 }
 
-#[derive(Clone, Copy)]
-enum Cell {
-    Lstm,
-    Gru,
-    Relu,
-    Tanh,
+/// Notes that `states` are those of a whole layer.
+fn of_layer<'g>(call: &Call<'_, 'g>, cell: Cell, states: Var<'g>) -> Result<Var<'g>> {
+    let weights =
+        ["W", "b", "H", "H1"].iter().take(if cell == Cell::Gru { 4 } else { 3 }).filter_map(|name| call.declared(name));
+    let operands: Vec<Var> = [call.sequence("x")?.flat()].into_iter().chain(weights).collect();
+    Ok(states
+        .meaning(Meaning::Recurrent { cell, layout: CellLayout::Cntk, is_backward: call.flag("backward")? }, &operands))
 }
 
 /// cuDNN's weights are, for each layer and direction, the input's and the state's matrix as [gates · units, inputs];
@@ -126,17 +127,18 @@ fn stack<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         return Err(call.wrong("weights", &format!("of the shape [{}, {lines}]", directions * (inputs + 2 * layers))));
     }
     let (mut matrices, mut biases) = (0, directions * lines * inputs);
-    let mut project = |x: Var<'g>| {
+    let mut weights_for = |width: usize| {
         let next =
             |start: &mut usize, count: usize| weights.narrow(0, std::mem::replace(start, *start + count)..*start);
-        let matrix = next(&mut matrices, lines * x.width()).with_shape(&[lines, x.width()]);
-        x.times(matrix, true).map(|product| product + next(&mut biases, lines))
+        (next(&mut matrices, lines * width).with_shape(&[lines, width]), next(&mut biases, lines))
     };
     for _ in 0..layers {
         let direction = |is_backward: bool| {
             let hidden = State::along(call, x, units, is_backward)?;
-            let (driven, own) = (project(x)?, project(hidden.previous)?);
-            match cell {
+            let ((of_input, input_bias), (of_state, state_bias)) = (weights_for(x.width()), weights_for(units));
+            let (driven, own) =
+                (x.times(of_input, true)? + input_bias, hidden.previous.times(of_state, true)? + state_bias);
+            let states = match cell {
                 Cell::Lstm => {
                     let [input, forget, candidate, output] = (driven + own).split();
                     close_lstm([input, candidate, forget, output], hidden, State::along(call, x, units, is_backward)?)
@@ -149,7 +151,9 @@ fn stack<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
                 }
                 Cell::Relu => hidden.close((driven + own).max(0.0)),
                 Cell::Tanh => hidden.close((driven + own).tanh()),
-            }
+            };
+            let meaning = Meaning::Recurrent { cell, layout: CellLayout::Cudnn, is_backward };
+            Ok(states?.meaning(meaning, &[x, of_input, input_bias, of_state, state_bias]))
         };
         x = concat(&[false, true].into_iter().take(directions).map(direction).collect::<Result<Vec<_>>>()?, 0)?;
     }

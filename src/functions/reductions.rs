@@ -4,6 +4,7 @@ use super::{Arg, Call, Function, function, other_function};
 use crate::diag::{Error, Result};
 use crate::graph::{Rows, Type, Var};
 use crate::kernels::Fold;
+use crate::ops::Meaning;
 
 const REDUCTION: &str = "x, axis=None, keepdims=true";
 
@@ -11,7 +12,7 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "reduce_sum",
         REDUCTION,
-        "The sum along `axis`: a number, a list, `'batch'` or `'all'`; all static axes if it is left out.",
+        "The sum along `axis`: a number, a list, `'static'`, `'batch'` or `'all'`; all static axes if it is left out.",
         |c| reduce(c, Totals::Sum, |x, over| over.sum(x)),
     ),
     function("reduce_mean", REDUCTION, "The mean along `axis`.", |c| reduce(c, Totals::Mean, |x, over| over.mean(x))),
@@ -80,8 +81,9 @@ impl Over {
                 (_, Some(axis)) => over.axes.push(call.resolve_axis("axis", axis, x.rank())?),
                 (Arg::Text(name), _) if name == "batch" => over.rows = true,
                 (Arg::Text(name), _) if name == "all" => over = Self { axes: x.all_axes(), rows: true },
+                (Arg::Text(name), _) if name == "static" => over.axes = x.all_axes(),
                 (Arg::None, _) => over.axes = x.all_axes(),
-                _ => return Err(call.wrong("axis", "a whole number, a list of them, 'batch' or 'all'")),
+                _ => return Err(call.wrong("axis", "a whole number, a list of them, 'static', 'batch' or 'all'")),
             }
         }
         over.axes.sort_unstable();
@@ -188,15 +190,23 @@ fn softmax<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 
 pub(super) fn softmax_along(x: Var, over: Over) -> Var {
     let powers = (x - over.max(x)).exp();
-    let y = powers / over.sum(powers);
+    let y = as_softmax(powers / over.sum(powers), x, &over, false);
     y.with_gradient(&[x], &[y], move |up, saved| Ok(vec![(up - over.sum(up * saved[0])) * saved[0]]))
+}
+
+fn as_softmax<'g>(y: Var<'g>, x: Var<'g>, over: &Over, is_logarithm: bool) -> Var<'g> {
+    let long_axes: Vec<usize> = over.axes.iter().copied().filter(|&axis| x.shape()[axis] > 1).collect();
+    match long_axes[..] {
+        [axis] if !over.rows => y.meaning(Meaning::Softmax { axis, is_logarithm }, &[x]),
+        _ => y,
+    }
 }
 
 fn log_softmax<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?.dense();
     let over = class_axes(call, x)?;
     let (peak, log_sum) = peak_and_log_sum(x, &over);
-    let y = x - peak - log_sum;
+    let y = as_softmax(x - peak - log_sum, x, &over, true);
     Ok(y.with_gradient(&[x], &[y], move |up, saved| Ok(vec![up - saved[0].exp() * over.sum(up)])))
 }
 
@@ -219,5 +229,6 @@ fn top_k<'g>(call: &Call<'_, 'g>) -> Result<Arg<'g>> {
         };
         Ok(host.inputs[0].chunks(length).flat_map(best).collect())
     });
+    let indices = indices.meaning(Meaning::TopIndices, &[lines]);
     Ok(Arg::nodes([lines.pick(indices)?, indices.stop_gradient()].map(|result| result.move_axis(last, axis))))
 }

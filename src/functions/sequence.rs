@@ -3,7 +3,7 @@
 use super::{Arg, Call, Function, function, other_function};
 use crate::diag::{Result, bail};
 use crate::graph::{Role, Rows, Type, Var, broadcast};
-use crate::ops::Link;
+use crate::ops::{Link, Meaning};
 
 const DELAY: &str = "x, initial_state=None, time_step=1";
 
@@ -134,17 +134,23 @@ fn delayed<'g>(call: &Call<'_, 'g>, steps: isize) -> Result<Var<'g>> {
 }
 
 /// 1 where the step this many earlier exists.
-fn within(x: Var, steps: isize) -> Var {
+pub(super) fn within(x: Var, steps: isize) -> Var {
     let rows = x.rows();
-    x.graph.row_dial(rows, move |context, row| {
-        let (Rows::Steps(axis), (sequence, step)) = (rows, context.cell(rows, row)) else { return 0.0 };
-        f64::from(context.layout(axis).row(sequence, step as isize - steps).is_some())
-    })
+    x.graph
+        .row_dial(rows, move |context, row| {
+            let (Rows::Steps(axis), (sequence, step)) = (rows, context.cell(rows, row)) else { return 0.0 };
+            f64::from(context.layout(axis).row(sequence, step as isize - steps).is_some())
+        })
+        .meaning(Meaning::Within(steps), &[])
+}
+
+pub(super) fn lengths(x: Var) -> Result<Var> {
+    sum(within(x, 0))
 }
 
 pub(super) fn delay<'g>(call: &Call<'_, 'g>, x: Var<'g>, initial: Option<Var<'g>>, steps: isize) -> Result<Var<'g>> {
     let initial = initial.filter(|initial| initial.as_number() != Some(0.0));
-    let beyond = |steps: isize| initial.map(|initial| adjoining(initial, x.rows(), steps)).transpose();
+    let beyond = |steps: isize| initial.map(|initial| adjoining(initial, x, steps)).transpose();
     if call.target.mode.lanes > 0 && steps > 0 {
         if steps > 1000 {
             bail!("truncated back-propagation carries at most 1000 steps, not {steps}");
@@ -155,14 +161,13 @@ pub(super) fn delay<'g>(call: &Call<'_, 'g>, x: Var<'g>, initial: Option<Var<'g>
     Ok(beyond(steps)?.map_or(shifted, |initial| within(x, steps).select(shifted, initial)))
 }
 
-/// What lies `steps` before the sequences on `rows`, or after them if negative: a sequence is joined on there.
-fn adjoining(initial: Var, rows: Rows, steps: isize) -> Result<Var> {
-    let (Rows::Steps(other), Rows::Steps(own)) = (initial.rows(), rows) else { return Ok(initial) };
-    initial.take_steps(initial.graph.row_dial(rows, move |context, row| {
-        let (sequence, step) = context.cell(rows, row);
-        let length = |axis| context.layout(axis).length(sequence) as isize;
-        (step as isize - steps + if steps > 0 { length(other) } else { -length(own) }) as f64
-    }))
+/// What lies `steps` before the sequences of `x`, or after them if negative: a sequence is joined on there.
+fn adjoining<'g>(initial: Var<'g>, x: Var<'g>, steps: isize) -> Result<Var<'g>> {
+    if initial.sequence_axis().is_err() {
+        return Ok(initial);
+    }
+    let start = if steps > 0 { lengths(initial)? } else { -lengths(x)? };
+    initial.take_steps(x.graph.step_numbers(x.rows()) - steps as f64 + start)
 }
 
 /// One step back, where a sequence that continues one of the last minibatch starts from that one's end.
@@ -199,7 +204,8 @@ fn largest(x: Var) -> Result<Var> {
             };
             Ok((0..host.context.sequences() * width).map(winner).collect())
         });
-    let peak = sum(x.only_where(x.graph.step_numbers(x.rows()).equal(winning_steps)))?;
+    let peak =
+        sum(x.only_where(x.graph.step_numbers(x.rows()).equal(winning_steps)))?.meaning(Meaning::LargestOfSteps, &[x]);
     // As in CNTK, each of several equal maxima gets the whole gradient.
     Ok(peak.with_gradient(&[x], &[x, peak], |up, saved| Ok(vec![up.only_where(saved[0].equal(saved[1]))])))
 }
@@ -225,7 +231,7 @@ fn slice<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     if (begin, end) == (0, 0) {
         return Ok(x);
     }
-    let lengths = sum(within(x, 0))?;
+    let lengths = lengths(x)?;
     let place = |index: isize, from_end: bool| {
         if from_end { (lengths + index as f64).max(0.0) } else { lengths.min(index as f64) }
     };
@@ -257,6 +263,7 @@ fn chosen_steps(condition: Var) -> Result<Var> {
     let lengths = graph.on_host("sequence.where", &[condition], Type::dense(Rows::Batch, []), false, move |host| {
         Ok((0..host.context.sequences()).map(|sequence| totals(host, sequence).pop().unwrap_or(0.0)).collect())
     });
+    let lengths = lengths.meaning(Meaning::ChosenCount, &[condition]);
     let rows = computed_axis(&format!("where {} ({})", condition.entry().origin.key, condition.node.0), lengths)?;
     let steps = graph.on_host("sequence.where", &[condition], Type::dense(rows, []), false, move |host| {
         let all: Vec<Vec<f64>> = (0..host.context.sequences()).map(|sequence| totals(host, sequence)).collect();
@@ -265,7 +272,7 @@ fn chosen_steps(condition: Var) -> Result<Var> {
             .map(|(sequence, place)| all[sequence].partition_point(|&total| total <= place as f64) as f64)
             .collect())
     });
-    Ok(steps.stop_gradient())
+    Ok(steps.meaning(Meaning::ChosenSteps, &[condition]).stop_gradient())
 }
 
 fn unpack<'g>(call: &Call<'_, 'g>) -> Result<Arg<'g>> {

@@ -4,7 +4,7 @@ use super::call::MOST_AXES;
 use super::{Arg, Call, Function, check_size, function, other_function};
 use crate::diag::{Error, Result, bail};
 use crate::graph::{Rows, Type, Var, broadcast, elements, padded_to_rank};
-use crate::ops::concat;
+use crate::ops::{Link, Meaning, Route, concat};
 
 /// The value of `infer_input_rank_to_map` with which CNTK sums a product over the sequence axis.
 const SUM_OVER_STEPS: isize = -2;
@@ -152,7 +152,20 @@ fn reshape<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let inferred = (elements(&old[begin..end]) / elements(&known)).max(1);
     let new: Vec<usize> = wanted.iter().map(|&length| if length < 1 { inferred } else { length as usize }).collect();
     let shape = [&old[..begin], &new, &old[end..]].concat();
+    let x = if wanted.iter().all(|&length| length > 0) { with_steps_for(x, elements(&shape))? } else { x };
     x.reshape(&shape).inspect_err(|_| call.scope.likely_shape.set(Some(shape.clone())))
+}
+
+/// If `x` is an unpacked sequence: the same, padded to as many steps as make `width` values, whatever the minibatch.
+fn with_steps_for(x: Var, width: usize) -> Result<Var> {
+    match x.made_by::<Route>() {
+        Some((Route { link: Link::Padded(_), sized_at_run_time: true, .. }, steps))
+            if width != x.width() && width.is_multiple_of(steps[0].width()) =>
+        {
+            steps[0].spill(Link::Padded(width / steps[0].width()), Rows::Batch)
+        }
+        _ => Ok(x),
+    }
 }
 
 fn squeeze<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
@@ -275,9 +288,12 @@ fn eye_like<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let x = call.node("x")?;
     let (lines, columns) = match (x.rows(), &x.shape()[..]) {
         (Rows::One, &[lines, columns]) => (call.graph.counting(lines), columns),
-        (Rows::Batch, &[columns]) => {
-            (call.graph.row_dial(Rows::Batch, |context, row| context.place_of(row) as f64), columns)
-        }
+        (Rows::Batch, &[columns]) => (
+            call.graph
+                .row_dial(Rows::Batch, |context, row| context.place_of(row) as f64)
+                .meaning(Meaning::SampleNumber, &[]),
+            columns,
+        ),
         _ => return Err(call.wrong("x", "a matrix without dynamic axes, or a vector for each sample")),
     };
     Ok(if call.flag("sparse_output")? { lines.one_hot(columns) } else { lines.one_hot(columns).dense() })

@@ -125,6 +125,7 @@ pub struct Graph {
     assignments: RefCell<Vec<Assignment>>,
     stored: RefCell<HashMap<u64, Node>>,
     origin: RefCell<Arc<Origin>>,
+    notes: RefCell<HashMap<Node, Arc<dyn Any + Send + Sync>>>,
     mistake: Cell<Option<Error>>,
 }
 
@@ -302,6 +303,16 @@ impl<'g> Var<'g> {
     pub fn latest(self) -> Self {
         let assignments = self.graph.assignments.borrow();
         assignments.iter().rfind(|one| one.target == self.node).map_or(self, |one| self.graph.var(one.value))
+    }
+
+    /// Attaches something that the graph itself has no use for.
+    pub fn note(self, note: impl Any + Send + Sync) -> Self {
+        self.graph.notes.borrow_mut().insert(self.node, Arc::new(note));
+        self
+    }
+
+    pub fn noted<T: Any + Send + Sync>(self) -> Option<Arc<T>> {
+        self.graph.notes.borrow().get(&self.node)?.clone().downcast().ok()
     }
 
     pub(crate) fn edit(self, change: impl FnOnce(&mut Entry)) -> Self {

@@ -55,6 +55,9 @@ pub struct Definition {
     pub blocks: Vec<Block>,
     /// The sizes that the data gave to inputs written without a shape, as `input()`.
     pub input_sizes: BTreeMap<String, usize>,
+    /// The nodes to predict when none is named. If empty, they are told from the graph.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
 }
 
 pub struct UnsizedInput {
@@ -128,6 +131,10 @@ impl Definition {
         };
         Error::unless_empty(keys.chain(blocks).flat_map(clash).collect())?;
         let mut joined = base.clone();
+        // New keys may well be a new head.
+        if !self.entries.is_empty() || !self.outputs.is_empty() {
+            joined.outputs = self.outputs;
+        }
         joined.entries.extend(self.entries);
         joined.blocks.extend(self.blocks);
         joined.input_sizes.extend(self.input_sizes);

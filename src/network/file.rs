@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use candle_core::Device;
-use candle_core::safetensors::Load;
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +31,7 @@ pub struct Loaded {
     pub unused: Vec<String>,
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::input(format!("this is not a whole safetensors file: {cause}"))
         .hint("if it was copied or downloaded, fetch it again")
 }
@@ -84,21 +82,21 @@ impl Network {
     /// Sets the stored variables that the safetensors file `bytes` has by name, converting the dtype.
     /// A wrong shape is an error.
     pub fn load_values(&self, bytes: &[u8]) -> Result<Loaded> {
-        let (file, mut report) = (SafeTensors::deserialize(bytes).map_err(damaged)?, Loaded::default());
+        self.load_renamed(bytes, &[])
+    }
+
+    /// Sets the stored variables that `other` has values for, by name.
+    pub fn take_values(&self, other: &Self) -> Result<Loaded> {
+        let mut given: BTreeMap<String, _> = other.with_values().map(|value| (value.name().into(), value)).collect();
+        let mut report = Loaded::default();
         for variable in self.stored() {
-            let Ok(view) = file.tensor(variable.name()) else {
+            let Some(value) = given.remove(variable.name()) else {
                 report.missing.push(variable.name().into());
                 continue;
             };
-            let value = view.load(&Device::Cpu).and_then(|value| value.to_dtype(self.dtype().storage()));
-            variable.set_value(
-                &value.map_err(|error| Error::input(format!("`{}` cannot be read: {error}", variable.name())))?,
-            )?;
+            variable.set_value(&value.value()?.to_dtype(self.dtype().storage())?)?;
             report.loaded.push(variable.name().into());
         }
-        report.unused =
-            file.names().into_iter().filter(|name| self.0.model.get(name).is_none()).map(str::to_owned).collect();
-        report.unused.sort();
-        Ok(report)
+        Ok(Loaded { unused: given.into_keys().collect(), ..report })
     }
 }

@@ -5,8 +5,10 @@
 
 mod definition;
 mod file;
+mod foreign;
 mod lower;
 mod parsed;
+mod renaming;
 mod summary;
 mod tensor_file;
 mod variable;
@@ -18,8 +20,10 @@ use indexmap::IndexMap;
 
 pub use self::definition::{Block, Definition, Entry, Term, UnsizedInput};
 pub use self::file::Loaded;
+pub use self::foreign::{is_safetensors, not_a_model};
 use self::lower::Named;
 use self::parsed::{Key, Parsed, mention};
+pub use self::renaming::Renaming;
 pub use self::summary::Summary;
 pub use self::tensor_file::{Content, TensorFile};
 pub use self::variable::{Axes, Kind, Variable};
@@ -179,6 +183,12 @@ impl Network {
         graph.inputs_for(&roots).iter().map(|&input| self.variable(&graph.var(input).entry().origin.key)).collect()
     }
 
+    /// All inputs, in the order of their keys.
+    pub fn inputs(&self) -> Vec<Variable> {
+        let keys = self.definition().entries.iter().filter_map(|entry| self.0.variables.get(&entry.name));
+        keys.filter(|variable| variable.kind() == Kind::Input).cloned().collect()
+    }
+
     /// What learners train.
     pub fn parameters(&self) -> Vec<Variable> {
         self.stored().into_iter().filter(|variable| variable.kind() == Kind::Parameter).collect()
@@ -196,8 +206,12 @@ impl Network {
         })
     }
 
-    /// The nodes to predict when none is named: the last ones before the losses, metrics and other `criteria`.
+    /// The nodes to predict when none is named: those that the definition lists, or else the last ones before the losses,
+    /// metrics and other `criteria`.
     pub fn outputs(&self, criteria: &[String]) -> Vec<String> {
+        if !self.definition().outputs.is_empty() {
+            return self.definition().outputs.clone();
+        }
         let body = &self.0.parsed.network;
         let mentions =
             |key: &Key| key.parts().into_iter().filter_map(mention).map(str::to_owned).collect::<BTreeSet<_>>();

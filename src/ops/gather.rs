@@ -2,17 +2,17 @@
 
 use candle_core::Tensor;
 
-use super::{align_rows, no_gradient};
+use super::{Meaning, align_rows, no_gradient};
 use crate::diag::{Result, bail};
 use crate::graph::{Call, Gradients, Op, Rows, Site, Type, Value, Var, elements};
 
 /// Reads `table [outer, length, inner]` at `indices [count]`, giving `[outer, count, inner]`; or, as the adjoint,
 /// sums such values back into a table. A table without dynamic axes serves all rows.
 #[derive(Clone, Copy, Debug)]
-struct Gather {
-    scatters: bool,
+pub struct Gather {
+    pub scatters: bool,
     /// Whether the indices are `[outer, count]`, so that each outer index has its own.
-    per_outer: bool,
+    pub per_outer: bool,
 }
 
 impl Gather {
@@ -112,11 +112,13 @@ impl<'g> Var<'g> {
     }
 
     fn checked_indices(self, length: usize) -> Self {
-        self.graph.on_host("gather", &[self], self.ty(), true, move |call| {
-            match call.inputs[0].iter().find(|index| !(0.0..length as f64).contains(index)) {
-                Some(index) => bail!("the index {index} is out of range for an axis of length {length}"),
-                None => Ok(call.inputs[0].clone()),
-            }
-        })
+        self.graph
+            .on_host("gather", &[self], self.ty(), true, move |call| {
+                match call.inputs[0].iter().find(|index| !(0.0..length as f64).contains(index)) {
+                    Some(index) => bail!("the index {index} is out of range for an axis of length {length}"),
+                    None => Ok(call.inputs[0].clone()),
+                }
+            })
+            .meaning(Meaning::Same, &[self])
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::Meaning;
 use crate::diag::Result;
 use crate::graph::{Call, Context, Gradients, Graph, Op, Rows, Site, Type, Value, Var};
 
@@ -82,13 +83,13 @@ impl Graph {
         if rows == Rows::One {
             self.number(1.0)
         } else {
-            self.dial(rows, move |context| context.total_rows(rows) as f64)
+            self.dial(rows, move |context| context.total_rows(rows) as f64).meaning(Meaning::RowCount(rows), &[])
         }
     }
 
     /// The number of each row within its sequence, from 0.
     pub fn step_numbers(&self, rows: Rows) -> Var<'_> {
-        self.row_dial(rows, move |context, row| context.cell(rows, row).1 as f64)
+        self.row_dial(rows, move |context, row| context.cell(rows, row).1 as f64).meaning(Meaning::StepNumber, &[])
     }
 
     /// 0, 1, 2… `length - 1`, as a vector.

@@ -9,6 +9,7 @@ mod fold;
 mod gather;
 mod host;
 mod map;
+mod meaning;
 mod operators;
 mod pool;
 mod product;
@@ -21,8 +22,10 @@ pub use attention::{Attention, AttentionGradient};
 pub use conv::{Convolution, Unknown};
 pub use exchange::{Cargo, Exchange, Leg};
 pub use fold::Reduce;
+pub use gather::Gather;
 pub use host::{Dial, HostCall};
 pub use map::{Map, align_rows, in_any_layout};
+pub use meaning::{Cell, CellLayout, Explained, Meaning};
 pub use pool::{Pool, Pooling};
 pub use product::Product;
 #[cfg(feature = "cuda")]
@@ -30,7 +33,7 @@ pub use product::half_of;
 pub use random::Random;
 pub use route::{Link, Route};
 pub use shape::{Concat, Narrow, Reshape, Transpose, add_all, concat};
-pub use sparse::Sparse;
+pub use sparse::{OneHot, Sparse};
 
 use crate::diag::{Error, Result};
 use crate::graph::Gradients;

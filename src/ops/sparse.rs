@@ -119,7 +119,7 @@ impl Op for Sparse {
 
 /// Sparse one-hot rows with this many classes, from their indices.
 #[derive(Debug)]
-struct OneHot(usize);
+pub struct OneHot(usize);
 
 impl Op for OneHot {
     fn run(&self, call: &Call) -> Result<Vec<Value>> {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::DEFAULT_MINIBATCH;
+use crate::cntk::{self, Imported};
 use crate::data::{Preprocessing, Size};
 use crate::diag::{Error, Result};
-use crate::network::{Network, TensorFile};
+use crate::network::{Network, TensorFile, is_safetensors, not_a_model};
 
 const USAGE_KEY: &str = "training";
 const PREPROCESSING_KEY: &str = "preprocessing";
@@ -43,6 +44,15 @@ pub struct Model {
     pub usage: Usage,
 }
 
+impl From<&Imported> for Model {
+    fn from(Imported { network, criteria, fields, .. }: &Imported) -> Self {
+        let inputs = network.inputs().iter().map(|input| input.name().into()).collect();
+        let minibatch = Size::Sequences(cntk::MINIBATCH_SEQUENCES);
+        let usage = Usage { criteria: criteria.clone(), minibatch, ..Usage::default() };
+        Self { network: network.clone(), preprocessing: Preprocessing::of_cntk_model(inputs, fields), usage }
+    }
+}
+
 impl Model {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         self.to_file()?.to_bytes()
@@ -54,8 +64,23 @@ impl Model {
         self.network.to_file(&BTreeMap::from(extra))
     }
 
-    /// The caller attaches the file's name to errors.
+    /// Reads one of Tallow's files or one of CNTK's. The caller attaches the file's name to errors.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::with_remarks(bytes).map(|(model, _)| model)
+    }
+
+    /// [`Model::from_bytes`], with what the user should know about a translation.
+    pub fn with_remarks(bytes: &[u8]) -> Result<(Self, Vec<String>)> {
+        match () {
+            () if is_safetensors(bytes) => Ok((Self::from_safetensors(bytes)?, Vec::new())),
+            () if cntk::is_model(bytes) => {
+                cntk::import(bytes).map(|imported| (Self::from(&imported), imported.remarks))
+            }
+            () => Err(not_a_model(bytes)),
+        }
+    }
+
+    fn from_safetensors(bytes: &[u8]) -> Result<Self> {
         let (network, extra) = Network::from_bytes(bytes)?;
         let preprocessing = extra.get(PREPROCESSING_KEY).map(|json| Preprocessing::from_json(json)).transpose()?;
         let usage = extra.get(USAGE_KEY).map(|json| serde_json::from_str(json)).transpose();

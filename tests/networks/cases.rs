@@ -45,6 +45,7 @@ pub const STATIC: &[&str] = &[
     "element_divide(v, u * u + 1) + reciprocal(exp(v)) + negate(u) + alias(v)",
     "element_max(v, u, 0.1) + element_min(v, m) + log_add_exp(v, m) + clip(v, -0.5, 0.4)",
     "pow(abs(v) + 0.5, u) + pow(v, 3) + square(u) + sqrt(v + 2) + log(u + 2)",
+    "cntk.log(v) + cntk.sqrt(u * 9) + cntk.reciprocal(abs(v) + 0.5) + parameter([4], trainable=false) + softmax(m, 'static')",
     "v * floor(u * 3) + u * ceil(v * 3) + v * round(v * 3)",
     "sin(v) + cos(u) + tan(v * 0.5) + asin(v * 0.5) + acos(u * 0.5) + atan(v)",
     "sinh(v) + cosh(u) + asinh(v) + atanh(u * 0.5) + tanh(v) + sigmoid(u)",

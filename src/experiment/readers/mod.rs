@@ -114,12 +114,7 @@ fn refuse_ignored_keys(table: &Table, reader: &ReaderSpec) {
 
 fn file(table: &mut Table) -> Option<FileSpec> {
     let (path, format) = (table.get::<Located<_>>("path"), table.choice("format", &Format::NAMES));
-    table.describe::<String>("sha256");
-    let download = match (table.get::<String>("url"), table.value("sha256")) {
-        (Some(url), Some(sha256)) => table.check(checksum(&sha256)).map(|sha256| Download { url, sha256 }),
-        (Some(_), None) => table.check(Err(Error::input("a `url` needs the file's `sha256` beside it"))),
-        (None, _) => None,
-    };
+    let download = download(table);
     if table.peek("path").is_none() {
         refuse(table, &["format", "url"], "it needs a `path` beside it");
         table.withhold("sha256");
@@ -127,6 +122,15 @@ fn file(table: &mut Table) -> Option<FileSpec> {
         refuse(table, &["sha256"], "it needs a `url` beside it");
     }
     path.map(|path| FileSpec { path: path.value, format, download, span: path.span })
+}
+
+pub(super) fn download(table: &mut Table) -> Option<Download> {
+    table.describe::<String>("sha256");
+    match (table.get::<String>("url"), table.value("sha256")) {
+        (Some(url), Some(sha256)) => table.check(checksum(&sha256)).map(|sha256| Download { url, sha256 }),
+        (Some(_), None) => table.check(Err(Error::input("a `url` needs the file's `sha256` beside it"))),
+        (None, _) => None,
+    }
 }
 
 fn checksum(value: &Value) -> Result<String> {
