@@ -237,7 +237,7 @@ pub const SHOW_EDITOR: Command = Command::new("Editor", icons::ICON_CODE, |_| Ok
     .switch(|state| state.preferences.shows_editor);
 pub const SHOW_DOCK: Command =
     Command::new("Live curves", icons::ICON_DOCK_TO_BOTTOM, |_| Ok(ViewAction::ToggleDock.into()))
-        .help("Show or hide the curves below Network, Data and Training")
+        .help("Show or hide the curves below Network and Training")
         .key(Modifiers::COMMAND, Key::J)
         .switch(|state| state.preferences.shows_dock);
 pub const LOG_SCALE: Command = Command::new("Log scale", icons::ICON_SHOW_CHART, |state| {

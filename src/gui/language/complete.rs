@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::highlight::Syntax;
-use super::{Entry, Outline, Signature, likeness};
+use super::{Entry, Outline, Signature, likeness, settings};
 use crate::functions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,11 +12,15 @@ pub enum Kind {
     Node,
     Function,
     Constant,
+    /// A key outside the network.
+    Setting,
 }
 
 pub struct Proposal {
     pub name: String,
     pub kind: Kind,
+    /// A function has its signature instead.
+    pub help: Option<String>,
 }
 
 pub struct Completion {
@@ -32,9 +36,10 @@ impl Proposal {
         let mark = match self.kind {
             Kind::Argument => "=",
             Kind::Function => "(",
+            Kind::Setting => " = ",
             Kind::Node | Kind::Constant => "",
         };
-        format!("{}{}", self.name, if rest.starts_with(mark) { "" } else { mark })
+        format!("{}{}", self.name, if rest.trim_start_matches(' ').starts_with(mark.trim()) { "" } else { mark })
     }
 }
 
@@ -59,7 +64,9 @@ fn candidates(outline: &Outline, start: usize, cursor: usize) -> Option<Vec<Prop
     if outline.criteria().any(|bytes| holds(&bytes)) {
         return Some(proposals(Kind::Node, outline.body(None).into_iter().map(|key| key.name.as_str())));
     }
-    let entry = outline.entry_at(cursor).filter(|entry| entry.expression.as_ref().is_some_and(holds))?;
+    let Some(entry) = outline.entry_at(cursor).filter(|entry| entry.expression.as_ref().is_some_and(holds)) else {
+        return settings::candidates(outline, &(start..cursor));
+    };
     let in_string = outline.pieces.iter().any(|(bytes, syntax)| *syntax == Syntax::String && holds(bytes));
     (!in_string).then(|| in_expression(outline, entry, start))
 }
@@ -92,7 +99,7 @@ fn keywords(outline: &Outline, entry: &Entry, start: usize) -> Option<Vec<Propos
 }
 
 fn proposals<'a>(kind: Kind, names: impl IntoIterator<Item = &'a str>) -> Vec<Proposal> {
-    names.into_iter().map(|name| Proposal { name: name.into(), kind }).collect()
+    names.into_iter().map(|name| Proposal { name: name.into(), kind, help: None }).collect()
 }
 
 #[cfg(test)]
@@ -116,6 +123,9 @@ mod tests {
             ("h = \"repeat(2, t|\"", Some("twice")),
             ("[blocks.other]\nargs = ['first']\nout = 'relu(fi|)'", Some("first")),
             ("[training]\nmetrics = ['im|']", Some("image")),
+            ("[learner]\nkind = 'adam'\nlear|", Some("learning_rate = ")),
+            ("[learner]\nkind = 'nes|'", Some("nesterov")),
+            ("[learner]\nkind = 'sgd'\nvari|", None),
             ("h = \"relu(image|)\"", None),
             ("h = \"pad(image, 1, mode='re|')\"", None),
             ("h = \"dense(image, 1e|)\"", None),

@@ -7,6 +7,7 @@ pub mod highlight;
 pub mod layers;
 mod outline;
 pub mod rewrite;
+pub mod settings;
 mod signature;
 mod terms;
 

@@ -22,7 +22,7 @@ pub struct Preferences {
     pub shows_editor: bool,
     pub shows_graph: bool,
     pub lens: Lens,
-    /// Whether the curves show in small below the tabs that edit.
+    /// Whether the curves show in small below Network and Training.
     pub shows_dock: bool,
     pub tab: Tab,
     pub charts: ChartOptions,
@@ -49,6 +49,11 @@ impl Tab {
     /// Whether it changes `experiment.toml`, rather than showing runs.
     pub fn edits(self) -> bool {
         matches!(self, Self::Network | Self::Data | Self::Training)
+    }
+
+    /// Whether the curves show in small below it. Data needs the room for its samples.
+    pub fn has_dock(self) -> bool {
+        matches!(self, Self::Network | Self::Training)
     }
 }
 

@@ -108,7 +108,7 @@ impl Views {
     fn workbench(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
         let (state, tab) = (scene.state, scene.state.tab());
         let has_runs = !experiment.runs.is_empty() || state.job.is_some();
-        if tab.edits() && state.preferences.shows_dock && self.dock_fits && has_runs {
+        if tab.has_dock() && state.preferences.shows_dock && self.dock_fits && has_runs {
             dock::show(ui, scene, experiment, &mut self.curves);
         } else {
             // The dock's share of automatic ids, so that the tab keeps its own when the dock appears.

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use eframe::egui::text::{LayoutJob, TextFormat};
 use eframe::egui::text_edit::TextEditOutput;
-use eframe::egui::{Event, Key, Label, Modifiers, Popup, Rect, RectAlign, RichText, Sense, Ui};
+use eframe::egui::{Event, Key, Label, Modifiers, Popup, Rect, RectAlign, Response, RichText, Sense, Ui};
 use egui_material_icons::icons;
 
 use super::{byte_of, problems};
 use crate::gui::language::complete::{self, Completion, Kind, Proposal};
-use crate::gui::language::{Entry, Outline, Signature};
+use crate::gui::language::{Entry, Outline, Signature, settings};
 use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets;
 use crate::gui::model::Experiment;
@@ -96,11 +96,13 @@ impl Assist {
                     ui.request_repaint();
                 }
             }
-            let chosen = Some(&proposals[self.chosen]).filter(|proposal| proposal.kind == Kind::Function);
-            if let Some(signature) = chosen.and_then(|proposal| Signature::named(subject.outline, &proposal.name)) {
+            let Proposal { name, kind, help } = &proposals[self.chosen];
+            let signature = Signature::named(subject.outline, name).filter(|_| *kind == Kind::Function);
+            if signature.is_some() || help.is_some() {
                 ui.spacing_mut().item_spacing.y = space::TIGHT;
                 ui.separator();
-                describe(ui, &signature, None);
+                signature.iter().for_each(|signature| describe(ui, signature, None));
+                help.iter().for_each(|help| explain(ui, help));
             }
         });
         let pointer = ui.pointer_latest_pos();
@@ -128,6 +130,7 @@ fn proposal_row(ui: &mut Ui, subject: &Subject, entry: Option<&Entry>, proposal:
         Kind::Argument => (icons::ICON_EQUAL, colours.text_weak),
         Kind::Node => (icons::ICON_COMMIT, colours.code_string),
         Kind::Function => (icons::ICON_FUNCTION, colours.code_function),
+        Kind::Setting => (icons::ICON_TUNE, colours.text_weak),
         Kind::Constant => (icons::ICON_TAG, colours.code_number),
     };
     let path = subject.path(entry, &proposal.name).filter(|_| proposal.kind == Kind::Node);
@@ -160,7 +163,11 @@ fn signature(ui: &Ui, subject: &Subject, cursor: usize, has_help: bool) {
 /// The signature, with the `active` parameter lit, and the help.
 pub fn describe(ui: &mut Ui, signature: &Signature, active: Option<usize>) {
     heading(ui, signature, active);
-    ui.add(Label::new(widgets::prose(&signature.help, colours(ui).text_weak)).wrap());
+    explain(ui, &signature.help);
+}
+
+fn explain(ui: &mut Ui, help: &str) {
+    ui.add(Label::new(widgets::prose(help, colours(ui).text_weak)).wrap());
 }
 
 fn heading(ui: &mut Ui, signature: &Signature, active: Option<usize>) {
@@ -188,7 +195,11 @@ fn tooltip(ui: &Ui, subject: &Subject) -> Option<()> {
         let rect = problems::rows(output, bytes.clone()).into_iter().find(|rect| rect.contains(pointer))?;
         Some(ui.interact(rect, output.response.id.with(("word", bytes.start)), Sense::hover()))
     };
-    if let Some(call) = entry.terms.calls.iter().find(|call| holds(&call.name_bytes())) {
+    if entry.spot.is_none() {
+        let name = word(entry.name_bytes.clone()).filter(Response::hovered)?;
+        let help = settings::help(outline, entry)?;
+        name.on_hover_ui(|ui| explain(ui, &help));
+    } else if let Some(call) = entry.terms.calls.iter().find(|call| holds(&call.name_bytes())) {
         let signature = Signature::of_call(outline, call)?;
         word(call.name_bytes())?.on_hover_ui(|ui| describe(ui, &signature, None));
     } else {

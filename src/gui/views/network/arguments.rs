@@ -1,17 +1,17 @@
 //! A form for the selected node: its name, and the arguments of each call in its expression.
 
-use eframe::egui::{Align, Frame, Id, Key, Layout, Panel, RichText, ScrollArea, TextEdit, Ui, vec2};
+use eframe::egui::{Align, Frame, Id, Key, Layout, Panel, RichText, ScrollArea, Ui, vec2};
 use egui_material_icons::icons;
 
 use crate::gui::action::NetworkAction;
 use crate::gui::command::network::INSERT_LAYER;
 use crate::gui::language::rewrite::Change;
 use crate::gui::language::{Call, Entry, Outline, Signature};
+use crate::gui::look::form::{self, TextBox};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::widgets::{self, Weight};
 use crate::gui::views::{Scene, editor};
 
-const LABEL_WIDTH: f32 = 104.0;
 /// The most of the pane's height that the form takes.
 const SHARE: f32 = 0.55;
 
@@ -63,15 +63,12 @@ fn call_rows(ui: &mut Ui, id: Id, outline: &Outline, (index, call): (usize, &Cal
         if place == 0 && value.ends_with(')') && index > 0 {
             continue;
         }
-        ui.horizontal(|ui| {
-            ui.allocate_ui_with_layout(vec2(LABEL_WIDTH, size::CONTROL), Layout::left_to_right(Align::Center), |ui| {
-                ui.set_width(LABEL_WIDTH);
-                widgets::line(ui, widgets::weak(ui, &parameter.name)).on_hover_text(parameter.written());
-            });
-            let (name, hint) = (format!("{} of {function}", parameter.name), parameter.default.as_deref());
-            let typed = field(ui, id.with(place), &name, value, hint.unwrap_or("required"));
+        let (id, name) = (id.with(place), format!("{} of {function}", parameter.name));
+        let label = form::row(ui, id, &parameter.name, colours(ui).text, |ui| {
+            let typed = field(ui, id, &name, value, parameter.default.as_deref().unwrap_or("required"));
             changes.extend(typed.map(|value| Change::SetArgument { call: index, parameter: place, value }));
         });
+        label.on_hover_text(parameter.written());
     }
 }
 
@@ -87,10 +84,7 @@ fn row(ui: &mut Ui, contents: impl FnOnce(&mut Ui)) {
 /// Gives what was typed once the field is left, unless by Escape. Half-typed values so never reach the text.
 fn field(ui: &mut Ui, id: Id, name: &str, value: &str, hint: &str) -> Option<String> {
     let mut typed = ui.data_mut(|data| data.remove_temp(id.with("typed"))).unwrap_or_else(|| value.to_owned());
-    let hint = RichText::new(hint).font(font::CODE).color(colours(ui).text_faint);
-    let edit =
-        TextEdit::singleline(&mut typed).id(id).font(font::CODE).hint_text(hint).desired_width(ui.available_width());
-    let response = ui.add(edit.margin(widgets::margin(6.0, space::TIGHT))).accessible_name(name);
+    let response = TextBox { id, name, hint, is_wrong: false }.show(ui, &mut typed);
     if response.has_focus() {
         ui.data_mut(|data| data.insert_temp(id.with("typed"), typed.clone()));
     }
