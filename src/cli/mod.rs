@@ -1,6 +1,9 @@
 //! The command line. Results go to standard output, and progress and messages to standard error.
 
+mod annotate;
+mod batch;
 mod check;
+mod compare;
 mod data;
 mod eval;
 mod explain;
@@ -11,6 +14,8 @@ mod predict;
 mod predict_file;
 mod profile;
 mod queue;
+mod reports;
+mod sweep;
 mod terminal;
 mod train;
 
@@ -55,6 +60,14 @@ enum Command {
     Explain(explain::Args),
     /// Train the runs of a queue, one after another
     Queue(queue::Args),
+    /// Search over settings, as an experiment's [sweep] says
+    Sweep(sweep::Args),
+    /// Set runs side by side: tables, verdicts, figures and gates for CI
+    Compare(Box<compare::Args>),
+    /// Name, tag, annotate or recolour runs
+    Annotate(annotate::Args),
+    /// Move runs to the trash
+    Trash(annotate::TrashArgs),
     /// Measure a model's loss and metrics
     Eval(eval::Args),
     /// Print a model's outputs for each sample or sequence
@@ -140,6 +153,10 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         Some(Command::Queue(args)) => return queue::run(args),
         Some(Command::Fork(args)) => return train::fork(args, options),
         Some(Command::Explain(args)) => explain::run(args, options)?,
+        Some(Command::Sweep(args)) => return sweep::run(args, options),
+        Some(Command::Compare(args)) => return compare::run(*args, options),
+        Some(Command::Annotate(args)) => annotate::annotate(args)?,
+        Some(Command::Trash(args)) => annotate::trash(args)?,
         Some(Command::New(args)) => new::run(args)?,
         Some(Command::Check(args)) => check::run(args)?,
         Some(Command::Data(args)) => data::run(args)?,

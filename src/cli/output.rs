@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use crate::compare::export;
+use crate::compare::table::Table;
 use crate::diag::{Diagnostic, Error, Result, Severity};
 
 /// Writes a line to standard error. A message that nobody reads must not end a run.
@@ -23,6 +25,24 @@ pub(super) fn print(text: impl AsRef<[u8]>) -> Result<bool> {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Error::run(format!("cannot write the result: {error}"))),
+    }
+}
+
+/// A table of runs. On a terminal, the last columns of numbers make way if it would not fit.
+pub(super) fn fitted(table: &Table) -> String {
+    let width = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+    let (mut places, mut text) = (Vec::from_iter(0..table.columns.len()), export::plain(table));
+    let numeric =
+        |places: &[usize]| Vec::from_iter(places.iter().copied().filter(|&place| table.columns[place].is_numeric()));
+    while let [_, _, .., last] = numeric(&places)[..]
+        && text.lines().any(|line| line.chars().count() > width)
+    {
+        places.retain(|&place| place != last);
+        text = export::plain(&table.clone().narrowed(&places));
+    }
+    match table.columns.len() - places.len() {
+        0 => text,
+        left_out => format!("{text}({left_out} more columns do not fit; `| less -S` shows all)\n"),
     }
 }
 

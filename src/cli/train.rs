@@ -28,6 +28,8 @@ pub(super) struct TrainArgs {
     out: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    batch: super::batch::Args,
 }
 
 #[derive(clap::Args)]
@@ -65,7 +67,10 @@ struct Common {
     profile: bool,
 }
 
-pub(super) fn train(TrainArgs { experiment, out, common }: TrainArgs, options: Options) -> Result<Exit> {
+pub(super) fn train(TrainArgs { experiment, out, common, batch }: TrainArgs, options: Options) -> Result<Exit> {
+    if batch.is_wanted() {
+        return batch.train(&experiment, out.as_deref(), &common.overrides, common.json, options);
+    }
     run(
         Request::Train { experiment, out, overrides: common.overrides },
         Options { profile: common.profile, ..options },
@@ -74,6 +79,9 @@ pub(super) fn train(TrainArgs { experiment, out, common }: TrainArgs, options: O
 }
 
 pub(super) fn resume(ResumeArgs { run: folder, common }: ResumeArgs, options: Options) -> Result<Exit> {
+    if experiment::sweep::is_sweep(&folder) {
+        return super::sweep::resume(&folder, common.overrides, common.json, options);
+    }
     run(
         Request::Resume { run: folder, overrides: common.overrides },
         Options { profile: common.profile, ..options },

@@ -1,5 +1,28 @@
 //! The round values at which the axes of charts and figures are marked.
 
+use super::curves::Axis;
+use crate::format;
+
+/// Round positions on an x axis, at least `least` apart.
+pub fn positions(axis: Axis, (low, high): (f64, f64), least: f64) -> Vec<f64> {
+    let step = match axis {
+        Axis::Step | Axis::Samples => round_step(least.max(1.0)),
+        Axis::Epoch => round_step(if high - low >= 2.0 { least.max(1.0) } else { least }),
+        Axis::Time => round_step(least / time_unit(high).0) * time_unit(high).0,
+    };
+    multiples((low.max(0.0), high), step)
+}
+
+/// `end` is the greatest position in view.
+pub fn label(axis: Axis, position: f64, end: f64) -> String {
+    let (value, unit) = match axis {
+        Axis::Time => (position / time_unit(end).0, time_unit(end).1),
+        _ if end < 1e4 => (position, ""),
+        _ => format::scaled(position),
+    };
+    format::round(value) + unit
+}
+
 /// The seconds in the unit that suits this many, and its symbol.
 pub fn time_unit(seconds: f64) -> (f64, &'static str) {
     [(3600.0, " h"), (60.0, " min")].into_iter().find(|(unit, _)| seconds > 3.0 * unit).unwrap_or((1.0, " s"))

@@ -23,9 +23,11 @@ mod resume;
 mod schedule;
 mod score;
 mod study;
+pub mod sweep;
 mod target;
 pub mod templates;
 mod training;
+pub mod trials;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -51,7 +53,7 @@ use crate::train::{Learning, Training};
 
 const DTYPES: [(&str, DType); 4] =
     [("f32", DType::F32), ("f64", DType::F64), ("bf16", DType::Bf16), ("f16", DType::F16)];
-const DEFAULT_SEED: u64 = 1;
+pub const DEFAULT_SEED: u64 = 1;
 
 /// The settings of an experiment file.
 #[derive(Clone, Debug)]

@@ -47,6 +47,20 @@ impl<'de> serde::Deserialize<'de> for Override {
 }
 
 impl Override {
+    /// `value` is written as TOML.
+    pub fn new(key: &str, value: impl fmt::Display) -> Result<Self> {
+        format!("{key}={value}").parse().map_err(Error::input)
+    }
+
+    /// Dotted, without quotes.
+    pub fn key(&self) -> String {
+        Vec::from_iter(self.keys.iter().map(Key::get)).join(".")
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
     pub fn apply(&self, document: &mut DocumentMut) -> Result<()> {
         let Some((last, parents)) = self.keys.split_last() else { return Ok(()) };
         let mut table: &mut dyn TableLike = document.as_table_mut();
@@ -89,7 +103,9 @@ pub(super) fn apply(source: Arc<Source>, overrides: &[Override]) -> Result<Arc<S
 
     // Any key is valid in `[network]`, so a slip would otherwise change nothing and say nothing.
     let text = document.to_string();
-    let mentions = |name| text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|&word| word == name).count();
+    document.retain(|key, _| !["sweep", "variants"].contains(&key));
+    let uses = document.to_string();
+    let mentions = |name| uses.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|&word| word == name).count();
     let mut new_nodes = overrides.iter().filter_map(Override::node).filter(|name| !nodes.iter().any(|old| old == name));
     match new_nodes.find(|&name| mentions(name) < 2) {
         Some(name) => {

@@ -20,10 +20,7 @@ impl Scope<'_> {
         let known =
             measured.flat_map(|phase| self.criteria.iter().map(move |name| Score::new(phase, name).to_string()));
         let unknown = Error::input(format!("the run has no value `{name}`"));
-        let parts = name.split_once('.').and_then(|(phase, criterion)| {
-            Some((Phase::ALL.into_iter().find(|known| known.name() == phase)?, criterion))
-        });
-        let Some((phase, criterion)) = parts else { return Err(unknown.suggest(name, known)) };
+        let Ok(Score { phase, criterion }) = name.parse() else { return Err(unknown.suggest(name, known)) };
         if !self.readers.has(phase.name()) {
             return Err(unknown.hint(format!("it needs a `[readers.{}]` table", phase.name())));
         }
@@ -31,7 +28,7 @@ impl Scope<'_> {
         match self
             .criteria
             .iter()
-            .find(|known| *known == criterion)
+            .find(|known| **known == criterion)
             .or(self.criteria.first().filter(|_| criterion == "loss"))
         {
             Some(criterion) => Ok(Score::new(phase, criterion)),

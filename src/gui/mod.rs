@@ -20,6 +20,7 @@ use std::path::PathBuf;
 use eframe::egui::ViewportBuilder;
 
 pub use self::window::{Setup, Window};
+use crate::compare::survey;
 use crate::diag::{Error, Result};
 use crate::engine::Options;
 
@@ -28,7 +29,7 @@ const NAME: &str = "Tallow";
 /// Shows the window with `folders` open, until the user closes it. Its runs use the `engine`.
 pub fn open(folders: Vec<PathBuf>, engine: Options) -> Result<()> {
     let folders =
-        folders.iter().map(|folder| work::survey::root_for(folder).and(Ok(folder.clone()))).collect::<Result<_>>()?;
+        folders.iter().map(|folder| survey::root_for(folder).and(Ok(folder.clone()))).collect::<Result<_>>()?;
     let home = dirs::home_dir().unwrap_or_default().join(NAME);
     let viewport = ViewportBuilder::default()
         .with_app_id("tallow")

@@ -36,6 +36,12 @@ impl Lock {
         Err(error.hint("stop that one first, or wait until it ends"))
     }
 
+    /// Frees the lock, and removes `folder` if nothing else is in it.
+    pub fn discard(self, folder: &Path) {
+        drop(self);
+        let _ = std::fs::remove_file(folder.join(LOCK_FILE)).and_then(|()| std::fs::remove_dir(folder));
+    }
+
     pub fn is_held(run: &Path) -> bool {
         Self::is_held_at(&run.join(LOCK_FILE))
     }

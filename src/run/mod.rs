@@ -71,6 +71,12 @@ impl Run {
     }
 }
 
+impl AsRef<Record> for Run {
+    fn as_ref(&self) -> &Record {
+        &self.record
+    }
+}
+
 pub fn is_run(folder: &Path) -> bool {
     folder.join(RECORD_FILE).is_file()
 }

@@ -115,6 +115,12 @@ impl Mark {
     }
 }
 
+impl AsRef<Self> for Record {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl Record {
     /// For a fork: the run that it was made from, and the last step that they share.
     pub fn lineage(&self) -> Option<(&Path, u64)> {

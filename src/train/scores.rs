@@ -128,6 +128,15 @@ impl Score {
     }
 }
 
+impl std::str::FromStr for Score {
+    type Err = ();
+
+    fn from_str(name: &str) -> Result<Self, ()> {
+        let (phase, criterion) = name.split_once('.').ok_or(())?;
+        Ok(Self::new(Phase::ALL.into_iter().find(|known| known.name() == phase).ok_or(())?, criterion))
+    }
+}
+
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.phase.name(), self.criterion)

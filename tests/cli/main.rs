@@ -1,12 +1,15 @@
 //! The command line, driven through the binary.
 
 mod commands;
+mod comparing;
 mod fixture;
+mod foreign;
 mod learning;
 mod mistakes;
 #[cfg(all(feature = "mpi", unix))]
 mod ranks;
 mod replaying;
 mod resuming;
+mod sweeping;
 mod templates;
 mod workers;

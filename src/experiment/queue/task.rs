@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::diag::Result;
 use crate::engine::{Device, Options};
 use crate::experiment::job::start_as_of;
+use crate::experiment::sweep::Sweep;
 use crate::experiment::{Audience, Override, Request};
 use crate::format::shell_path;
 use crate::train::Outcome;
@@ -29,6 +30,8 @@ pub struct Task {
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     Run(Request),
+    /// The folder of a sweep that has been begun.
+    Sweep(PathBuf),
 }
 
 impl Task {
@@ -44,6 +47,10 @@ impl Task {
                 began(job.folder());
                 job.join()
             }
+            Work::Sweep(folder) => {
+                let ending = Sweep::open(folder)?.run(self.options, &audience)?;
+                Ok(Outcome { ending, step: 0, scores: Default::default(), unmet: Vec::new(), profile: Vec::new() })
+            }
         }
     }
 
@@ -52,6 +59,7 @@ impl Task {
         let work = match &self.work {
             // Its overrides may not have been recorded yet, and giving them twice does no harm.
             Work::Run(resume @ Request::Resume { .. }) => Work::Run(resume.clone()),
+            Work::Sweep(folder) => Work::Sweep(folder.clone()),
             Work::Run(_) => Work::Run(Request::Resume { run: run.into(), overrides: Vec::new() }),
         };
         Self { work, text: None, ..self.clone() }
@@ -77,6 +85,7 @@ impl Task {
             Work::Run(Request::Fork { run, step, out, overrides }) => {
                 format!("fork {} --at {step}{}{}", shell_path(run), into(out), sets(overrides))
             }
+            Work::Sweep(folder) => format!("sweep {}", shell_path(folder)),
         };
         format!("tallow {words}{}", flags(self.options))
     }

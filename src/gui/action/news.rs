@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::RunAction;
+use crate::compare::Entry;
 use crate::diag::{Diagnostic, Error, Result};
+use crate::experiment::sweep::Sweep;
 use crate::gui::Window;
 use crate::gui::look::format;
 use crate::gui::model::Experiment;
 use crate::gui::model::curves::Curves;
 use crate::gui::model::document::Document;
-use crate::gui::model::labels::Settings;
 use crate::network::Summary;
-use crate::run::{Record, Status};
 use crate::train::Report;
 
 pub enum News {
@@ -38,20 +38,21 @@ pub enum News {
     },
     Run {
         experiment: PathBuf,
-        folder: PathBuf,
-        record: Box<Result<Record>>,
-        settings: Settings,
+        entry: Box<Entry>,
     },
     /// With `is_whole`, these replace the run's curves; otherwise they continue them.
     Curves {
         run: PathBuf,
         curves: Box<Curves>,
+        /// These keep a running run's scores fresh between two writes of its record.
+        summaries: Vec<Report>,
         is_whole: bool,
     },
-    /// These keep a running run's scores fresh between two writes of its record.
-    Summaries {
-        run: PathBuf,
-        summaries: Vec<Report>,
+    /// `None` once it is gone.
+    Sweep {
+        experiment: PathBuf,
+        folder: PathBuf,
+        sweep: Option<Box<Sweep>>,
     },
     ExperimentGone(PathBuf),
     RunGone(PathBuf),
@@ -73,19 +74,16 @@ impl Window {
                     experiment.checked(nodes, problems);
                 }
             }
-            News::Run { experiment, folder, record, settings } => {
-                self.listed(experiment).update_run(folder, *record, settings)
-            }
-            News::Curves { run, curves, is_whole } => match self.state.run_mut(&run).map(|run| &mut run.curves) {
-                Some(Some(known)) if !is_whole => known.append(*curves),
-                Some(known) => *known = Some(*curves),
-                None => {}
-            },
-            News::Summaries { run, summaries } => {
-                let record = self.state.run_mut(&run).and_then(|run| run.record.as_mut().ok());
-                if let Some(record) = record.filter(|record| record.status == Status::Running) {
-                    summaries.iter().for_each(|summary| record.scores.record(summary));
+            News::Run { experiment, entry } => self.listed(experiment).update_run(*entry),
+            News::Curves { run, curves, summaries, is_whole } => {
+                let mut owners = self.state.experiments.values_mut();
+                if let Some((index, owner)) = owners.find_map(|owner| Some((owner.place_of(&run)?, owner))) {
+                    owner.extend_run(index, *curves, summaries, is_whole);
                 }
+            }
+            News::Sweep { experiment, folder, sweep } => {
+                self.listed(experiment).update_sweep(&folder, sweep.map(|sweep| *sweep));
+                self.state.unlist(Experiment::is_empty);
             }
             News::RunGone(run) => {
                 self.state.experiments.values_mut().for_each(|experiment| experiment.remove_run(&run));

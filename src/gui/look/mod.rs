@@ -46,7 +46,7 @@ pub fn install(ctx: &Context) {
 /// Ours, with egui's own behind them for the characters that the subsets lack.
 fn fonts() -> FontDefinitions {
     let faces: [(&str, FontFamily, &'static [u8]); 3] = [
-        ("Inter", FontFamily::Proportional, include_bytes!("../../../assets/fonts/Inter-Regular.otf")),
+        ("Inter", FontFamily::Proportional, crate::compare::figure::FONT),
         ("Inter SemiBold", font::strong().family, include_bytes!("../../../assets/fonts/Inter-SemiBold.otf")),
         ("JetBrains Mono", FontFamily::Monospace, include_bytes!("../../../assets/fonts/JetBrainsMono-Regular.ttf")),
     ];

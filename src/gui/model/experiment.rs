@@ -1,20 +1,23 @@
 //! An experiment with its runs, as last seen on disk.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use super::curves::Curves;
 use super::document::Document;
 use super::history::History;
 use super::labels::{self, Settings};
-use crate::diag::{Diagnostic, Result};
+use crate::compare::Entry;
+use crate::diag::Diagnostic;
+use crate::experiment::sweep::Sweep;
 use crate::gui::diagram::Diagram;
 use crate::gui::language::Spot;
 use crate::gui::look::format;
 use crate::gui::look::tokens::RUN_COLOURS;
 use crate::network::Summary;
-use crate::run::{EXPERIMENT_FILE, Record, Status};
-use crate::train::{Phase, Progress};
+use crate::run::{EXPERIMENT_FILE, Status};
+use crate::train::{Progress, Report};
 
 #[derive(Default)]
 pub struct Experiment {
@@ -38,13 +41,15 @@ pub struct Experiment {
     pub training_problems: Vec<Diagnostic>,
     /// Oldest first.
     pub runs: Vec<Run>,
+    pub sweeps: Vec<Sweep>,
+    /// Counts the changes to the runs and sweeps, other than to their curves.
+    pub revision: u64,
     needs_labels: bool,
 }
 
+/// What the disk says of a run, with how the window shows it.
 pub struct Run {
-    pub folder: PathBuf,
-    pub record: Result<Record>,
-    settings: Settings,
+    pub entry: Entry,
     /// What sets it apart from the experiment's other runs.
     pub title: String,
     /// Its values of all the keys on which the experiment's runs differ.
@@ -72,7 +77,7 @@ impl Experiment {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.document.is_none() && self.runs.is_empty()
+        self.document.is_none() && self.runs.is_empty() && self.sweeps.is_empty()
     }
 
     pub fn is_unsaved(&self) -> bool {
@@ -103,23 +108,49 @@ impl Experiment {
         }
     }
 
-    pub fn update_run(&mut self, folder: PathBuf, record: Result<Record>, settings: Settings) {
-        match self.runs.iter_mut().find(|run| run.folder == folder) {
-            Some(run) => {
-                self.needs_labels |= run.settings != settings;
-                (run.record, run.settings) = (record, settings);
-            }
+    pub fn place_of(&self, run: &Path) -> Option<usize> {
+        self.runs.iter().position(|own| own.folder.as_os_str() == run.as_os_str())
+    }
+
+    pub fn update_run(&mut self, mut entry: Entry) {
+        self.revision += 1;
+        let Some(index) = self.place_of(&entry.folder) else {
+            self.needs_labels = true;
+            return self.runs.push(Run::new(entry));
+        };
+        let run = &mut self.runs[index];
+        self.needs_labels |= (&run.settings, &run.notes) != (&entry.settings, &entry.notes);
+        if entry.format.is_none() {
+            entry.tests = std::mem::take(&mut run.entry.tests);
+        }
+        run.entry = entry;
+    }
+
+    pub fn extend_run(&mut self, index: usize, curves: Curves, summaries: Vec<Report>, is_whole: bool) {
+        let run = &mut self.runs[index];
+        match run.curves.as_mut().filter(|_| !is_whole) {
+            Some(known) => known.append(curves),
             None => {
-                self.runs.push(Run::new(folder, record, settings));
-                self.needs_labels = true;
+                run.curves = Some(curves);
+                run.entry.tests.retain(|_| run.entry.format.is_some());
             }
         }
+        self.revision += u64::from(!summaries.is_empty());
+        run.entry.hear(summaries);
+    }
+
+    pub fn update_sweep(&mut self, folder: &Path, sweep: Option<Sweep>) {
+        self.sweeps.retain(|known| known.folder != folder);
+        self.sweeps.extend(sweep);
+        self.sweeps.sort_by_key(|sweep| sweep.started);
+        self.revision += 1;
     }
 
     pub fn remove_run(&mut self, folder: &Path) {
         let before = self.runs.len();
         self.runs.retain(|run| run.folder != folder);
         self.needs_labels |= self.runs.len() != before;
+        self.revision += 1;
     }
 
     /// Orders, colours and labels the runs, once for a whole batch of changes.
@@ -134,6 +165,9 @@ impl Experiment {
 
     fn colour_runs(&mut self) {
         let mut uses = [0; RUN_COLOURS];
+        for run in &mut self.runs {
+            run.colour = run.notes.colour.map(|chosen| chosen % RUN_COLOURS).or(run.colour);
+        }
         self.runs.iter().filter_map(|run| run.colour).for_each(|colour| uses[colour] += 1);
         for run in self.runs.iter_mut().filter(|run| run.colour.is_none()) {
             run.colour = (0..RUN_COLOURS).min_by_key(|&colour| uses[colour]).inspect(|&colour| uses[colour] += 1);
@@ -141,51 +175,30 @@ impl Experiment {
     }
 
     fn label_runs(&mut self) {
+        let entries: Vec<&Entry> = self.runs.iter().map(|run| &run.entry).collect();
         let all: Vec<&Settings> =
-            self.runs.iter().map(|run| &run.settings).filter(|settings| !settings.is_empty()).collect();
-        let differing = labels::differing_keys(&all);
-        let telling = labels::telling_keys(&all, &differing);
-        let describe = |Run { settings, .. }: &Run| {
-            let differences = differing.iter().filter_map(|&key| Some((key.to_owned(), settings.get(key)?.clone())));
-            (labels::label(settings, if settings.is_empty() { &[] } else { &telling }), differences.collect())
-        };
-        let described: Vec<(String, Vec<_>)> = self.runs.iter().map(describe).collect();
-        let mut counts: HashMap<String, usize> = HashMap::new();
-        described.iter().for_each(|(label, _)| *counts.entry(label.clone()).or_default() += 1);
-        for ((number, run), (label, differences)) in (1..).zip(&mut self.runs).zip(described) {
-            // Tallow names folders by the time, which would not fit a row; a name that the user gave is kept.
-            let name = format::name(&run.folder);
-            let is_dated = name.split('_').next().is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok());
-            run.differences = differences;
-            run.title = match (label.is_empty(), is_dated) {
-                (true, true) => format!("run {number}"),
-                (true, false) => name,
-                (false, false) => format!("{name}: {label}"),
-                (false, true) if counts[&label] > 1 => format!("{label} · run {number}"),
-                (false, true) => label,
-            };
+            entries.iter().map(|run| &run.settings).filter(|settings| !settings.is_empty()).collect();
+        let differing: Vec<String> = labels::differing_keys(&all).into_iter().map(String::from).collect();
+        let titles = labels::titles(&entries);
+        for (run, title) in self.runs.iter_mut().zip(titles) {
+            let differences = differing.iter().filter_map(|key| Some((key.clone(), run.settings.get(key)?.clone())));
+            (run.title, run.differences) = (title, differences.collect());
         }
     }
 }
 
-impl Run {
-    fn new(folder: PathBuf, record: Result<Record>, settings: Settings) -> Self {
-        Self {
-            folder,
-            record,
-            settings,
-            title: String::new(),
-            differences: Vec::new(),
-            colour: None,
-            shown: None,
-            curves: None,
-            is_loading: false,
-        }
-    }
+impl Deref for Run {
+    type Target = Entry;
 
-    /// `None` if `run.json` cannot be read.
-    pub fn status(&self) -> Option<Status> {
-        self.record.as_ref().ok().map(|record| record.status)
+    fn deref(&self) -> &Entry {
+        &self.entry
+    }
+}
+
+impl Run {
+    fn new(entry: Entry) -> Self {
+        let (title, differences) = Default::default();
+        Self { entry, title, differences, colour: None, shown: None, curves: None, is_loading: false }
     }
 
     /// How far a running run has come, by its own record.
@@ -195,18 +208,10 @@ impl Run {
 
     pub fn prepare_curves(&mut self, smoothing: f32) {
         let Some(curves) = &mut self.curves else { return };
-        let progress = self.record.as_ref().ok().and_then(|record| record.progress);
+        let progress = self.entry.record.as_ref().ok().and_then(|record| record.progress);
         curves.expected_epoch_samples = progress.and_then(|Progress { samples, fraction, epochs, .. }| {
             Some(samples as f64 / (fraction? * epochs? as f64)).filter(|samples| samples.is_normal())
         });
         curves.smooth(smoothing);
-    }
-
-    /// The one score that best sums up the run, with its name: a metric rather than the loss, on held-out data if there is any.
-    pub fn headline(&self) -> Option<(&str, f64)> {
-        let scores = &self.record.as_ref().ok()?.scores.last;
-        [Phase::Validation, Phase::Test, Phase::Train].into_iter().find_map(|phase| {
-            scores.iter().filter(|(name, _)| name.split('.').next() == Some(phase.name())).take(2).last()
-        })
     }
 }

@@ -63,7 +63,8 @@ impl List {
             }
             if experiment.is_unsaved() {
                 ui.label(widgets::weak(ui, "edited").font(font::SMALL));
-            } else if let Some((score, _)) = experiment.runs.iter().rev().find_map(Run::headline).filter(|_| !is_folded)
+            } else if let Some((score, _)) =
+                experiment.runs.iter().rev().find_map(|run| run.headline()).filter(|_| !is_folded)
             {
                 heading(ui, &name, score);
             }

@@ -1,7 +1,8 @@
 //! The thread that reads, watches and writes the open folders.
 //!
 //! One thread does all three, so the window hears of them in their true order. It sleeps until it is asked or the
-//! system reports a change, except that it looks at running runs every second: a killed one reports nothing.
+//! system reports a change, except that it looks at running runs every second, since a killed one reports nothing,
+//! and now and then at everything, since network file systems report nothing either.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::fs;
@@ -13,9 +14,9 @@ use std::time::{Duration, Instant};
 use notify::event::{EventKind, ModifyKind};
 
 use super::mirror::Mirror;
-use super::survey::{self, Survey};
 use super::watches::Watches;
 use super::{Outbox, Pace};
+use crate::compare::survey::{self, Survey};
 use crate::diag::{Error, Result};
 use crate::experiment::templates::Template;
 use crate::gui::action::{Action, FileAction, News};
@@ -24,6 +25,11 @@ use crate::run::{EXPERIMENT_FILE, files};
 /// Lets a burst of changes, such as another editor's save, end before looking.
 const SETTLING: Duration = Duration::from_millis(30);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// The least time between two looks at everything, and how many times as long as a look it is at least.
+const ROUND_INTERVAL: Duration = Duration::from_secs(2);
+const ROUND_REST: u32 = 100;
+/// How long curves are read before other requests get their turn.
+const FOLLOW_SLICE: Duration = Duration::from_millis(100);
 
 pub enum Request {
     Open(PathBuf),
@@ -93,8 +99,11 @@ struct Worker {
     needs_survey: bool,
     /// When to look at what has changed.
     due: Option<Instant>,
-    /// Long files are read one at a time, between other requests.
+    /// When to look at everything.
+    next_round: Instant,
+    /// Long files are read a few at a time, between other requests.
     to_follow: VecDeque<PathBuf>,
+    follow_count: usize,
     /// What we last saved, by folder: a second save may be asked for before the window has heard of the first.
     written: HashMap<PathBuf, String>,
 }
@@ -109,7 +118,9 @@ impl Worker {
             changed: BTreeSet::new(),
             needs_survey: false,
             due: None,
+            next_round: Instant::now() + ROUND_INTERVAL,
             to_follow: VecDeque::new(),
+            follow_count: 0,
             written: HashMap::new(),
         }
     }
@@ -120,7 +131,7 @@ impl Worker {
             match requests.recv_timeout(if self.to_follow.is_empty() { until_due } else { Duration::ZERO }) {
                 Ok(Request::End) => return,
                 Ok(request) => self.handle(request).unwrap_or_else(|error| self.tell(News::Failed(error))),
-                Err(_) => self.to_follow.pop_front().into_iter().for_each(|run| self.mirror.follow(&run)),
+                Err(_) => self.follow_some(),
             }
             if self.due.is_some_and(|due| due <= Instant::now()) {
                 self.look();
@@ -142,7 +153,7 @@ impl Worker {
             Request::Follow(run) => self.to_follow.push_back(run),
             Request::Refresh(run, then) => {
                 self.survey();
-                self.mirror.look_at(&run);
+                self.mirror.look_at(&[run].into(), Pace::Now);
                 self.tell(then);
             }
             Request::Save(save) => self.save(save)?,
@@ -157,6 +168,13 @@ impl Worker {
             Request::End => {}
         }
         Ok(())
+    }
+
+    /// Takes twice as many each time while that is quick.
+    fn follow_some(&mut self) {
+        let (began, count) = (Instant::now(), self.follow_count.max(2 * rayon::current_num_threads()));
+        self.mirror.follow(&Vec::from_iter(self.to_follow.drain(..count.min(self.to_follow.len()))));
+        self.follow_count = if began.elapsed() < FOLLOW_SLICE && !self.to_follow.is_empty() { 2 * count } else { 0 };
     }
 
     fn tell(&self, action: impl Into<Action>) {
@@ -208,8 +226,9 @@ impl Worker {
                 let keeps_names =
                     matches!(event.kind, EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)));
                 for (path, folder) in event.paths.iter().filter_map(|path| Some((path, path.parent()?))) {
-                    self.needs_survey |= !keeps_names && !self.mirror.has_run(folder);
-                    self.changed.insert(folder.into());
+                    self.needs_survey |= !keeps_names && !self.mirror.has_own_run(folder);
+                    // A CNTK log is a run itself, and Keras's events lie a folder deeper than their run.
+                    self.changed.extend(path.ancestors().take(3).map(PathBuf::from));
                     if event.kind.is_remove() {
                         self.watches.removed(path);
                     }
@@ -229,17 +248,26 @@ impl Worker {
 
     fn look(&mut self) {
         self.due = None;
-        if std::mem::take(&mut self.needs_survey) || !self.watches.refused.is_empty() {
+        let began = Instant::now();
+        let is_round = began >= self.next_round;
+        if std::mem::take(&mut self.needs_survey) || is_round {
             self.survey();
         }
-        self.changed.extend(self.mirror.running().chain(&self.watches.refused).cloned());
-        std::mem::take(&mut self.changed).iter().for_each(|folder| self.mirror.look_at(folder));
+        let all = self.watches.watched.iter().chain(&self.watches.refused).filter(|_| is_round);
+        self.changed.extend(self.mirror.running().chain(all).cloned());
+        self.mirror.look_at(&std::mem::take(&mut self.changed), Pace::Soon);
+        if is_round {
+            self.next_round = began + (ROUND_REST * began.elapsed()).clamp(ROUND_INTERVAL, 15 * ROUND_INTERVAL);
+        }
         self.keep_polling();
     }
 
     fn keep_polling(&mut self) {
-        if self.mirror.running().next().is_some() || !self.watches.refused.is_empty() {
+        if self.mirror.running().next().is_some() {
             self.look_within(POLL_INTERVAL);
+        }
+        if !self.roots.is_empty() {
+            self.look_within(self.next_round.saturating_duration_since(Instant::now()));
         }
     }
 

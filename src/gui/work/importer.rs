@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::survey::{self, Survey};
 use super::{Outbox, Pace};
+use crate::compare::survey::{self, Survey};
 use crate::data::Watch;
 use crate::data::explore::Guess;
 use crate::diag::Result;

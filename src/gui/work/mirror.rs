@@ -1,83 +1,119 @@
 //! What the window has been told of the disk. Asked to look again, it tells only what differs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
 
-use super::survey::Survey;
+use rayon::prelude::*;
+
 use super::{Outbox, Pace};
-use crate::diag::Result;
+use crate::compare::Entry;
+use crate::compare::curves::Curves;
+use crate::compare::survey::Survey;
 use crate::experiment;
+use crate::experiment::sweep::Sweep;
 use crate::gui::action::News;
-use crate::gui::model::curves::Curves;
-use crate::gui::model::labels;
-use crate::run::{self, EXPERIMENT_FILE, Record, Status, Tail};
+use crate::run::foreign::Format;
+use crate::run::{EXPERIMENT_FILE, METRICS_FILE, Notes, RECORD_FILE, Status, Tail};
 use crate::train::Scope;
+
+/// Another tool's run is read whole each time, and then left alone for this many times as long as that took.
+const REST_AFTER_READING: u32 = 10;
 
 pub struct Mirror {
     outbox: Outbox,
     /// The content of each experiment's file, once it could be read.
     texts: BTreeMap<PathBuf, Option<String>>,
     runs: BTreeMap<PathBuf, SeenRun>,
+    /// Each with its experiment and status.
+    sweeps: BTreeMap<PathBuf, (PathBuf, Option<Status>)>,
 }
+
+/// What tells that a file has changed.
+type Stamp = Option<(SystemTime, u64)>;
 
 struct SeenRun {
     experiment: PathBuf,
-    record: Option<Result<Record>>,
+    format: Option<Format>,
+    stamps: Vec<Stamp>,
+    status: Option<Status>,
+    rests_until: Instant,
     /// Only the runs that are charted have one.
-    tail: Option<Tail>,
+    tail: Option<(Tail, Stamp)>,
 }
 
 impl Mirror {
     pub fn new(outbox: Outbox) -> Self {
-        Self { outbox, texts: BTreeMap::new(), runs: BTreeMap::new() }
+        Self { outbox, texts: BTreeMap::new(), runs: BTreeMap::new(), sweeps: BTreeMap::new() }
     }
 
-    pub fn has_run(&self, folder: &Path) -> bool {
-        self.runs.contains_key(folder)
+    pub fn has_own_run(&self, folder: &Path) -> bool {
+        self.runs.get(folder).is_some_and(|run| run.format.is_none())
     }
 
     pub fn running(&self) -> impl Iterator<Item = &PathBuf> {
-        let is_running = |run: &SeenRun| matches!(&run.record, Some(Ok(record)) if record.status == Status::Running);
-        self.runs.iter().filter(move |(_, run)| is_running(run)).map(|(folder, _)| folder)
+        self.runs.iter().filter(|(_, run)| run.status == Some(Status::Running)).map(|(folder, _)| folder)
     }
 
     /// Forgets what is gone and reads what is new.
-    pub fn adopt(&mut self, Survey { experiments, runs, .. }: Survey) {
-        for (folder, _) in self.runs.extract_if(.., |folder, run| runs.get(folder) != Some(&run.experiment)) {
+    pub fn adopt(&mut self, Survey { experiments, runs, sweeps, .. }: Survey) {
+        let is_gone = |folder: &PathBuf, run: &mut SeenRun| {
+            runs.get(folder).is_none_or(|now| (&now.0, now.1) != (&run.experiment, run.format))
+        };
+        for (folder, _) in self.runs.extract_if(.., is_gone) {
             self.outbox.send(Pace::Now, News::RunGone(folder));
+        }
+        for (folder, (experiment, _)) in self.sweeps.extract_if(.., |folder, seen| sweeps.get(folder) != Some(&seen.0))
+        {
+            self.outbox.send(Pace::Now, News::Sweep { experiment, folder, sweep: None });
         }
         for (folder, _) in self.texts.extract_if(.., |folder, _| !experiments.contains(folder)) {
             self.outbox.send(Pace::Now, News::ExperimentGone(folder));
         }
-        let mut new = BTreeSet::new();
+        let mut new = BTreeSet::from_iter(sweeps.keys().cloned());
+        for (folder, experiment) in sweeps {
+            self.sweeps.entry(folder).or_insert((experiment, None));
+        }
         for folder in experiments {
             self.texts.entry(folder).or_insert_with_key(|folder| {
                 new.insert(folder.clone());
                 None
             });
         }
-        new.iter().for_each(|folder| self.look_at(folder));
-        for (folder, experiment) in runs {
-            if !self.has_run(&folder) {
-                self.runs.insert(folder.clone(), SeenRun { experiment, record: None, tail: None });
-                self.look_at(&folder);
-            }
+        for (folder, (experiment, format)) in runs {
+            self.runs.entry(folder).or_insert_with_key(|folder| {
+                new.insert(folder.clone());
+                SeenRun {
+                    experiment,
+                    format,
+                    stamps: Vec::new(),
+                    status: None,
+                    rests_until: Instant::now(),
+                    tail: None,
+                }
+            });
         }
+        self.look_at(&new, Pace::Now);
     }
 
-    /// Reads an experiment or a run again. Any other folder is ignored.
-    pub fn look_at(&mut self, folder: &Path) {
-        self.read_text(folder);
-        self.read_record(folder);
-        self.read_curves(folder, false);
+    /// Reads the experiments, sweeps and runs among `folders` again.
+    pub fn look_at(&mut self, folders: &BTreeSet<PathBuf>, pace: Pace) {
+        for folder in folders {
+            self.read_text(folder);
+            self.read_sweep(folder);
+        }
+        let runs = Vec::from_iter(self.runs.iter_mut().filter(|(folder, _)| folders.contains(*folder)));
+        let news: Vec<News> = runs.into_par_iter().flat_map_iter(|(folder, run)| run.look(folder)).collect();
+        news.into_iter().for_each(|news| self.outbox.send(pace, news));
     }
 
-    pub fn follow(&mut self, folder: &Path) {
-        if let Some(run) = self.runs.get_mut(folder) {
-            run.tail = Some(Tail::new(folder));
-            self.read_curves(folder, true);
-        }
+    /// Sends these runs' curves, now and as they grow. Those of other tools' runs are sent unasked.
+    pub fn follow(&mut self, folders: &[PathBuf]) {
+        let runs = self.runs.iter_mut().filter(|(folder, run)| run.format.is_none() && folders.contains(folder));
+        Vec::from_iter(runs).into_par_iter().for_each(|(folder, run)| {
+            run.tail = Some((Tail::new(folder), None));
+            run.read_curves(folder, true).into_iter().for_each(|news| self.outbox.send(Pace::Now, news));
+        });
     }
 
     /// The window knows of this content already.
@@ -93,39 +129,74 @@ impl Mirror {
                 *known = Some(source.text.clone());
                 self.outbox.send(Pace::Now, News::Text { folder: folder.into(), content: source.text.clone() });
             }
-            Err(error) if path.exists() => self.outbox.send(Pace::Now, News::Failed(error)),
+            // Only once, since the folder is looked at again and again.
+            Err(error) if path.exists() && known.replace(error.to_string()) != *known => {
+                self.outbox.send(Pace::Now, News::Failed(error))
+            }
             _ => {}
         }
     }
 
-    fn read_record(&mut self, folder: &Path) {
-        let Some(seen) = self.runs.get_mut(folder) else { return };
-        let record = run::Run::open(folder).map(|run| run.record);
-        // A score may be NaN, which differs from itself; the time of writing stands for them all.
-        let stamp = |record: &Result<Record>| record.clone().map(|record| (record.updated, record.status));
-        if seen.record.as_ref().map(stamp) != Some(stamp(&record)) {
-            seen.record = Some(record.clone());
-            let settings = labels::settings(&fs::read_to_string(folder.join(EXPERIMENT_FILE)).unwrap_or_default());
-            let (experiment, folder, record) = (seen.experiment.clone(), folder.into(), Box::new(record));
-            self.outbox.send(Pace::Soon, News::Run { experiment, folder, record, settings });
+    fn read_sweep(&mut self, folder: &Path) {
+        let Some((experiment, status)) = self.sweeps.get_mut(folder) else { return };
+        let sweep = Sweep::open(folder);
+        let now = sweep.as_ref().map_or(Status::Failed, |sweep| sweep.status);
+        if status.replace(now) != Some(now) {
+            let news = |sweep| News::Sweep {
+                experiment: experiment.clone(),
+                folder: folder.into(),
+                sweep: Some(Box::new(sweep)),
+            };
+            self.outbox.send(Pace::Now, sweep.map_or_else(News::Failed, news));
         }
+    }
+}
+
+impl SeenRun {
+    fn look(&mut self, folder: &Path) -> Vec<News> {
+        let began = Instant::now();
+        let own_files = || [RECORD_FILE, EXPERIMENT_FILE].map(|name| folder.join(name)).into();
+        let files: Vec<PathBuf> = self.format.map_or_else(own_files, |format| format.files(folder));
+        let stamps = Vec::from_iter([Notes::path(folder)].iter().chain(&files).map(|file| stamp(file)));
+        let is_due = began >= self.rests_until || stamps.first() != self.stamps.first();
+        let mut news = Vec::new();
+        // A run that is killed changes no file.
+        if is_due && (stamps != self.stamps || self.status == Some(Status::Running)) {
+            let mut curves = Box::<Curves>::default();
+            let entry = Box::new(Entry::open(folder.into(), self.format, |report| curves.push(report)));
+            if (&stamps, entry.status()) != (&self.stamps, self.status) {
+                (self.stamps, self.status) = (stamps, entry.status());
+                news.push(News::Run { experiment: self.experiment.clone(), entry });
+            }
+            if self.format.is_some() {
+                curves.shrink_to_fit();
+                news.push(News::Curves { run: folder.into(), curves, summaries: Vec::new(), is_whole: true });
+                self.rests_until = Instant::now() + REST_AFTER_READING * began.elapsed();
+            }
+        }
+        news.extend(self.read_curves(folder, false));
+        news
     }
 
-    fn read_curves(&mut self, folder: &Path, is_first: bool) {
-        let Some(tail) = self.runs.get_mut(folder).and_then(|run| run.tail.as_mut()) else { return };
-        let news = tail.read().unwrap_or_else(|error| {
-            self.outbox.send(Pace::Now, News::Failed(error));
-            run::News::default()
+    fn read_curves(&mut self, folder: &Path, is_first: bool) -> Vec<News> {
+        let Some((tail, seen)) = &mut self.tail else { return Vec::new() };
+        if std::mem::replace(seen, stamp(&folder.join(METRICS_FILE))) == *seen && !is_first {
+            return Vec::new();
+        }
+        let (mut curves, mut summaries) = (Box::<Curves>::default(), Vec::new());
+        let restarted = tail.visit(|report| {
+            curves.push(report);
+            summaries.extend((report.scope == Scope::Summary).then(|| report.clone()));
         });
-        let is_whole = is_first || news.restarted;
-        if is_whole || !news.reports.is_empty() {
-            let curves = Box::new(Curves::from_reports(&news.reports));
-            let pace = if is_first { Pace::Now } else { Pace::Soon };
-            self.outbox.send(pace, News::Curves { run: folder.into(), curves, is_whole });
-        }
-        let summaries: Vec<_> = news.reports.into_iter().filter(|report| report.scope == Scope::Summary).collect();
-        if !summaries.is_empty() {
-            self.outbox.send(Pace::Soon, News::Summaries { run: folder.into(), summaries });
-        }
+        curves.shrink_to_fit();
+        let is_whole = is_first || restarted == Ok(true);
+        let curves =
+            (is_whole || !curves.is_empty()).then(|| News::Curves { run: folder.into(), curves, summaries, is_whole });
+        restarted.err().map(News::Failed).into_iter().chain(curves).collect()
     }
+}
+
+fn stamp(file: &Path) -> Stamp {
+    let facts = file.metadata().ok()?;
+    Some((facts.modified().ok()?, facts.len()))
 }

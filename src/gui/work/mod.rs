@@ -8,7 +8,6 @@ pub mod keeper;
 mod mirror;
 pub mod picker;
 pub mod previewer;
-pub mod survey;
 pub mod training;
 mod watches;
 

@@ -12,10 +12,12 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 pub use self::writers::Writers;
-use super::{Record, Status, files};
+use super::{Record, Status};
 use crate::diag::Result;
 use crate::train::{Phase, Progress, Report, Scope, Scores};
 
+/// A folder of training data may have millions of files, and no events.
+const MOST_LISTED: usize = 5000;
 /// Metrics with one of these words in their names are taken to be better when higher.
 const HIGHER_IS_BETTER: [&str; 11] =
     ["acc", "accuracy", "auc", "bleu", "dice", "f1", "iou", "map", "precision", "recall", "reward"];
@@ -93,17 +95,17 @@ fn phase_of(folder: &Path) -> Option<Phase> {
 
 /// Each with the phase that its folder is named after.
 fn event_files(folder: &Path) -> Vec<(PathBuf, Option<Phase>)> {
+    let listed = |folder: &Path| {
+        std::fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_LISTED).map(|entry| entry.path())
+    };
     let mut found = Vec::new();
-    for entry in files::entries(folder) {
+    for entry in listed(folder) {
         match phase_of(&entry) {
-            None => found.extend(is_event_file(&entry).then_some((entry, None))),
-            phase => {
-                // A folder of training data may have the same name, and millions of files.
-                let inner = std::fs::read_dir(&entry).into_iter().flatten().flatten().take(1000);
-                found.extend(inner.map(|file| (file.path(), phase)).filter(|(file, _)| is_event_file(file)));
-            }
+            None => found.push((entry, None)),
+            phase => found.extend(listed(&entry).map(|file| (file, phase))),
         }
     }
+    found.retain(|(file, _)| is_event_file(file));
     found.sort();
     found
 }

@@ -2,7 +2,8 @@
 
 use egui_plot::{GridInput, GridMark};
 
-use crate::compare::ticks::{log_heights, multiples, round_step, time_unit};
+pub use crate::compare::ticks::label as x_label;
+use crate::compare::ticks::{self, log_heights, multiples, round_step};
 use crate::gui::look::format;
 use crate::gui::model::curves::Axis;
 
@@ -37,22 +38,7 @@ impl Scale {
 
 pub fn x_marks(axis: Axis, grid: &GridInput) -> Vec<GridMark> {
     // These labels are about twice as wide as the others are tall.
-    let least = 2.0 * grid.base_step_size;
-    let step = match axis {
-        Axis::Step | Axis::Samples => round_step(least.max(1.0)),
-        Axis::Epoch => round_step(least),
-        Axis::Time => round_step(least / time_unit(grid.bounds.1).0) * time_unit(grid.bounds.1).0,
-    };
-    evenly_lit(multiples((grid.bounds.0.max(0.0), grid.bounds.1), step), grid)
-}
-
-/// `end` is the greatest position in view.
-pub fn x_label(axis: Axis, position: f64, end: f64) -> String {
-    let (value, unit) = match axis {
-        Axis::Time => (position / time_unit(end).0, time_unit(end).1),
-        _ => format::scaled(position),
-    };
-    format::round(value) + unit
+    evenly_lit(ticks::positions(axis, grid.bounds, 2.0 * grid.base_step_size), grid)
 }
 
 /// The plot fades marks that it takes to be close together; these are spaced already.

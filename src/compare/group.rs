@@ -1,0 +1,108 @@
+//! Runs that differ only in their seeds or folds, and so measure the same thing.
+
+use indexmap::IndexMap;
+
+use super::entry::without_seed;
+use super::{Entry, labels};
+use crate::diag::{Error, Result};
+use crate::experiment::sweep::is_repeat;
+use crate::run::{Status, foreign};
+use crate::train::{Phase, Score};
+
+#[derive(Clone)]
+pub struct Group<'a> {
+    pub label: String,
+    /// Never empty.
+    pub runs: Vec<&'a Entry>,
+}
+
+/// A group for each run. `titles` has one for each.
+pub fn singles<'a>(runs: &[&'a Entry], titles: &[String]) -> Vec<Group<'a>> {
+    runs.iter().zip(titles).map(|(&run, title)| Group { label: title.clone(), runs: vec![run] }).collect()
+}
+
+/// In the order of their first runs, and labelled by what differs between them.
+pub fn groups<'a>(runs: &[&'a Entry], titles: &[String]) -> Vec<Group<'a>> {
+    let mut by_kin: IndexMap<u64, Group> = IndexMap::new();
+    for (&run, title) in runs.iter().zip(titles) {
+        by_kin.entry(run.kin).or_insert_with(|| Group { label: title.clone(), runs: Vec::new() }).runs.push(run);
+    }
+    let mut groups: Vec<Group> = by_kin.into_values().collect();
+    let settings =
+        Vec::from_iter(groups.iter().map(|group| &group.runs[0].settings).filter(|settings| !settings.is_empty()));
+    let mut differing = labels::differing_keys(&settings);
+    differing.retain(|key| !is_repeat(key));
+    let keys = labels::telling_keys(&settings, &differing);
+    for group in &mut groups {
+        let first = group.runs[0];
+        group.label = match labels::label(&first.settings, &keys) {
+            _ if !first.notes.name.is_empty() && group.runs.iter().all(|run| run.notes.name == first.notes.name) => {
+                first.name()
+            }
+            _ if first.settings.is_empty() && group.runs.len() > 1 => without_seed(&group.label),
+            _ if first.settings.is_empty() || (keys.is_empty() && group.runs.len() == 1) => continue,
+            label => label,
+        };
+        if group.label.is_empty() {
+            let parent = first.folder.ancestors().skip(1).find(|folder| !folder.ends_with(crate::run::RUNS_FOLDER));
+            group.label = crate::format::name(parent.unwrap_or(&first.folder));
+        }
+    }
+    for index in labels::repeated(&Vec::from_iter(groups.iter().map(|group| group.label.clone()))) {
+        groups[index].label += &format!(" · {}", index + 1);
+    }
+    groups
+}
+
+impl Group<'_> {
+    /// The runs whose values count: the finished ones if there are any, since the others' are not final.
+    pub fn counted(&self) -> Vec<&Entry> {
+        let finished = |run: &&Entry| run.status() == Some(Status::Finished);
+        let all = self.runs.iter().copied();
+        let mut counted: Vec<&Entry> =
+            if all.clone().any(|run| finished(&run)) { all.filter(finished).collect() } else { all.collect() };
+        // The same run made twice is no further evidence.
+        if counted.len() > 1 {
+            let mut seen = std::collections::HashSet::new();
+            counted.retain(|run| {
+                let values =
+                    run.record.iter().flat_map(|record| record.scores.last.iter()).map(|(_, value)| value.to_bits());
+                run.settings.is_empty() || seen.insert((&run.settings, Vec::from_iter(values)))
+            });
+        }
+        counted
+    }
+
+    /// The last value of a score in each run that counts.
+    pub fn values(&self, score: &Score) -> Vec<f64> {
+        self.counted().iter().filter_map(|run| run.last(score)).collect()
+    }
+}
+
+/// Every score that any of the runs has, held-out data first.
+pub fn scores(runs: &[&Entry]) -> Vec<Score> {
+    let names =
+        runs.iter().flat_map(|run| &run.record).flat_map(|record| record.scores.last.iter().map(|(name, _)| name));
+    let mut scores: Vec<Score> =
+        indexmap::IndexSet::<&str>::from_iter(names).iter().filter_map(|name| name.parse().ok()).collect();
+    scores.sort_by_key(|score| score.phase == Phase::Train);
+    scores
+}
+
+/// The score that a user means by a name such as `test.error`, or by a TensorBoard tag.
+pub fn score_named(name: &str, runs: &[&Entry]) -> Result<Score> {
+    let known = scores(runs);
+    let tag =
+        (name.contains(['/', '_']) || runs.iter().any(|run| run.format.is_some())).then(|| foreign::meaning_of(name));
+    let mut meanings = name.parse().into_iter().chain(tag.map(|(phase, metric)| Score::new(phase, metric)));
+    let is_loss = |score: &Score| score.criterion == "loss" && runs.iter().any(|run| run.last(score).is_some());
+    meanings.find(|score| known.contains(score) || is_loss(score)).ok_or_else(|| {
+        Error::input(format!("no run has a value `{name}`")).suggest(name, known.iter().map(Score::to_string))
+    })
+}
+
+/// The score to compare by if none is named.
+pub fn main_score(runs: &[&Entry]) -> Option<Score> {
+    let mut headlines = runs.iter().filter_map(|run| run.headline()?.0.parse::<Score>().ok());
+    headlines.clone().take(100).find(|score| runs.iter().all(|run| run.last(score).is_some())).or(headlines.next_back())
+}

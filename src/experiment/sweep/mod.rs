@@ -1,0 +1,168 @@
+//! A search over settings, in a folder that has a run for each trial.
+//!
+//! `sweep.json` holds the plan, which never changes. How far the sweep has come, and every decision to stop a trial, follow
+//! from the runs alone, so a sweep that is killed goes on to the same result.
+
+mod plan;
+mod work;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::plan::{Halving, Plan, is_repeat};
+use super::trials::Trial;
+use super::{Override, locate, read_source};
+use crate::diag::{Error, Result};
+use crate::run::files::{self, cannot_write, shell_word};
+use crate::run::{EXPERIMENT_FILE, Lock, Origin, RUNS_FOLDER, Record, Status};
+
+const FORMAT_VERSION: u32 = 1;
+const SWEEP_FILE: &str = "sweep.json";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sweep {
+    format_version: u32,
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// Never `Stopped` or `Failed`. As a run's, it reads as `Interrupted` while no process works on it.
+    pub status: Status,
+    pub started: Timestamp,
+    experiment: Origin,
+    #[serde(flatten)]
+    pub plan: Plan,
+}
+
+/// How a candidate has done so far.
+#[derive(Clone, Debug)]
+pub struct Standing<'a> {
+    pub candidate: &'a Trial,
+    /// The folders of its runs, whether or not they have begun.
+    pub runs: Vec<PathBuf>,
+    /// The mean of its runs' best values of the metric. `None` if one of them has failed.
+    pub value: Option<f64>,
+    /// That of its least finished run. `None` until one has begun.
+    pub status: Option<Status>,
+    pub epochs: u64,
+    /// By all its runs together.
+    pub samples: u64,
+}
+
+pub fn is_sweep(folder: &Path) -> bool {
+    folder.join(SWEEP_FILE).is_file()
+}
+
+impl Sweep {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let is_live = Lock::is_held(folder);
+        let mut sweep = Self { folder: folder.into(), ..files::read_json(&folder.join(SWEEP_FILE), FORMAT_VERSION)? };
+        if sweep.status == Status::Running && !is_live {
+            sweep.status = Status::Interrupted;
+        }
+        Ok(sweep)
+    }
+
+    /// The sweep of the experiment at `path`, in `out` or else in its `runs`: the one begun with the same text, or a new one.
+    ///
+    /// Without `out`, one that has finished is left alone.
+    pub fn begin(path: &Path, out: Option<&Path>, overrides: &[Override]) -> Result<Self> {
+        let (file, experiment) = locate(path)?;
+        let (plan, runs) = (Plan::of(&read_source(&file, overrides)?, &experiment)?, experiment.join(RUNS_FOLDER));
+        let folder = match out {
+            Some(out) if is_sweep(out) => return Self::open(out)?.unless_changed(&plan),
+            Some(out) if files::is_taken(out) => {
+                let error = Error::input(format!("`{}` exists already, and is no sweep", out.display()));
+                return Err(error.hint("choose a new folder with `--out`"));
+            }
+            Some(out) => out.into(),
+            None => {
+                let mut earlier = files::entries(&runs).into_iter().filter_map(|folder| Self::open(&folder).ok());
+                if let Some(sweep) =
+                    earlier.rfind(|sweep| sweep.status != Status::Finished && sweep.plan.text == plan.text)
+                {
+                    return Ok(sweep);
+                }
+                files::unused(|suffix| runs.join(format!("sweep{suffix}")))
+            }
+        };
+        fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
+        let experiment = Origin::new(&experiment, &folder)?;
+        let sweep = Self {
+            format_version: FORMAT_VERSION,
+            folder,
+            status: Status::Running,
+            started: Timestamp::now(),
+            experiment,
+            plan,
+        };
+        sweep.store().map(|()| sweep)
+    }
+
+    fn unless_changed(self, plan: &Plan) -> Result<Self> {
+        let error =
+            Error::input(format!("the experiment has changed since the sweep in `{}` began", self.folder.display()));
+        let hint =
+            format!("choose a new folder with `--out`, or go on as it was: tallow sweep {}", shell_word(&self.folder));
+        if self.plan.text == plan.text { Ok(self) } else { Err(error.hint(hint)) }
+    }
+
+    fn store(&self) -> Result<()> {
+        files::write_json(&self.folder.join(SWEEP_FILE), self)
+    }
+
+    pub fn experiment_folder(&self) -> PathBuf {
+        self.experiment.resolve(&self.folder)
+    }
+
+    fn trials_of(&self, candidate: &Trial) -> impl Iterator<Item = Trial> {
+        self.plan.repeats.iter().map(|repeat| candidate.and(repeat))
+    }
+
+    /// The best first. `record` gives that of the run in a folder, if it has begun.
+    pub fn standings<R: AsRef<Record>>(&self, record: impl Fn(&Path) -> Option<R>) -> Vec<Standing<'_>> {
+        let standing = |candidate| {
+            let runs: Vec<PathBuf> = self.trials_of(candidate).map(|trial| self.folder.join(trial.name)).collect();
+            let owned: Vec<R> = runs.iter().filter_map(|run| record(run)).collect();
+            let records = || owned.iter().map(R::as_ref);
+            let order = [Status::Running, Status::Failed, Status::Interrupted, Status::Stopped, Status::Finished];
+            let status = order.into_iter().find(|&status| records().any(|record| record.status == status));
+            let bests = records().filter_map(|record| record.scores.best.get(self.plan.metric.as_ref()?));
+            let value =
+                mean(bests.map(|best| best.value)).filter(|_| records().all(|record| record.status != Status::Failed));
+            let progress = || records().filter_map(|record| record.progress);
+            let epochs = progress().map(|progress| progress.epoch).max().unwrap_or(0);
+            Standing {
+                candidate,
+                runs,
+                value,
+                status,
+                epochs,
+                samples: progress().map(|progress| progress.samples).sum(),
+            }
+        };
+        let mut standings: Vec<Standing> = self.plan.candidates.iter().map(standing).collect();
+        // Of equals, the one that has trained longest was chosen by the halving.
+        standings.sort_by(|one, other| {
+            self.cost(one.value).total_cmp(&self.cost(other.value)).then(other.epochs.cmp(&one.epochs))
+        });
+        standings
+    }
+
+    /// Lower is better.
+    fn cost(&self, value: Option<f64>) -> f64 {
+        value.map_or(f64::INFINITY, |value| if self.plan.maximizes { -value } else { value })
+    }
+
+    /// Writes a candidate's settings into the experiment's file, and leaves the rest of it as it is.
+    pub fn adopt(&self, candidate: &Trial, file: Option<&Path>) -> Result<PathBuf> {
+        let file = file.map_or_else(|| self.experiment_folder().join(EXPERIMENT_FILE), PathBuf::from);
+        files::write_atomically(&file, read_source(&file, &candidate.overrides)?.text.as_bytes()).map(|()| file)
+    }
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    Some(sum / count).filter(|mean| mean.is_finite())
+}

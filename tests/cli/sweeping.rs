@@ -1,0 +1,99 @@
+//! `tallow sweep`.
+
+use serde_json::{Value, json};
+
+use crate::fixture::{EXPERIMENT, Fixture};
+
+const HALVING: &str = "trials = 6\nhalving = { factor = 2 }\nmetric = 'validation.loss'
+space.learner.learning_rate = { min = 1e-5, max = 0.1, log = true }\nspace.network.width = { min = 2, max = 9 }";
+
+fn with_sweep(table: &str) -> Fixture {
+    let fixture = Fixture::new();
+    fixture.write("experiment.toml", format!("{EXPERIMENT}\n[sweep]\n{table}\n"));
+    fixture
+}
+
+/// The rows of the ranking, without their folders.
+fn ranking(fixture: &Fixture, words: &str, settings: &[&str]) -> Vec<Value> {
+    let mut rows =
+        fixture.expect(0, &format!("{words} --json"), settings).json_lines()[0]["rows"].as_array().unwrap().clone();
+    rows.iter_mut().for_each(|row| row["folders"] = Value::Null);
+    rows
+}
+
+#[test]
+fn a_grid_ranks_by_the_mean_over_seeds_and_writes_the_winner_back() {
+    let fixture = with_sweep(
+        "space = { 'learner.learning_rate' = [1e-9, 0.03, 1e38], seed = [1, 2] }\nmetric = 'validation.loss'",
+    );
+    let rows = ranking(&fixture, "sweep . --out grid --parallel 2", &["learner.kind=sgd"]);
+    let rates = Vec::from_iter(rows.iter().map(|row| row["learner.learning_rate"].clone()));
+    assert_eq!((json!(rates), &rows[2]["status"]), (json!([0.03, 1e-9, 1e38]), &json!("failed")));
+    let best = |seed| {
+        fixture.record(&format!("grid/trial-2_seed-{seed}"))["best"]["validation.loss"]["value"].as_f64().unwrap()
+    };
+    assert_eq!(rows[0]["best validation.loss"], (best(1) + best(2)) / 2.0);
+
+    let before = String::from_utf8(fixture.read("experiment.toml")).unwrap();
+    fixture.expect(0, "sweep grid --apply", &[]);
+    assert_eq!(
+        fixture.read("experiment.toml"),
+        before.replace("learning_rate = 0.05", "learning_rate = 0.03").as_bytes()
+    );
+    fixture.expect(2, "sweep . --out grid", &[]).says(&["has changed"]);
+}
+
+#[test]
+fn a_grid_needs_no_validation_but_is_then_not_ranked() {
+    let fixture = Fixture::new();
+    let text = EXPERIMENT.replace("validation.path = \"validation.ctf\"\n", "");
+    fixture.write("experiment.toml", format!("{text}\n[sweep]\nspace = {{ 'network.width' = [2, 3] }}"));
+    fixture.expect(0, "sweep .", &[]).says(&["no ranking"]);
+    assert_eq!(fixture.parameters("runs/sweep/trial-2")["hidden.b"].len(), 3);
+    fixture.expect(2, "sweep .", &["sweep.halving=true"]).says(&["holdout"]);
+    fixture.expect(0, "sweep .", &["sweep.halving=true", "sweep.holdout=0.2"]).says(&["sweep-2", "The winner is"]);
+}
+
+#[test]
+fn halving_stops_weak_trials_and_leaves_the_winner_as_train_would_make_it() {
+    let fixture = with_sweep(HALVING);
+    let rows = ranking(&fixture, "sweep . --out halved", &["training.epochs=9"]);
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["epochs"].as_u64().unwrap())), [9, 4, 2, 1, 1, 1]);
+    let settings = ["learner.learning_rate", "network.width"].map(|key| format!("{key}={}", rows[0][key]));
+    fixture.train("alone", &[&settings[0], &settings[1], "training.epochs=9"]);
+    let winner = format!("halved/{}", rows[0]["trial"].as_str().unwrap());
+    assert_eq!(
+        (fixture.parameters(&winner), fixture.reports(&winner)),
+        (fixture.parameters("alone"), fixture.reports("alone"))
+    );
+}
+
+#[test]
+fn a_killed_sweep_goes_on_to_the_same_ranking() {
+    let (fixture, settings) = (with_sweep(HALVING), ["training.epochs=12", "sweep.halving.after=2"]);
+    drop(fixture.start("sweep .", &settings, "runs/sweep/trial-3", 1));
+    let resumed = ranking(&fixture, "sweep .", &settings);
+    assert!(!fixture.path("runs/sweep-2").exists());
+    assert_eq!(resumed, ranking(&fixture, "sweep . --out unbroken --parallel 3", &settings));
+    assert_eq!(resumed, ranking(&fixture, "resume runs/sweep", &[]));
+}
+
+#[test]
+fn mistakes_are_named_before_any_trial() {
+    for (table, message) in [
+        ("space = { 'learner.learning_rat' = [0.1] }", "did you mean `learning_rate`"),
+        ("space = { 'network.widht' = [1] }", "did you mean `width`"),
+        ("space = { seed = 1 }", "a list of values"),
+        ("space = { 'network.width' = { min = 1, max = 3 } }", "`trials = 20`"),
+        ("trials = 2\nspace.learner.l2 = { min = 0, max = 1, log = true }", "above 0"),
+        ("trials = 1e9\nspace.learner.l2 = { min = 0.0, max = 1 }", "the limit is"),
+        ("space = { seed = [1] }\nmetric = 'test.error'", "must not look at the test"),
+        ("spaec = { seed = [1] }", "did you mean `space`"),
+        ("space = { 'readers.train.path' = ['missing.ctf'] }", "missing.ctf"),
+    ] {
+        let fixture = with_sweep(table);
+        fixture.expect(2, "sweep . --out out", &[]).says(&[message]);
+        assert!(!fixture.path("out").exists(), "{table}");
+    }
+    with_sweep("nonsense = 1").train("run", &[]);
+}
