@@ -20,11 +20,11 @@ pub(super) fn parse(mut table: Table) -> Distributed {
     let chosen = table.choice("method", &names);
     let is_misspelt = chosen.is_none() && table.peek("method").is_some();
     let (method, parser, _) = METHODS[chosen.unwrap_or(0)];
-    let distributed =
-        Distributed { scheme: parser(&mut table), after_samples: table.get("after_samples").unwrap_or(0) };
+    let distributed = Distributed { scheme: parser(&mut table), after_samples: table.get_or("after_samples", 0) };
     for (other, _, keys) in METHODS.iter().filter(|(other, ..)| *other != method) {
         for key in keys.iter().copied() {
             let Some(value) = table.peek(key).and_then(|_| table.value(key)).filter(|_| !is_misspelt) else { continue };
+            table.withhold(key);
             let error = Error::input(format!("`{}` has no meaning for the method `{method}`", value.name()));
             value.report(error.hint(format!("remove it, or set `method = \"{other}\"`")).at(value.key_span()));
         }
@@ -44,9 +44,9 @@ fn block_momentum(table: &mut Table) -> Scheme {
     let default = BlockMomentum::new(table.require("block_size").map_or(1, NonZeroU64::get));
     Scheme::BlockMomentum(BlockMomentum {
         momentum: table.get("block_momentum").map(|Fraction(momentum)| momentum),
-        rate: table.get("block_rate").map_or(default.rate, |Positive(rate)| rate),
-        nesterov: table.get("nesterov").unwrap_or(default.nesterov),
-        resets_momentum: table.get("reset_momentum").unwrap_or(default.resets_momentum),
+        rate: table.get_or("block_rate", Positive(default.rate)).0,
+        nesterov: table.get_or("nesterov", default.nesterov),
+        resets_momentum: table.get_or("reset_momentum", default.resets_momentum),
         ..default
     })
 }

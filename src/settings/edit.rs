@@ -47,7 +47,7 @@ pub fn remove(text: &str, path: &KeyPath) -> Result<String> {
         return Ok(text.into());
     };
     let is_inline = matches!(parent, Node::Value(_));
-    let edited = if is_inline && parent_key.is_some() && parent.children().len() == 1 {
+    let edited = if is_inline && parent_key.is_some() && parent.is_written() && parent.children().len() == 1 {
         remove(text, &path.parent())?
     } else if is_inline && !node.is_written() {
         let mut keys = node.children().into_iter().filter_map(|(key, _)| key);
@@ -66,12 +66,12 @@ pub fn remove(text: &str, path: &KeyPath) -> Result<String> {
 /// What stands at `path`, as an inline value, and the bytes from its key to its end.
 pub fn find(document: &toml_edit::Document<&str>, path: &KeyPath) -> Option<(Value, Range<usize>)> {
     let &(key, node) = trail(document, path).get(path.0.len())?;
-    let value = match node {
-        Node::Value(value) => value.clone(),
+    let mut value = match node { Node::Value(value) => value.clone(),
         Node::Table(table) => table.clone().into_inline_table().into(),
         Node::Tables(tables) => tables.clone().into_array().into(),
     };
-    Some((value, key.and_then(Key::span).unwrap_or(node.span()).start..node.end()))
+    value.decor_mut().clear();
+ Some((value, key.and_then(Key::span).unwrap_or(node.span()).start..node.end()))
 }
 
 fn parse(text: &str) -> Result<Parsed<'_>> {

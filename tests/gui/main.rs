@@ -1,36 +1,25 @@
 //! The window, driven as a user drives it: by the labels on screen, with real files and real runs.
 #![cfg(feature = "gui")]
 
+mod data;
 mod editing;
+mod forms;
 mod manners;
 mod network;
+mod queue;
 mod training;
 mod user;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use eframe::egui::{self, Key, Modifiers, ViewportId};
 use user::{EXPERIMENT, User};
 
-#[derive(Debug)]
-struct Dropped(PathBuf);
-
-impl egui::DroppedFile for Dropped {
-    fn path(&self) -> &Path {
-        &self.0
-    }
-    fn bytes(&self) -> Result<Vec<u8>, String> {
-        std::fs::read(&self.0).map_err(|error| error.to_string())
-    }
-}
-
 #[test]
 fn folders_open_by_drop_by_path_and_from_the_recent_ones() {
     let mut user = User::with_no_folder();
     let file = user.path("experiment.toml");
-    user.window.input_mut().dropped_files.push(Arc::new(Dropped(file)));
+    user.drops(file);
     user.sees("Experiment text");
     user.presses(Modifiers::COMMAND, Key::W);
     user.sees("Train digits");

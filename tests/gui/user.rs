@@ -69,11 +69,25 @@ impl Storage for Memory {
     fn flush(&mut self) {}
 }
 
+#[derive(Debug)]
+struct Dropped(PathBuf);
+
+impl egui::DroppedFile for Dropped {
+    fn path(&self) -> &Path {
+        &self.0
+    }
+    fn bytes(&self) -> Result<Vec<u8>, String> {
+        fs::read(&self.0).map_err(|error| error.to_string())
+    }
+}
+
 fn launch(home: &Path, folders: Vec<PathBuf>, memory: Memory) -> Harness<'static, Window> {
     let setup = Setup { folders, engine: Default::default(), home: home.into() };
     Harness::builder().with_size([1400.0, 860.0]).build_eframe(|creation| {
         creation.storage = Some(Box::leak(Box::new(memory)));
-        Window::new(creation, setup)
+        let mut window = Window::new(creation, setup);
+        window.set_program(env!("CARGO_BIN_EXE_tallow").into());
+        window
     })
 }
 
@@ -87,7 +101,12 @@ impl User {
     }
 
     pub fn with_experiment() -> Self {
+        Self::with_text(EXPERIMENT)
+    }
+
+    pub fn with_text(text: &str) -> Self {
         let mut user = Self::with_no_folder();
+        fs::write(user.path("experiment.toml"), text).unwrap();
         user.window = launch(user.home.path(), vec![user.path("")], Memory::default());
         user.sees("[7]");
         user
@@ -95,8 +114,15 @@ impl User {
 
     /// As after a crash: nothing is asked, and only what was stored comes back.
     pub fn relaunch(&mut self) {
+        self.relaunch_after(|| {});
+    }
+
+    /// The same, with something done while no window is open.
+    pub fn relaunch_after(&mut self, meanwhile: impl FnOnce()) {
         let mut memory = Memory::default();
         self.window.state_mut().save(&mut memory);
+        self.window = launch(&self.home.path().join("nowhere"), Vec::new(), Memory::default());
+        meanwhile();
         self.window = launch(self.home.path(), Vec::new(), memory);
     }
 
@@ -170,6 +196,35 @@ impl User {
         self.presses(Modifiers::COMMAND, Key::A);
         self.types(&text);
         text
+    }
+
+    pub fn drops(&mut self, path: PathBuf) {
+        self.window.input_mut().dropped_files.push(std::sync::Arc::new(Dropped(path)));
+        self.window.step();
+    }
+
+    /// Types over what a box of a form holds, and leaves it.
+    pub fn fills(&mut self, label: &str, text: &str) {
+        self.clicks(label);
+        self.presses(Modifiers::COMMAND, Key::A);
+        self.presses(Modifiers::NONE, Key::Backspace);
+        self.types(text);
+        self.presses(Modifiers::NONE, Key::Enter);
+    }
+
+    pub fn chooses(&mut self, label: &str, choice: &str) {
+        self.clicks(label);
+        self.clicks(choice);
+    }
+
+    pub fn value_of(&self, label: &str) -> String {
+        self.window.get_by_label(label).value().unwrap_or_default()
+    }
+
+    pub fn saves_as(&mut self, expected: &str) {
+        self.clicks("Save");
+        self.waits("the file to be written", |user| !user.shows("edited"));
+        assert_eq!(self.read("experiment.toml"), expected);
     }
 
     pub fn closes_window(&mut self) {

@@ -209,7 +209,12 @@ impl Column {
 
     fn names(&self) -> Vec<String> {
         match &self.categories {
-            Some(categories) => categories.iter().map(|category| format!("{} = {category}", self.name)).collect(),
+            Some(categories) => {
+                let name = |category: &String| {
+                    format!("{} = {}", self.name, if category.is_empty() { "(missing)" } else { category })
+                };
+                categories.iter().map(name).collect()
+            }
             None => vec![self.name.clone()],
         }
     }

@@ -67,12 +67,21 @@ impl Picture {
 impl Sample {
     /// Such as `train.csv:12`, or `images.idx #11` in a file without lines.
     pub fn origin(&self) -> String {
-        let Some(place) = &self.place else { return format!("#{}", self.id) };
+        let Some(place) = &self.place else { return self.position() };
         let file = place.path().file_name().unwrap_or_default().to_string_lossy();
         match place.line() {
             Some(line) => format!("{file}:{line}"),
             None if image::ImageFormat::from_path(place.path()).is_ok() => file.into(),
             None => format!("{file} #{}", self.id),
+        }
+    }
+
+    /// The same without the file's name, unless the sample is the whole file.
+    pub fn position(&self) -> String {
+        match self.place.as_ref().map(|place| (place.path(), place.line())) {
+            Some((_, Some(line))) => format!("line {line}"),
+            Some((path, None)) if image::ImageFormat::from_path(path).is_ok() => self.origin(),
+            _ => format!("#{}", self.id),
         }
     }
 }

@@ -224,7 +224,7 @@ mod tests {
     fn values_and_defaults_are_shown_as_they_are_typed() {
         let form = form(TEXT);
         for (key, shown, unset) in [
-            ("learner.learning_rate", "1e-1, 0.01", "required"),
+            ("learner.learning_rate", "1e-1, 0.01", ""),
             ("learner.momentum", "0.5", "0.9"),
             ("training.metrics", "a, b", "none"),
             ("training.maximize", "['a, b']", "accuracies"),

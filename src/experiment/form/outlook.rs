@@ -52,7 +52,10 @@ impl<'a> Outlook<'a> {
     }
 
     pub fn warmup_epochs(&self) -> f64 {
-        let steps = self.learning.schedule.warmup_steps as f64;
+        self.epochs_after(self.learning.schedule.warmup_steps as f64)
+    }
+
+    fn epochs_after(&self, steps: f64) -> f64 {
         let whole = (self.ends.partition_point(|&end| end <= steps) - 1).min(self.ends.len() - 2);
         whole as f64 + (steps - self.ends[whole]) / (self.ends[whole + 1] - self.ends[whole])
     }
@@ -64,9 +67,10 @@ impl<'a> Outlook<'a> {
 
     /// The rate of the step that follows so many epochs.
     pub fn rate(&self, epochs: f64) -> f64 {
-        let fraction = epochs / self.epochs;
+        let steps = self.steps(epochs).round();
+ let fraction = self.epochs_after(steps) / self.epochs;
         let moment = Moment {
-            steps_taken: self.steps(epochs).round() as u64,
+            steps_taken: steps as u64,
             fraction,
             warmup_fraction: self.warmup_epochs() / self.epochs,
             plateaus: (fraction * (SUPPOSED_PLATEAUS + 1.0)).min(SUPPOSED_PLATEAUS) as u32,

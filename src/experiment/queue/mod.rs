@@ -21,6 +21,7 @@ use crate::train::{Command, Ending, Outcome};
 
 const FORMAT_VERSION: u32 = 1;
 const EXTENSION: &str = "json";
+const FAILURES: &str = "failed";
 /// How often a queue that is being worked through looks for a request to stop.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -81,6 +82,29 @@ impl Queue {
         files::write_atomically(&path.with_extension("stop"), b"")
     }
 
+    /// Fails with what went wrong in the queues of `folder` that nobody works through any more, and forgets it.
+    pub fn take_failures(folder: &Path) -> Result<()> {
+        let is_due = |path: &PathBuf| *path == path.with_extension(FAILURES) && !Self::is_taken(path);
+        let mut failures = Vec::new();
+        for path in files::entries(folder).into_iter().filter(is_due) {
+            let noted: Vec<(String, String)> = serde_json::from_slice(&files::read(&path)?).unwrap_or_default();
+            let failure =
+                |(command, why)| Error::run(format!("a queued run failed: {why}")).hint(format!("it was `{command}`"));
+            failures.extend(noted.into_iter().flat_map(|noted| failure(noted).diagnostics));
+            files::remove(&path)?;
+        }
+        Error::unless_empty(failures)
+    }
+
+    /// A run that fails before its first step leaves no folder that could tell of it.
+    fn note_failure(&self, task: &Task, error: &Error) -> Result<()> {
+        let path = self.path.with_extension(FAILURES);
+        let earlier = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let mut noted: Vec<(String, String)> = earlier.unwrap_or_default();
+        noted.extend(error.diagnostics.first().map(|first| (task.command(), first.message.clone())));
+        files::write_atomically(&path, &serde_json::to_vec(&noted).map_err(cannot_write(&path))?)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -90,7 +114,7 @@ impl Queue {
         files::write_atomically(&self.path, &json.map_err(cannot_write(&self.path))?)
     }
 
-    /// Removes the queue's files, but for a log.
+    /// Removes the queue's files, but for what tells how it went.
     pub fn discard(self) -> Result<()> {
         files::remove(&self.path)?;
         ["stop", "lock"].into_iter().try_for_each(|extension| files::remove(&self.path.with_extension(extension)))
@@ -125,8 +149,9 @@ impl Queue {
             if !result.as_ref().is_ok_and(|outcome| outcome.ending == Ending::Stopped) {
                 tasks.remove(0);
             }
+            let noted = result.as_ref().err().map_or(Ok(()), |error| self.note_failure(&task, error));
             ended(&task, result);
-            stored.and_then(|()| self.store(&tasks))?;
+            stored.and(noted).and(self.store(&tasks))?;
         }
         if tasks.is_empty() { self.discard().map(|()| 0) } else { Ok(tasks.len()) }
     }

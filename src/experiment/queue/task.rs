@@ -92,10 +92,11 @@ impl Task {
 }
 
 /// The arguments that ask for `options`, each after a space.
-pub fn flags(Options { device, threads, portable, .. }: Options) -> String {
+pub fn flags(Options { device, threads, workers, portable, .. }: Options) -> String {
     let flags = [
         (device != Device::Cpu).then(|| format!(" --device {device}")),
         threads.map(|threads| format!(" --threads {threads}")),
+        workers.map(|workers| format!(" --workers {workers}")),
         portable.then(|| " --engine portable".into()),
     ];
     flags.into_iter().flatten().collect()

@@ -35,7 +35,7 @@ impl Window {
             QueueAction::Remove(_) | QueueAction::Advance(_) => {}
             QueueAction::GoHeadless => {
                 queue.is_handing_over = true;
-                self.apply(Action::CloseWindow);
+                return self.apply(Action::CloseWindow);
             }
             QueueAction::TakeBack(file) => return self.keeper.ask(Request::TakeBack(file)),
             QueueAction::Found(tasks) => {
@@ -66,7 +66,9 @@ impl Window {
     pub(super) fn move_queue(&mut self) {
         let (queue, is_idle) = (&mut self.state.queue, self.state.job.is_none());
         if is_idle && queue.is_handing_over {
-            return self.keeper.ask(Request::HandOver { tasks: queue.waiting.clone(), program: self.program.clone() });
+            return self
+                .keeper
+                .ask(Request::HandOver { tasks: std::mem::take(&mut queue.waiting), program: self.program.clone() });
         }
         if is_idle && queue.is_moving() && !self.state.is_closing {
             let task = queue.waiting.remove(0);
@@ -88,13 +90,9 @@ impl Window {
 
     fn handed_over(&mut self, result: Result<()>) {
         self.state.queue.is_handing_over = false;
-        match result {
-            Ok(()) => self.state.queue.waiting.clear(),
-            Err(error) => {
-                (self.state.is_closing, self.state.queue.is_held) = (false, true);
-                self.report(error.hint("the runs are back in the queue"));
-                self.move_queue();
-            }
+        if let Err(error) = result {
+            self.state.is_closing = false;
+            self.report(error.hint("the runs are back in the queue"));
         }
     }
 }

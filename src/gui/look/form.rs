@@ -21,8 +21,13 @@ pub fn card(ui: &Ui) -> Frame {
     widgets::card(ui).fill(colours(ui).chrome).inner_margin(widgets::margin(space::WIDE, space::NORMAL))
 }
 
-/// A card with a `title`. The `controls` stand at the right of that.
-pub fn section(ui: &mut Ui, title: &str, controls: impl FnOnce(&mut Ui), contents: impl FnOnce(&mut Ui)) {
+/// A card with a `title`.
+pub fn section(ui: &mut Ui, title: &str, contents: impl FnOnce(&mut Ui)) {
+    section_with(ui, title, |_| {}, contents);
+}
+
+/// The same, with `controls` at the right of the title.
+pub fn section_with(ui: &mut Ui, title: &str, controls: impl FnOnce(&mut Ui), contents: impl FnOnce(&mut Ui)) {
     card(ui).show(ui, |ui| {
         heading(ui, widgets::strong(ui, title), controls);
         contents(ui);
@@ -49,7 +54,7 @@ pub fn row(ui: &mut Ui, id: Id, label: &str, colour: Color32, controls: impl FnO
     let response =
         ui.new_child(within(left, Layout::left_to_right(Align::Center), "label")).add(text.sense(Sense::CLICK));
     let mut inner = ui.new_child(within(right, Layout::right_to_left(Align::Center), "controls"));
-    inner.spacing_mut().item_spacing.x = 2.0;
+    inner.spacing_mut().item_spacing.x = space::TIGHT;
     controls(&mut inner);
     response
 }
@@ -73,8 +78,8 @@ pub struct TextBox<'a> {
 }
 
 impl TextBox<'_> {
-    /// Takes all the width that is left.
-    pub fn show(&self, ui: &mut Ui, text: &mut String) -> Response {
+    /// Takes all the width that is left. A `button` stands within it, at the right.
+    pub fn show(&self, ui: &mut Ui, text: &mut String, button: impl FnOnce(&mut Ui)) -> Response {
         let colours = colours(ui);
         let (_, rect) = ui.allocate_space(vec2(ui.available_width(), size::CONTROL));
         let edge = match ui.memory(|memory| memory.has_focus(self.id)) {
@@ -84,6 +89,10 @@ impl TextBox<'_> {
             false => colours.hovered,
         };
         paint_box(ui, rect, edge);
+        let layout = Layout::right_to_left(Align::Center);
+        let mut end = ui.new_child(UiBuilder::new().scope_id(self.id.with("button")).max_rect(rect).layout(layout));
+        button(&mut end);
+        let rect = rect.with_max_x(end.min_rect().left());
         let edit = TextEdit::singleline(text)
             .id(self.id)
             .font(font::CODE)

@@ -51,11 +51,12 @@ impl ImportDialog {
     fn file_row(&mut self, ui: &mut Ui, scene: &mut Scene) {
         let id = Id::unique("import file");
         form::row(ui, id, "Data", colours(ui).text, |ui| {
-            browse(ui, "Browse for data", |is_folder| {
-                scene.queue(DataAction::Browse { purpose: Purpose::Import, is_folder })
-            });
             let text_box = TextBox { id, name: "Data file", hint: "type a path, or drop it here", is_wrong: false };
-            let response = text_box.show(ui, &mut self.typed_file);
+            let response = text_box.show(ui, &mut self.typed_file, |ui| {
+                browse(ui, "Browse for data", |is_folder| {
+                    scene.queue(DataAction::Browse { purpose: Purpose::Import, is_folder })
+                })
+            });
             let typed = format::typed_path(&self.typed_file);
             if response.lost_focus() && typed != self.file {
                 scene.queue(ImportAction::Choose(typed));
@@ -74,7 +75,7 @@ impl ImportDialog {
         form::row(ui, id, "Name", colour, |ui| {
             let mut name = self.name.clone().unwrap_or(contents.name.clone());
             if (TextBox { id, name: "Name of the experiment", hint: &contents.name, is_wrong: false })
-                .show(ui, &mut name)
+                .show(ui, &mut name, |_| {})
                 .changed()
             {
                 self.name = Some(name);

@@ -68,8 +68,12 @@ impl Worker {
                 match requests.recv_timeout(if self.headless.is_empty() { Duration::MAX } else { POLL_INTERVAL }) {
                     Ok(Request::Store(tasks)) => self.store(tasks),
                     Ok(Request::HandOver { tasks, program }) => {
-                        let result = self.hand_over(tasks, &program);
-                        self.outbox.send(Pace::Now, QueueAction::HandedOver(result));
+                        let result = self.hand_over(tasks.clone(), &program);
+                        let returned = result.is_err().then_some(QueueAction::Found(tasks));
+                        [QueueAction::HandedOver(result)]
+                            .into_iter()
+                            .chain(returned)
+                            .for_each(|it| self.outbox.send(Pace::Now, it));
                         Ok(())
                     }
                     Ok(Request::TakeBack(file)) => Queue::ask_to_stop(&file),
@@ -108,6 +112,10 @@ impl Worker {
         let followed = taken.into_iter().filter(|file| log_of(file).exists());
         let headless: Vec<_> =
             followed.filter_map(|file| Some(Headless { tasks: Queue::read(&file).ok()?.len(), file })).collect();
+        self.report(Queue::take_failures(&self.folder));
+        let logs = crate::run::files::entries(&self.folder).into_iter().filter(|file| *file == log_of(file));
+        logs.filter(|log| !Queue::list(&self.folder).iter().any(|queue| log_of(queue) == *log))
+            .for_each(|log| drop(fs::remove_file(log)));
         if headless != self.headless {
             self.headless.clone_from(&headless);
             self.outbox.send(Pace::Now, QueueAction::Headless(headless));

@@ -72,8 +72,7 @@ fn streams(ui: &mut Ui, sheet: &Sheet, reader: &KeyPath) {
     }
     for input in sheet.form.inputs.iter().filter(|input| model.is_none() || own.contains(input)) {
         divider(ui);
-        let shape =
-            sheet.experiment.nodes.iter().find(|node| node.name == *input).map(|node| format!("{:?}", node.shape));
+        let shape = sheet.experiment.nodes.iter().find(|node| node.name == *input).map(|node| node.shape.clone());
         form::heading(ui, widgets::strong(ui, input), |ui| {
             ui.label(widgets::figures(shape.unwrap_or_default(), colours(ui).text_weak))
                 .on_hover_text("The input's shape");

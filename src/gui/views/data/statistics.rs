@@ -22,7 +22,7 @@ pub fn show(ui: &mut Ui, Statistics { summary, spreads, .. }: &Statistics, legen
     for ((stream, spreads), legend) in summary.streams.iter().zip(spreads).zip(legends) {
         let facts = |ui: &mut Ui| drop(ui.label(widgets::weak(ui, facts(stream))));
         ui.push_id(&stream.name, |ui| {
-            form::section(ui, &stream.name, facts, |ui| {
+            form::section_with(ui, &stream.name, facts, |ui| {
                 if let Some([shortest, longest]) = stream.lengths.filter(|[shortest, longest]| shortest < longest) {
                     let mean = stream.samples as f64 / summary.sequences as f64;
                     ui.label(widgets::weak(ui, format!("Lengths from {shortest} to {longest}, {mean:.1} on average")));

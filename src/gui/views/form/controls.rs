@@ -37,14 +37,8 @@ impl Control<'_, '_, '_> {
             (Kind::Choice, _) => self.choice(ui),
             (_, "minibatch") => self.minibatch(ui),
             (_, "columns") if !suggestions.is_empty() => self.columns(ui, &suggestions),
-            (kind, _) => {
-                if kind == Kind::File {
-                    self.browse(ui);
-                } else if !suggestions.is_empty() {
-                    self.suggest(ui, &suggestions);
-                }
-                self.text(ui, field, |value| value);
-            }
+            (Kind::File, _) => self.text(ui, field, |value| value, |ui| self.browse(ui)),
+            _ => self.text(ui, field, |value| value, |ui| self.suggest(ui, &suggestions)),
         }
     }
 
@@ -53,12 +47,12 @@ impl Control<'_, '_, '_> {
     }
 
     /// Each keystroke that makes a value edits the text. Anything else waits until the box is left.
-    fn text(&self, ui: &mut Ui, field: &Field, wrap: impl Fn(Value) -> Value) {
+    fn text(&self, ui: &mut Ui, field: &Field, wrap: impl Fn(Value) -> Value, button: impl FnOnce(&mut Ui)) {
         let draft = self.sheet.scratch.borrow_mut().draft.take_if(|draft| draft.id == self.id);
         let had_draft = draft.is_some();
         let mut typed = draft.map_or_else(|| field.shown(), |draft| draft.typed);
         let text_box = TextBox { id: self.id, name: self.name, hint: field.unset(), is_wrong: self.is_wrong };
-        let response = text_box.show(ui, &mut typed);
+        let response = text_box.show(ui, &mut typed, button);
         let is_dirty = had_draft || response.changed();
         if is_dirty && response.has_focus() {
             let draft = Draft { id: self.id, typed: typed.clone(), text: self.sheet.form.text().into() };
@@ -87,6 +81,9 @@ impl Control<'_, '_, '_> {
     }
 
     fn suggest(&self, ui: &mut Ui, suggestions: &[String]) {
+        if suggestions.is_empty() {
+            return;
+        }
         let (chosen, is_list) = (self.field.names(), self.field.asked.kind == Kind::Names);
         let button = widgets::icon_button(ui, icons::ICON_EXPAND_MORE, &format!("Choose {}", self.name));
         form::menu(&button, is_list, |ui| {
@@ -127,7 +124,7 @@ impl Control<'_, '_, '_> {
                 }
             });
         }
-        self.text(ui, &count, |count| in_unit(unit, count));
+        self.text(ui, &count, |count| in_unit(unit, count), |_| {});
     }
 
     /// A list of the file's columns to tick, which stays a list of those that are left out if it was one.

@@ -23,7 +23,7 @@ type Card = fn(&mut Ui, &Sheet);
 
 /// They stand side by side as far as the width allows.
 const COLUMNS: [&[Card]; 3] =
-    [&[learner, groups, early_stopping], &[schedule::card, compute::card], &[run, checkpoints, waiting]];
+    [&[learner, groups, early_stopping, waiting], &[schedule::card, compute::card], &[run, checkpoints]];
 
 #[derive(Default)]
 pub struct TrainingView {
@@ -65,7 +65,7 @@ fn cards(ui: &mut Ui, sheet: &Sheet) {
 }
 
 fn learner(ui: &mut Ui, sheet: &Sheet) {
-    form::section(ui, "Learner", |_| {}, |ui| sheet.table(ui, "Learner", &KeyPath::of(&["learner"])));
+    form::section(ui, "Learner", |ui| sheet.table(ui, "Learner", &KeyPath::of(&["learner"])));
 }
 
 fn groups(ui: &mut Ui, sheet: &Sheet) {
@@ -82,51 +82,37 @@ fn groups(ui: &mut Ui, sheet: &Sheet) {
         let own =
             |field: &Field| field.with_prominence(["parameters", "rank", "learning_rate"].contains(&field.path.name()));
         let fields: Vec<Field> = sheet.form.fields_of(&path).map(own).collect();
-        form::section(ui, &title, remove, |ui| sheet.rows(ui, &title, &fields));
+        form::section_with(ui, &title, remove, |ui| sheet.rows(ui, &title, &fields));
     }
 }
 
 fn early_stopping(ui: &mut Ui, sheet: &Sheet) {
     let (title, table) = ("Early stopping", KeyPath::of(&["training", "early_stopping"]));
     let is_on = sheet.form.field(&table).is_some_and(|field| field.value.is_some());
-    form::section(
-        ui,
-        title,
-        |_| {},
-        |ui| {
-            sheet.rows(
-                ui,
-                title,
-                sheet.form.fields_of(&table).filter(|field| is_on || field.path.name() == "patience"),
-            );
-        },
-    );
+    form::section(ui, title, |ui| {
+        sheet.rows(ui, title, sheet.form.fields_of(&table).filter(|field| is_on || field.path.name() == "patience"));
+    });
 }
 
 fn run(ui: &mut Ui, sheet: &Sheet) {
     let table = KeyPath::of(&["training"]);
-    form::section(
-        ui,
-        "Run",
-        |_| {},
-        |ui| {
-            sheet.rows(ui, "Run", sheet.form.fields_of(&table).filter(|field| field.wording.section.is_some()));
-            let sweep = sheet.scene.borrow().state.preview.as_ref().and_then(|preview| preview.training_sweep());
-            if let Some(sweep) = sweep.filter(|sweep| sweep.samples != sweep.sequences) {
-                form::note(
-                    ui,
-                    &sheet.form.experiment.describe_minibatch_of(sweep.samples, sweep.sequences),
-                    colours(ui).text_weak,
-                );
-            }
-        },
-    );
+    form::section(ui, "Run", |ui| {
+        sheet.rows(ui, "Run", sheet.form.fields_of(&table).filter(|field| field.wording.section.is_some()));
+        let sweep = sheet.scene.borrow().state.preview.as_ref().and_then(|preview| preview.training_sweep());
+        if let Some(sweep) = sweep.filter(|sweep| sweep.samples != sweep.sequences) {
+            form::note(
+                ui,
+                &sheet.form.experiment.describe_minibatch_of(sweep.samples, sweep.sequences),
+                colours(ui).text_weak,
+            );
+        }
+    });
 }
 
 fn checkpoints(ui: &mut Ui, sheet: &Sheet) {
     let table = KeyPath::of(&["training"]);
     let fields = sheet.form.fields_of(&table).filter(|field| field.wording.section.is_none());
-    form::section(ui, "Checkpoints and reports", |_| {}, |ui| sheet.rows(ui, "Checkpoints", fields));
+    form::section(ui, "Checkpoints and reports", |ui| sheet.rows(ui, "Checkpoints", fields));
 }
 
 fn waiting(ui: &mut Ui, sheet: &Sheet) {

@@ -19,31 +19,22 @@ const SUPPOSED_SWEEP: Sweep = Sweep { samples: 50_000, sequences: 50_000 };
 pub fn card(ui: &mut Ui, sheet: &Sheet) {
     let experiment = &sheet.form.experiment;
     let sweep = sheet.scene.borrow().state.preview.as_ref().and_then(|preview| preview.training_sweep());
-    form::section(
-        ui,
-        "Schedule",
-        |_| {},
-        |ui| {
-            let (rect, response) = ui.allocate_exact_size(vec2(ui.available_width(), HEIGHT), Sense::hover());
-            ui.painter().rect_filled(rect, size::CORNER, colours(ui).canvas);
-            let Some(outlook) = Outlook::of(experiment, sweep.unwrap_or(SUPPOSED_SWEEP)) else {
-                let text = "The rate is drawn once the learner is right";
-                ui.painter().text(rect.center(), Align2::CENTER_CENTER, text, font::SMALL, colours(ui).text_weak);
-                return sheet.table(ui, "Schedule", &KeyPath::of(&["learner", "schedule"]));
-            };
-            let drawing = Drawing::new(&outlook, rect, sweep.is_some() || experiment.training.epoch_samples.is_some());
-            drawing.paint(ui, response.hover_pos());
-            response.widget_info(|| WidgetInfo::labeled(Role::Image, true, drawing.description()));
-            sheet.table(ui, "Schedule", &KeyPath::of(&["learner", "schedule"]));
-            if outlook.is_supposed() {
-                form::note(
-                    ui,
-                    "The drawing supposes two plateaus; the run decides when they come.",
-                    colours(ui).text_weak,
-                );
-            }
-        },
-    );
+    form::section(ui, "Schedule", |ui| {
+        let (rect, response) = ui.allocate_exact_size(vec2(ui.available_width(), HEIGHT), Sense::hover());
+        ui.painter().rect_filled(rect, size::CORNER, colours(ui).canvas);
+        let Some(outlook) = Outlook::of(experiment, sweep.unwrap_or(SUPPOSED_SWEEP)) else {
+            let text = "The rate is drawn once the learner is right";
+            ui.painter().text(rect.center(), Align2::CENTER_CENTER, text, font::SMALL, colours(ui).text_weak);
+            return sheet.table(ui, "Schedule", &KeyPath::of(&["learner", "schedule"]));
+        };
+        let drawing = Drawing::new(&outlook, rect, sweep.is_some() || experiment.training.epoch_samples.is_some());
+        drawing.paint(ui, response.hover_pos());
+        response.widget_info(|| WidgetInfo::labeled(Role::Image, true, drawing.description()));
+        sheet.table(ui, "Schedule", &KeyPath::of(&["learner", "schedule"]));
+        if outlook.is_supposed() {
+            form::note(ui, "The drawing supposes two plateaus; the run decides when they come.", colours(ui).text_weak);
+        }
+    });
 }
 
 struct Drawing<'a> {
