@@ -66,12 +66,13 @@ pub fn remove(text: &str, path: &KeyPath) -> Result<String> {
 /// What stands at `path`, as an inline value, and the bytes from its key to its end.
 pub fn find(document: &toml_edit::Document<&str>, path: &KeyPath) -> Option<(Value, Range<usize>)> {
     let &(key, node) = trail(document, path).get(path.0.len())?;
-    let mut value = match node { Node::Value(value) => value.clone(),
+    let mut value = match node {
+        Node::Value(value) => value.clone(),
         Node::Table(table) => table.clone().into_inline_table().into(),
         Node::Tables(tables) => tables.clone().into_array().into(),
     };
     value.decor_mut().clear();
- Some((value, key.and_then(Key::span).unwrap_or(node.span()).start..node.end()))
+    Some((value, key.and_then(Key::span).unwrap_or(node.span()).start..node.end()))
 }
 
 fn parse(text: &str) -> Result<Parsed<'_>> {

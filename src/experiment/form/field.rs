@@ -37,7 +37,7 @@ impl Field {
     /// This setting as if it held `value`, which is a part of its own.
     pub fn holding(&self, value: &Value) -> Self {
         let written = normal(value);
- Self { value: written.parse().ok(), written, ..self.clone() }
+        Self { value: written.parse().ok(), written, ..self.clone() }
     }
 
     pub fn with_prominence(&self, common: bool) -> Self {

@@ -68,7 +68,7 @@ impl<'a> Outlook<'a> {
     /// The rate of the step that follows so many epochs.
     pub fn rate(&self, epochs: f64) -> f64 {
         let steps = self.steps(epochs).round();
- let fraction = self.epochs_after(steps) / self.epochs;
+        let fraction = self.epochs_after(steps) / self.epochs;
         let moment = Moment {
             steps_taken: steps as u64,
             fraction,

@@ -56,7 +56,8 @@ impl Window {
     /// For a run that has just started: changes tab unless the dock will show it.
     pub(super) fn bring_curves_into_sight(&mut self) {
         let preferences = &mut self.state.preferences;
-        if preferences.tab.edits() && !(preferences.tab.has_dock() && preferences.shows_dock && self.views.dock_fits()) {
+        if preferences.tab.edits() && !(preferences.tab.has_dock() && preferences.shows_dock && self.views.dock_fits())
+        {
             preferences.tab = Tab::Curves;
         }
     }

@@ -78,8 +78,13 @@ pub struct TextBox<'a> {
 }
 
 impl TextBox<'_> {
-    /// Takes all the width that is left. A `button` stands within it, at the right.
-    pub fn show(&self, ui: &mut Ui, text: &mut String, button: impl FnOnce(&mut Ui)) -> Response {
+    /// Takes all the width that is left.
+    pub fn show(&self, ui: &mut Ui, text: &mut String) -> Response {
+        self.show_with(ui, text, |_| {})
+    }
+
+    /// A `button` stands within it, at the right.
+    pub fn show_with(&self, ui: &mut Ui, text: &mut String, button: impl FnOnce(&mut Ui)) -> Response {
         let colours = colours(ui);
         let (_, rect) = ui.allocate_space(vec2(ui.available_width(), size::CONTROL));
         let edge = match ui.memory(|memory| memory.has_focus(self.id)) {

@@ -52,7 +52,7 @@ impl ImportDialog {
         let id = Id::unique("import file");
         form::row(ui, id, "Data", colours(ui).text, |ui| {
             let text_box = TextBox { id, name: "Data file", hint: "type a path, or drop it here", is_wrong: false };
-            let response = text_box.show(ui, &mut self.typed_file, |ui| {
+            let response = text_box.show_with(ui, &mut self.typed_file, |ui| {
                 browse(ui, "Browse for data", |is_folder| {
                     scene.queue(DataAction::Browse { purpose: Purpose::Import, is_folder })
                 })
@@ -75,7 +75,7 @@ impl ImportDialog {
         form::row(ui, id, "Name", colour, |ui| {
             let mut name = self.name.clone().unwrap_or(contents.name.clone());
             if (TextBox { id, name: "Name of the experiment", hint: &contents.name, is_wrong: false })
-                .show(ui, &mut name, |_| {})
+                .show(ui, &mut name)
                 .changed()
             {
                 self.name = Some(name);

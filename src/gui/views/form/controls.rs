@@ -52,7 +52,7 @@ impl Control<'_, '_, '_> {
         let had_draft = draft.is_some();
         let mut typed = draft.map_or_else(|| field.shown(), |draft| draft.typed);
         let text_box = TextBox { id: self.id, name: self.name, hint: field.unset(), is_wrong: self.is_wrong };
-        let response = text_box.show(ui, &mut typed, button);
+        let response = text_box.show_with(ui, &mut typed, button);
         let is_dirty = had_draft || response.changed();
         if is_dirty && response.has_focus() {
             let draft = Draft { id: self.id, typed: typed.clone(), text: self.sheet.form.text().into() };
