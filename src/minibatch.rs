@@ -113,6 +113,19 @@ impl Stream {
             }
         }
     }
+
+    /// The same for all rows.
+    pub fn copy_rows_from(&mut self, source: &Self) {
+        self.take_sparse_rows(source, std::iter::empty());
+        if let (Some(pattern), Some(from)) = (&mut self.pattern, &source.pattern) {
+            pattern.starts.clone_from(&from.starts);
+            pattern.indices.clone_from(&from.indices);
+        }
+        match (&mut self.values, &source.values) {
+            (Values::F32(values), Values::F32(from)) => values.clone_from(from),
+            (values, from) => *values = from.clone(),
+        }
+    }
 }
 
 /// What one step sees. Every stream has one sequence, or one sample, for each id.

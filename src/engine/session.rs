@@ -96,7 +96,12 @@ impl Session {
     }
 
     fn compile(&self, phase: Phase) -> Result<Compiled> {
-        let (network, graph) = (&self.network, Graph::new(self.network.dtype()));
+        let needs_no_inner_gradient = |wanted: &Wanted| {
+            matches!(wanted, Wanted::Node(_))
+                || matches!(wanted, Wanted::Gradient(name) if self.network.store().get(name).is_some())
+        };
+        let may_rearrange = self.backend.fuses() && self.job.wanted.iter().all(needs_no_inner_gradient);
+        let (network, graph) = (&self.network, Graph::new(self.network.dtype()).rearranging(may_rearrange));
         let lowered = network.lower(&graph, &self.mode, &self.state)?;
         let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name).and_then(summed));
         let (sums, counted): (Vec<Var>, Vec<Rows>) = criteria.collect::<Result<_>>()?;

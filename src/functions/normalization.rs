@@ -37,12 +37,24 @@ struct Standardized<'g> {
     variance: Var<'g>,
 }
 
+/// The mean and the variance. Over large samples they are put together from each sample's own, which takes one pass
+/// through memory and not two, and cancels nothing.
+fn moments<'g>(x: Var<'g>, over: &Over) -> (Var<'g>, Var<'g>) {
+    const LARGE_SAMPLE: usize = 16;
+    if over.rows && x.count(&over.axes) >= LARGE_SAMPLE {
+        let (means, variances) = moments(x, &Over { rows: false, ..over.clone() });
+        let (mean, between) = moments(means, over);
+        return (mean, over.mean(variances) + between);
+    }
+    let mean = over.mean(x);
+    (mean, over.mean((x - mean).square()))
+}
+
 /// `(x - mean) / deviation · scale + bias`, where `scale` and `bias` do not vary along the axes `over`.
 ///
 /// The deviations from the mean are worked out anew wherever they are needed, since that is cheaper than storing them.
 fn standardize<'g>(x: Var<'g>, over: Over, epsilon: f64, scale: Var<'g>, bias: Var<'g>) -> Standardized<'g> {
-    let mean = over.mean(x);
-    let variance = over.mean((x - mean).square());
+    let (mean, variance) = moments(x, &over);
     let inverse = 1.0 / (variance + epsilon).sqrt();
     let gain = inverse * scale;
     let result =

@@ -35,8 +35,8 @@ pub const FUNCTIONS: &[Function] = &[
 /// Pools the last axes of `x`; all others together are its channels.
 fn pooled<'g>(x: Var<'g>, window: &Window, pooling: Pooling, counts_padding: bool) -> Result<Var<'g>> {
     let leading = &x.shape()[..x.rank() - window.0.len()];
-    let mut y =
-        x.with_shape(&[vec![elements(leading)], window.input()].concat()).channels_last().pool(window, pooling, None);
+    let image = x.with_shape(&[vec![elements(leading)], window.input()].concat()).channels_last();
+    let mut y = if pooling == Pooling::Max { image.max_pool(window) } else { image.pool(window, pooling, None) };
     if pooling == Pooling::Sum {
         let has_padding = window.0.iter().any(|slide| {
             slide.before > 0

@@ -188,7 +188,7 @@ fn carried<'g>(call: &Call<'_, 'g>, x: Var<'g>, initial: Option<Var<'g>>) -> Res
 }
 
 pub(super) fn sum(x: Var) -> Result<Var> {
-    x.spill(Link::Owner, Rows::Batch)
+    x.sum_of_steps()
 }
 
 fn largest(x: Var) -> Result<Var> {

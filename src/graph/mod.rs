@@ -120,6 +120,8 @@ pub struct Assignment {
 #[derive(Default)]
 pub struct Graph {
     pub dtype: DType,
+    /// Whether ops may be swapped where that gives the same values, though not the gradients of the nodes between.
+    pub may_rearrange: bool,
     entries: RefCell<Vec<Entry>>,
     axes: RefCell<Vec<AxisInfo>>,
     assignments: RefCell<Vec<Assignment>>,
@@ -132,6 +134,10 @@ pub struct Graph {
 impl Graph {
     pub fn new(dtype: DType) -> Self {
         Self { dtype, ..Self::default() }
+    }
+
+    pub fn rearranging(self, may_rearrange: bool) -> Self {
+        Self { may_rearrange, ..self }
     }
 
     pub fn entries(&self) -> Ref<'_, [Entry]> {

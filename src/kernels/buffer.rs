@@ -103,7 +103,7 @@ fn lack_of_memory(count: usize, dtype: DType, place: &str) -> Error {
 }
 
 /// Random access to a large table, as an embedding's, is bound by page-table walks otherwise.
-fn prefer_huge_pages<T>(values: &mut [T]) {
+pub(super) fn prefer_huge_pages<T>(values: &mut [T]) {
     #[cfg(target_os = "linux")]
     {
         const HUGE_PAGE: usize = 2 << 20;
@@ -173,6 +173,11 @@ impl<'a> From<&'a mut [f32]> for Region<'a> {
 }
 
 impl<'a> Region<'a> {
+    /// For an operand that the kernel only reads.
+    pub(super) fn to_read(values: &'a [f32]) -> Self {
+        Self { start: values.as_ptr().cast_mut(), length: values.len(), owner: PhantomData }
+    }
+
     #[inline]
     pub fn len(self) -> usize {
         self.length

@@ -10,7 +10,7 @@ pub enum Instruction {
     Fold(Fold, usize),
     Unary(Func),
     Square,
-    /// Asks for a later tile of a contiguous port, and says whether it will be written.
+    /// Asks for a later tile of a port, and says whether it will be written.
     Prefetch(usize, bool),
     /// Adds the first port's values times the second's one number.
     AddScaled(usize, usize),
@@ -18,14 +18,97 @@ pub enum Instruction {
     Binary(Func, usize, bool),
 }
 
-/// What a port is, as far as that makes it cheaper to read.
+/// How a port's vectors lie in a whole tile, as far as that makes it cheaper to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    /// A tile's vectors follow each other, and all are real.
+    /// They follow each other.
     Contiguous,
+    /// All lanes of all are one number.
     Scalar,
-    Memory,
+    /// They are some distance apart.
+    Strided,
+    /// All are the same vector.
+    Repeated,
+    /// Each has one number in all lanes.
+    Splat,
+    /// In any way, and the tile may be cut short.
+    Any,
 }
+
+/// What a routine does. Operands and directions that are common have their own, which then contain no branches.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Routine {
+    Binary(Func, bool, Reach),
+    Unary(Func),
+    Square,
+    Load(Reach),
+    Store(Reach),
+    AddScaled(Reach),
+    /// Sums into one vector, or the lanes of each.
+    Sum(Reach),
+    Prefetch(bool, Reach),
+    /// Looks at the instruction.
+    General,
+}
+
+impl Routine {
+    /// Its function, and whether that has its operands swapped or it prefetches for writing.
+    pub const fn arguments(self) -> (Func, bool) {
+        match self {
+            Self::Binary(func, swapped, _) => (func, swapped),
+            Self::Unary(func) => (func, false),
+            _ => (Func::Copy, matches!(self, Self::Prefetch(true, _))),
+        }
+    }
+
+    pub const fn reach(self) -> Reach {
+        use Routine::*;
+        match self {
+            Binary(.., reach) | Load(reach) | Store(reach) | AddScaled(reach) | Sum(reach) | Prefetch(_, reach) => {
+                reach
+            }
+            Unary(_) | Square | General => Reach::Any,
+        }
+    }
+}
+
+pub const ROUTINES: [Routine; 79] = {
+    use Func::*;
+    use Reach::*;
+    let common = [(Add, false), (Mul, false), (Sub, false), (Sub, true), (Gate, true)];
+    #[rustfmt::skip]
+    let others = [
+        (Equal, false), (Div, false), (Max, false), (Min, false), (Less, false), (LessEqual, false), (Gate, false),
+        (Div, true), (Max, true), (Min, true), (Less, true), (LessEqual, true),
+    ];
+    #[rustfmt::skip]
+    let rest = {
+        use Routine::*;
+        [
+            Unary(Neg), Unary(Abs), Unary(Sqrt), Unary(Exp), Unary(Log), Unary(Tanh), Unary(Sigmoid), Unary(Erf), Square,
+            Load(Contiguous), Load(Scalar), Load(Strided), Load(Repeated), Load(Splat), Load(Any),
+            Store(Contiguous), Store(Strided), Store(Any), AddScaled(Contiguous), AddScaled(Strided),
+            Sum(Repeated), Sum(Splat), Prefetch(false, Contiguous), Prefetch(true, Contiguous),
+            Prefetch(false, Strided), Prefetch(true, Strided), Binary(Add, false, Any), Binary(Mul, false, Any),
+            Binary(Gate, false, Strided), General,
+        ]
+    };
+    let reaches = [Contiguous, Scalar, Strided, Repeated, Splat];
+    let (mut all, mut at) = ([Routine::General; 79], 0);
+    while at < all.len() {
+        let (after_common, after_others) = (5 * common.len(), 5 * common.len() + 2 * others.len());
+        all[at] = if at < after_common {
+            Routine::Binary(common[at / 5].0, common[at / 5].1, reaches[at % 5])
+        } else if at < after_others {
+            let other = at - after_common;
+            Routine::Binary(others[other / 2].0, others[other / 2].1, reaches[other % 2])
+        } else {
+            rest[at - after_others]
+        };
+        at += 1;
+    }
+    all
+};
 
 /// An instruction with one number that selects its whole routine, since decoding is most of an interpreter's cost.
 pub struct Decoded {
@@ -34,48 +117,27 @@ pub struct Decoded {
     pub instruction: Instruction,
 }
 
-#[rustfmt::skip]
-pub const BINARY: [(Func, bool); 17] = {
-    use Func::*;
-    let (plain, swapped) = (false, true);
-    [
-        (Add, plain), (Mul, plain), (Equal, plain), (Sub, plain), (Div, plain), (Max, plain), (Min, plain), (Less, plain), (LessEqual, plain), (Gate, plain),
-        (Sub, swapped), (Div, swapped), (Max, swapped), (Min, swapped), (Less, swapped), (LessEqual, swapped), (Gate, swapped),
-    ]
-};
-pub const UNARY: [Func; 8] =
-    [Func::Neg, Func::Abs, Func::Sqrt, Func::Exp, Func::Log, Func::Tanh, Func::Sigmoid, Func::Erf];
-
-/// Routines are numbered: `BINARY` with a contiguous operand, `BINARY` with a scalar, `UNARY`, and then these.
-pub const FIRST_UNARY: u8 = 2 * BINARY.len() as u8;
-pub const RECALL: u8 = FIRST_UNARY + UNARY.len() as u8;
-pub const KEEP: u8 = RECALL + 1;
-pub const SQUARE: u8 = RECALL + 2;
-pub const LOAD: u8 = RECALL + 3;
-pub const STORE: u8 = RECALL + 4;
-pub const ADD_SCALED: u8 = RECALL + 5;
-pub const PREFETCH: u8 = RECALL + 6;
-pub const PREFETCH_TO_WRITE: u8 = RECALL + 7;
-pub const GENERAL: u8 = RECALL + 8;
-
 impl Instruction {
     pub fn decoded(self, reach: impl Fn(usize) -> Reach) -> Decoded {
-        let (routine, port) = match self {
-            Self::Load(port) => (if reach(port) == Reach::Contiguous { RECALL } else { LOAD }, port),
-            Self::Store(port) => (if reach(port) == Reach::Contiguous { KEEP } else { STORE }, port),
-            Self::Fold(_, port) => (GENERAL, port),
-            Self::Unary(func) => {
-                (UNARY.iter().position(|&other| other == func).map_or(GENERAL, |at| FIRST_UNARY + at as u8), 0)
+        let (wanted, port) = match self {
+            Self::Load(port) => (Routine::Load(reach(port)), port),
+            Self::Store(port) if matches!(reach(port), Reach::Contiguous | Reach::Strided) => {
+                (Routine::Store(reach(port)), port)
             }
-            Self::Square => (SQUARE, 0),
-            Self::Prefetch(port, writes) => (PREFETCH + u8::from(writes), port),
-            Self::AddScaled(port, _) => (if reach(port) == Reach::Contiguous { ADD_SCALED } else { GENERAL }, port),
+            Self::Store(port) => (Routine::Store(Reach::Any), port),
+            Self::Fold(Fold::Sum, port) if reach(port) == Reach::Scalar => (Routine::Sum(Reach::Splat), port),
+            Self::Fold(Fold::Sum, port) => (Routine::Sum(reach(port)), port),
+            Self::Fold(_, port) => (Routine::General, port),
+            Self::Unary(func) => (Routine::Unary(func), 0),
+            Self::Square => (Routine::Square, 0),
+            Self::Prefetch(port, writes) => (Routine::Prefetch(writes, reach(port)), port),
+            Self::AddScaled(port, _) => (Routine::AddScaled(reach(port)), port),
             Self::Binary(func, port, swapped) => {
-                let find = |swapped| BINARY.iter().position(|&other| other == (func, swapped));
-                let at = find(swapped).or(find(false)).filter(|_| reach(port) != Reach::Memory);
-                (at.map_or(GENERAL, |at| (at + reach(port) as usize * BINARY.len()) as u8), port)
+                let commutes = matches!(func, Func::Add | Func::Mul | Func::Equal);
+                (Routine::Binary(func, swapped && !commutes, reach(port)), port)
             }
         };
-        Decoded { routine, port, instruction: self }
+        let routine = ROUTINES.iter().position(|&routine| routine == wanted).unwrap_or(ROUTINES.len() - 1);
+        Decoded { routine: routine as u8, port, instruction: self }
     }
 }

@@ -6,14 +6,15 @@ use fearless_simd::prelude::*;
 
 use super::Half;
 
+/// `a` unless `b` is larger, even if one is NaN. That is just what x86's instruction does with its second operand.
 #[inline(always)]
 pub fn max<S: Simd>(a: S::f32s, b: S::f32s) -> S::f32s {
-    a.simd_lt(b).select(b, a)
+    if cfg!(target_arch = "x86_64") { b.max(a) } else { a.simd_lt(b).select(b, a) }
 }
 
 #[inline(always)]
 pub fn min<S: Simd>(a: S::f32s, b: S::f32s) -> S::f32s {
-    b.simd_lt(a).select(b, a)
+    if cfg!(target_arch = "x86_64") { b.min(a) } else { b.simd_lt(a).select(b, a) }
 }
 
 /// Horner's rule, with the highest power's coefficient first.

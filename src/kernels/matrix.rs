@@ -32,12 +32,14 @@ impl<'a> Matrix<'a> {
         Self { rows: self.columns, columns: self.rows, down: self.across, across: self.down, ..self }
     }
 
+    #[inline]
     pub(super) fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(rows.end <= self.rows && columns.end <= self.columns);
         let start = (rows.start * self.down + columns.start * self.across).min(self.region.len());
         Self { region: self.region.part(start..self.region.len()), rows: rows.len(), columns: columns.len(), ..self }
     }
 
+    #[inline]
     pub(super) fn start(self) -> *mut f32 {
         self.region.start()
     }
@@ -75,7 +77,8 @@ impl<'a> Matrix<'a> {
 
     /// Copies this into rows of `step` elements, with zeros up to the next whole vector.
     pub(super) fn pack(self, isa: Isa, into: &mut [f32], step: usize) {
-        assert!(step >= self.columns.next_multiple_of(isa.lanes()) && into.len() >= self.rows * step);
+        let written = self.columns.next_multiple_of(isa.lanes());
+        assert!(step >= written && into.len() + step >= self.rows * step + written);
         // SAFETY: the source is in bounds by the type's invariant, and the target by the assertion.
         dispatch!(isa.0, simd => unsafe {
             if self.across == 1 { self.copy(simd, into.as_mut_ptr(), step) } else { self.turn(simd, into.as_mut_ptr(), step) }

@@ -4,13 +4,14 @@
 
 use std::ops::Range;
 
+use super::panels::{Packed, Panels, as_panel, column_groups};
 use super::team::{each, threads};
-use super::threads::{Aligned, each_range, share, with_scratch, worth};
+use super::threads::{each_range, share, with_scratch, worth};
 use super::tile::{Strip, TILE_ROWS, TILE_VECTORS};
-use super::{Isa, Matrix, Region};
+use super::{Isa, Matrix};
 
 /// A block of the left operand, this many rows by `DEPTH`, stays in the second-level cache while panels pass by.
-const BLOCK_ROWS: usize = 264;
+const BLOCK_ROWS: usize = 328;
 const DEPTH: usize = 512;
 pub(super) const FEW_ROWS: usize = 128;
 const LARGE_MATRIX: usize = 1 << 15;
@@ -19,79 +20,11 @@ pub(super) const ROW_UNIT: usize = 16;
 /// Fewer multiplications than this do not pay for waking a thread.
 const WORK_PER_THREAD: usize = 1 << 17;
 
-/// How the columns of a right operand are cut into panels, each one tile wide.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Panels {
-    columns: usize,
-    lanes: usize,
-    pub count: usize,
-}
-
-impl Panels {
-    /// The count is a multiple of `groups`, so that as many threads get equal shares.
-    pub fn new(isa: Isa, columns: usize, groups: usize) -> Self {
-        let vectors = columns.div_ceil(isa.lanes());
-        Self {
-            columns,
-            lanes: isa.lanes(),
-            count: vectors.div_ceil(TILE_VECTORS).next_multiple_of(groups).min(vectors),
-        }
-    }
-
-    pub fn columns(self, panel: usize) -> Range<usize> {
-        share(self.columns, self.lanes, self.count, panel)
-    }
-
-    /// The distance between the rows of a packed panel.
-    pub fn step(self, panel: usize) -> usize {
-        self.columns(panel).len().next_multiple_of(self.lanes)
-    }
-}
-
-/// A right operand laid out panel by panel, for use in many products.
-#[derive(Default)]
-pub struct Packed {
-    memory: Aligned,
-    depth: usize,
-    pub(super) panels: Panels,
-}
-
-impl Packed {
-    pub fn pack(&mut self, isa: Isa, right: Matrix) {
-        let panels = Panels::new(isa, right.columns, column_groups(isa, right.columns, threads()));
-        self.fill(right.rows, panels, |columns, into, step| right.block(0..right.rows, columns).pack(isa, into, step));
-    }
-
-    /// Has `write` fill each panel, given its columns and the distance between its rows.
-    pub(super) fn fill(
-        &mut self,
-        depth: usize,
-        panels: Panels,
-        write: impl Fn(Range<usize>, &mut [f32], usize) + Sync,
-    ) {
-        (self.depth, self.panels) = (depth, panels);
-        let memory = Region::from(self.memory.take(depth * panels.columns.next_multiple_of(panels.lanes)));
-        each_range(panels.count, depth * panels.step(0), |range| {
-            for panel in range {
-                let (columns, step) = (panels.columns(panel), panels.step(panel));
-                write(
-                    columns.clone(),
-                    memory.part(columns.start * depth..(columns.start + step) * depth).write(),
-                    step,
-                );
-            }
-        });
-    }
-
-    pub(super) fn panel(&self, panel: usize) -> *const f32 {
-        self.memory.as_ptr().wrapping_add(self.panels.columns(panel).start * self.depth)
-    }
-}
-
 #[derive(Clone, Copy)]
 enum Right<'a> {
     Plain(Matrix<'a>),
-    Packed(&'a Packed),
+    /// With whether to take its panels from last to first.
+    Packed(&'a Packed, bool),
 }
 
 #[derive(Clone, Copy)]
@@ -103,47 +36,60 @@ struct Job<'a> {
     accumulate: bool,
 }
 
-fn column_groups(isa: Isa, columns: usize, threads: usize) -> usize {
-    (columns / (isa.lanes() * TILE_VECTORS)).clamp(1, threads)
+/// A job as tasks, each for one block of rows and one group of panels.
+#[derive(Clone, Copy)]
+struct Split {
+    threads: usize,
+    blocks: usize,
+    groups: usize,
+    panels: Panels,
 }
 
 /// `out = left · right`.
 pub fn multiply(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
-    if out.rows <= FEW_ROWS
-        && right.across == 1
-        && right.rows >= 2 * out.rows.max(64)
-        && right.rows * right.columns >= LARGE_MATRIX
-    {
+    if is_deep(out.rows, right) {
         return multiply_by_halves(isa, left, right, out);
     }
     Job { isa, left, right: Right::Plain(right), out, accumulate: false }.spread();
 }
 
-/// A few rows times a large matrix, as the sum of the products with its upper and its lower half. Gradients and updates
-/// split that matrix by rows too, so each half stays in one core's cache, and only the few rows travel.
+/// Whether the right operand is much larger than a result of `rows`.
+fn is_deep(rows: usize, right: Matrix) -> bool {
+    right.across == 1 && right.rows >= 2 * rows.max(64) && right.rows * right.columns >= LARGE_MATRIX
+}
+
+/// The sum of the products with the upper and the lower half of the right operand. That is a layer's weights, which
+/// gradients and updates also split by rows, or a minibatch. Either way each half stays in one core's cache.
 fn multiply_by_halves(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
-    let groups = column_groups(isa, out.columns, threads().div_ceil(2));
-    let panels = Panels::new(isa, out.columns, groups);
     with_scratch(out.rows * out.columns, |lower| {
         let sums = [out, Matrix::new(lower.into(), out.columns)];
-        each(2 * groups, |task| {
-            let depth = share(right.rows, ROW_UNIT, 2, task / groups);
-            let (left, right) =
-                (left.block(0..out.rows, depth.clone()), Right::Plain(right.block(depth, 0..out.columns)));
-            left.fetch_if_small();
-            let job = Job { isa, left, right, out: sums[task / groups], accumulate: false };
-            job.run(0..out.rows, panels, share(panels.count, 1, groups, task % groups));
+        let halves = [0, 1].map(|half| {
+            let depth = share(right.rows, ROW_UNIT, 2, half);
+            let (left, right) = (left.block(0..out.rows, depth.clone()), right.block(depth, 0..out.columns));
+            Job { isa, left, right: Right::Plain(right), out: sums[half], accumulate: false }
         });
-        each(2, |half| {
-            let columns = share(out.columns, ROW_UNIT, 2, half);
-            let [total, lower] = sums.map(|sum| sum.block(0..out.rows, columns.clone()));
+        let split = halves[0].split(threads().div_ceil(2));
+        each(2 * split.tasks(), |task| {
+            let half = halves[task / split.tasks()];
+            half.left.fetch_if_small();
+            half.run_task(split, task % split.tasks());
+        });
+        let add = |rows: Range<usize>, columns: Range<usize>| {
+            let [total, lower] = sums.map(|sum| sum.block(rows.clone(), columns.clone()));
             total.add(isa, lower);
-        });
+        };
+        // The sweeps that come next split in the same way.
+        if left.across == 1 && out.rows <= FEW_ROWS {
+            each(2, |half| add(0..out.rows, share(out.columns, ROW_UNIT, 2, half)));
+        } else {
+            each_range(out.rows, out.columns, |rows| add(rows, 0..out.columns));
+        }
     });
 }
 
-pub fn multiply_packed(isa: Isa, left: Matrix, right: &Packed, out: Matrix) {
-    Job { isa, left, right: Right::Packed(right), out, accumulate: false }.spread();
+/// If `right` is larger than the cache, going through it `backward` every other time finds much of it still there.
+pub fn multiply_packed(isa: Isa, left: Matrix, right: &Packed, out: Matrix, backward: bool) {
+    Job { isa, left, right: Right::Packed(right, backward), out, accumulate: false }.spread();
 }
 
 /// Many small products, each on one thread. `operands` gives the left one, the right one and the result.
@@ -154,95 +100,129 @@ pub fn multiply_each<'a>(isa: Isa, count: usize, cost: usize, operands: impl Fn(
 }
 
 /// A product on this thread alone.
-pub(super) fn multiply_here(isa: Isa, left: Matrix, right: Matrix, out: Matrix, accumulate: bool) {
+pub fn multiply_here(isa: Isa, left: Matrix, right: Matrix, out: Matrix, accumulate: bool) {
     let panels = Panels::new(isa, out.columns, 1);
     Job { isa, left, right: Right::Plain(right), out, accumulate }.run(0..out.rows, panels, 0..panels.count);
 }
 
+impl Split {
+    fn tasks(self) -> usize {
+        self.blocks * self.groups
+    }
+
+    fn rows(self, rows: usize, task: usize) -> Range<usize> {
+        share(rows, if rows >= 8 * ROW_UNIT { ROW_UNIT } else { TILE_ROWS }, self.blocks, task % self.blocks)
+    }
+}
+
 impl Job<'_> {
-    fn spread(self) {
+    fn split(self, most_threads: usize) -> Split {
         let (rows, columns) = (self.out.rows, self.out.columns);
         // A few rows cost as much as a whole tile's, since the right operand has to be read either way.
-        let threads = worth(rows.max(TILE_ROWS) * columns * self.left.columns, WORK_PER_THREAD);
-        let blocks = rows.div_ceil(BLOCK_ROWS);
+        let threads = worth(rows.max(TILE_ROWS) * columns * self.left.columns, WORK_PER_THREAD).min(most_threads);
+        // Each block packs the right operand anew, so blocks are as tall as the cache allows.
+        let block_rows = BLOCK_ROWS * (DEPTH / self.left.columns.max(1)).clamp(1, 2);
+        let blocks = rows.div_ceil(block_rows);
         let groups = if blocks >= threads { 1 } else { column_groups(self.isa, columns, threads) };
         let blocks = blocks.next_multiple_of(threads.div_ceil(groups)).min(rows.div_ceil(TILE_ROWS));
         let panels = match self.right {
             Right::Plain(_) => Panels::new(self.isa, columns, groups),
-            Right::Packed(packed) => packed.panels,
+            Right::Packed(packed, _) => packed.panels,
         };
-        let unit = if rows >= 8 * ROW_UNIT { ROW_UNIT } else { TILE_ROWS };
-        each(blocks * groups, |task| {
-            if let (Right::Plain(right), true) =
-                (self.right, threads > 1 && task % (blocks * groups).div_ceil(threads) == 0)
+        Split { threads, blocks, groups, panels }
+    }
+
+    fn spread(self) {
+        let split = self.split(threads());
+        each(split.tasks(), |task| {
+            if let Right::Plain(right) = self.right
+                && split.threads > 1
+                && task % split.tasks().div_ceil(split.threads) == 0
             {
-                [self.left.block(share(rows, unit, blocks, task % blocks), 0..self.left.columns), right]
-                    .into_iter()
-                    .for_each(Matrix::fetch_if_small);
+                self.left.block(split.rows(self.out.rows, task), 0..self.left.columns).fetch_if_small();
+                right.fetch_if_small();
             }
-            self.run(share(rows, unit, blocks, task % blocks), panels, share(panels.count, 1, groups, task / blocks));
+            self.run_task(split, task);
         });
+    }
+
+    fn run_task(self, split: Split, task: usize) {
+        let own = share(split.panels.count, 1, split.groups, task / split.blocks);
+        self.run(split.rows(self.out.rows, task), split.panels, own);
     }
 
     fn run(self, rows: Range<usize>, panels: Panels, own: Range<usize>) {
-        let Self { isa, left, out, .. } = self;
         let right_shape = match self.right {
             Right::Plain(right) => (right.rows, right.columns),
-            Right::Packed(packed) => (packed.depth, packed.panels.columns),
+            Right::Packed(packed, _) => (packed.depth, packed.panels.width),
         };
+        let (left, out) = (self.left, self.out);
         assert!(left.rows == out.rows && right_shape == (left.columns, out.columns) && out.across == 1);
-        if left.columns == 0 && !self.accumulate {
-            rows.clone().for_each(|row| {
-                own.clone().for_each(|panel| out.row(row).part(panels.columns(panel)).write().fill(0.0))
-            });
+        let (left, out) = (left.block(rows.clone(), 0..left.columns), out.block(rows, 0..out.columns));
+        let job = Self { left, out, ..self };
+        match self.right {
+            Right::Plain(right) => job.through_plain(right, panels, own),
+            Right::Packed(packed, backward) => job.through_packed(packed, own, backward),
         }
-        let slabs = left.columns.div_ceil(DEPTH);
+    }
+
+    /// The parts of the depth that are summed in registers. There is one even with no depth, which writes zeros.
+    fn slabs(self) -> impl Iterator<Item = Range<usize>> {
+        let (depth, slabs) = (self.left.columns, self.left.columns.div_ceil(DEPTH).max(1));
+        (0..slabs).map(move |slab| share(depth, 1, slabs, slab))
+    }
+
+    fn strip(self, left: Matrix, right: (*const f32, usize), columns: Range<usize>, is_first: bool) -> Strip<'static> {
+        let sizes = [left.rows, left.columns, columns.len()];
+        let out = (self.out.block(0..left.rows, columns).start(), self.out.down);
+        Strip::plain(sizes, (left.start(), left.down, left.across), right, out, self.accumulate || !is_first)
+    }
+
+    fn through_packed(self, packed: &Packed, own: Range<usize>, backward: bool) {
+        for turn in 0..own.len() {
+            let panel = if backward { own.end - 1 - turn } else { own.start + turn };
+            let ((start, step), columns) = (packed.panel(panel), packed.panels.columns(panel));
+            for depth in self.slabs() {
+                let (left, right) =
+                    (self.left.block(0..self.left.rows, depth.clone()), (start.wrapping_add(depth.start * step), step));
+                // SAFETY: the blocks are checked views, and a panel has whole vectors in each row.
+                unsafe { self.strip(left, right, columns.clone(), depth.start == 0).run(self.isa) };
+            }
+        }
+    }
+
+    fn through_plain(self, right: Matrix, panels: Panels, own: Range<usize>) {
+        let Self { isa, left, .. } = self;
         // A transposed operand whose stride is a round number would fall into a few cache sets, so it is copied.
         let copies_left = left.across.is_multiple_of(128) && left.columns > 64 && own.len() > 1;
-        let copy_step = rows.len().next_multiple_of(32) + 16;
+        let copy_step = left.rows.next_multiple_of(32) + 16;
         let panel_length = DEPTH * TILE_VECTORS * isa.lanes();
+        let is_far = right.across == 1 && right.rows * right.down >= LARGE_MATRIX;
         with_scratch(panel_length + if copies_left { DEPTH * copy_step } else { 0 }, |scratch| {
             let (panel_memory, left_memory) = scratch.split_at_mut(panel_length);
-            for slab in 0..slabs {
-                let depth = share(left.columns, 1, slabs, slab);
-                let mut block = left.block(rows.clone(), depth.clone());
+            for depth in self.slabs() {
+                let mut block = left.block(0..left.rows, depth.clone());
                 if copies_left {
                     block.transposed().pack(isa, left_memory, copy_step);
-                    block = Matrix::new((&mut *left_memory).into(), copy_step)
-                        .block(0..depth.len(), 0..rows.len())
-                        .transposed();
+                    let copy = Matrix::new((&mut *left_memory).into(), copy_step);
+                    block = copy.block(0..depth.len(), 0..left.rows).transposed();
                 }
                 for panel in own.clone() {
-                    let (columns, step) = (panels.columns(panel), panels.step(panel));
-                    let right = match self.right {
-                        Right::Packed(packed) => (packed.panel(panel).wrapping_add(depth.start * step), step),
-                        Right::Plain(right) => {
-                            as_panel(isa, right.block(depth.clone(), columns.clone()), rows.len(), panel_memory)
-                        }
+                    let columns = panels.columns(panel);
+                    let source = right.block(depth.clone(), columns.clone());
+                    let next = match panel + 1 < own.end {
+                        true => source.start().wrapping_add(columns.len()),
+                        false => right.start().wrapping_add(depth.end * right.down + panels.columns(own.start).start),
                     };
-                    let (sizes, left) =
-                        ([rows.len(), depth.len(), columns.len()], (block.start(), block.down, block.across));
-                    let out = (out.block(rows.clone(), columns).start(), out.down);
-                    let strip = Strip::plain(sizes, left, right, out, self.accumulate || slab > 0);
+                    let next = is_far.then_some((next.cast_const(), right.down));
+                    let strip =
+                        self.strip(block, as_panel(isa, source, left.rows, panel_memory), columns, depth.start == 0);
                     // SAFETY: the blocks are checked views, and a panel has whole vectors in each row.
-                    unsafe { strip.run(isa) };
+                    unsafe { Strip { next, ..strip }.run(isa) };
                 }
             }
         });
     }
-}
-
-/// The address and row distance at which tiles read `block`: in place where a copy would not pay, else in `memory`.
-pub(super) fn as_panel(isa: Isa, block: Matrix, uses: usize, memory: &mut [f32]) -> (*const f32, usize) {
-    let is_whole = block.across == 1 && block.columns.is_multiple_of(isa.lanes());
-    let is_aligned = block.down.is_multiple_of(isa.lanes()) && block.start().addr().is_multiple_of(4 * isa.lanes());
-    let is_near = block.down <= 64 || (block.down < 1024 && !block.down.is_multiple_of(256) && uses <= 128);
-    if is_whole && (uses <= TILE_ROWS || (is_aligned && is_near)) {
-        return (block.start(), block.down);
-    }
-    let step = block.columns.next_multiple_of(isa.lanes());
-    block.pack(isa, memory, step);
-    (memory.as_ptr(), step)
 }
 
 #[cfg(test)]
@@ -276,8 +256,8 @@ mod tests {
                 let (mut plain, mut prepared, mut packed) =
                     (vec![9.0; rows * columns], vec![9.0; rows * columns], Packed::default());
                 multiply(isa, left, right, Matrix::new((&mut plain[..]).into(), columns));
-                packed.pack(isa, right);
-                multiply_packed(isa, left, &packed, Matrix::new((&mut prepared[..]).into(), columns));
+                packed.pack(isa, right, 2);
+                multiply_packed(isa, left, &packed, Matrix::new((&mut prepared[..]).into(), columns), case % 4 == 0);
                 assert!(plain == expected && prepared == expected, "{rows}×{depth}×{columns} on {}", isa.name());
             }
         }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::compile::{Socket, compile};
 use super::instruction::{Decoded, Instruction, Reach};
-use super::machine::{Port, TEMPORARY, run_plane};
+use super::machine::{Code, Port, TEMPORARY, run_plane};
 use super::product::{FEW_ROWS, ROW_UNIT};
 use super::team::{each, threads};
 use super::threads::{share, with_scratch};
@@ -24,9 +24,10 @@ pub struct Program {
     per_row: bool,
     grain: usize,
     sockets: Vec<Socket>,
-    code: Vec<Decoded>,
-    /// The same for whole tiles along one long row, where operands are plain runs of memory.
-    streaming_code: Vec<Decoded>,
+    /// For tiles at the edges; for whole ones that take a vector from each of several rows; and along one long row.
+    ragged: Vec<Decoded>,
+    across_rows: Vec<Decoded>,
+    along_row: Vec<Decoded>,
 }
 
 /// Tasks take ranges of one axis, which start at multiples of `unit`.
@@ -44,42 +45,54 @@ impl Program {
     /// `shared` lists the (result, input) pairs that are the same memory, with the same accesses.
     pub fn new(isa: Isa, sweep: &Sweep, shared: &[(usize, usize)]) -> Self {
         let (sockets, code) = compile(sweep, shared);
-        let decode = |streams: bool| {
+        let decode = |reach: &dyn Fn(&[usize]) -> Reach| {
             let reach = |socket: usize| match &sockets[socket] {
                 Socket::Temporary => Reach::Contiguous,
                 Socket::Number(_) => Reach::Scalar,
-                Socket::Read(access) if access.is_scalar() || (streams && access.strides.ends_with(&[0])) => {
-                    Reach::Scalar
-                }
-                Socket::Read(access) | Socket::Write(access, _) if streams && access.strides.ends_with(&[1]) => {
-                    Reach::Contiguous
-                }
-                _ => Reach::Memory,
+                Socket::Read(access) if access.is_scalar() => Reach::Scalar,
+                Socket::Read(access) | Socket::Write(access, _) => reach(&access.strides),
             };
             let prefetch = |(socket, kind): (usize, &Socket)| {
-                let (access, writes) = match kind {
-                    Socket::Read(access) if shared.iter().all(|&(_, input)| input != access.buffer) => (access, false),
-                    Socket::Write(access, None) => (access, true),
+                let writes = match kind {
+                    Socket::Read(access) if shared.iter().all(|&(_, input)| input != access.buffer) => false,
+                    Socket::Write(_, None) => true,
                     _ => return None,
                 };
-                (streams && access.strides.ends_with(&[1])).then_some(Instruction::Prefetch(socket, writes))
+                (matches!(reach(socket), Reach::Contiguous | Reach::Strided))
+                    .then_some(Instruction::Prefetch(socket, writes))
             };
             let prefetches = sockets.iter().enumerate().filter_map(prefetch);
             prefetches.chain(code.iter().copied()).map(|instruction| instruction.decoded(reach)).collect()
         };
-        let (code, streaming_code) = (decode(false), decode(true));
-        Self {
-            isa,
-            extents: sweep.extents.clone(),
-            per_row: sweep.per_row,
-            grain: sweep.grain,
-            sockets,
-            code,
-            streaming_code,
-        }
+        let across_rows = decode(&|strides| match *strides {
+            [.., 0, 1] => Reach::Repeated,
+            [.., down, 1] if down == isa.lanes() && sweep.extents.ends_with(&[down]) => Reach::Contiguous,
+            [.., 1] => Reach::Strided,
+            [.., 0] => Reach::Splat,
+            _ => Reach::Any,
+        });
+        let along_row = decode(&|strides| match *strides {
+            [.., 1] => Reach::Contiguous,
+            [.., 0] => Reach::Scalar,
+            _ => Reach::Any,
+        });
+        let ragged = decode(&|_| Reach::Any);
+        let Sweep { per_row, grain, .. } = *sweep;
+        Self { isa, extents: sweep.extents.clone(), per_row, grain, sockets, ragged, across_rows, along_row }
     }
 
     pub fn run<'a>(&self, rows: usize, input: impl Fn(usize) -> Region<'a>, result: impl Fn(usize) -> Region<'a>) {
+        self.run_piece(rows, input, result, None);
+    }
+
+    /// A piece is one of many, each on one thread. Folds into the results for which `piece` holds go on from what those contain.
+    pub fn run_piece<'a>(
+        &self,
+        rows: usize,
+        input: impl Fn(usize) -> Region<'a>,
+        result: impl Fn(usize) -> Region<'a>,
+        piece: Option<&dyn Fn(usize) -> bool>,
+    ) {
         let mut extents = SmallVec::<[usize; 8]>::from_slice(&self.extents);
         extents[0] *= if self.per_row { rows } else { 1 };
         let elements: usize = extents.iter().product();
@@ -100,19 +113,18 @@ impl Program {
                 Socket::Number(_) | Socket::Temporary => None,
             })
             .collect();
-        let split = self.split(&extents);
+        let split = self.split(&extents, piece.is_some());
         let folds = self.sockets.iter().zip(&regions).filter_map(|pair| match pair {
-            (Socket::Write(access, Some(fold)), Some(region)) => {
-                Some((*fold, *region, access.strides[split.axis] == 0))
-            }
+            (Socket::Write(access, Some(fold)), Some(region)) => Some((*fold, *region, access)),
             _ => None,
         });
-        folds.clone().for_each(|(fold, region, _)| region.write().fill(fold.identity() as f32));
+        let fresh = folds.clone().filter(|(.., access)| !piece.is_some_and(|adds_up| adds_up(access.buffer)));
+        fresh.for_each(|(fold, region, _)| region.write().fill(fold.identity() as f32));
         if elements == 0 {
             return;
         }
         let Split { axis, unit, tasks } = split;
-        let partial_folds = folds.filter(|&(.., crosses_tasks)| crosses_tasks && tasks > 1);
+        let partial_folds = folds.filter(|(.., access)| access.strides[axis] == 0 && tasks > 1);
         let partial_length: usize = partial_folds.clone().map(|(_, region, _)| region.len().next_multiple_of(16)).sum();
         with_scratch(tasks * partial_length, |partials| {
             let partials = Region::from(partials);
@@ -140,15 +152,15 @@ impl Program {
     }
 
     /// Short, wide values are split by columns, as the products around them are, so that each stays on its core.
-    fn split(&self, extents: &[usize]) -> Split {
+    fn split(&self, extents: &[usize], is_piece: bool) -> Split {
         let folds = || {
             self.sockets
                 .iter()
                 .filter_map(|socket| if let Socket::Write(access, Some(_)) = socket { Some(access) } else { None })
         };
-        let work = extents.iter().product::<usize>() * self.code.len();
+        let work = extents.iter().product::<usize>() * self.ragged.len();
         let (axis, unit, wanted) = match *extents {
-            _ if threads() == 1 && folds().next().is_none() => (0, 1, 1),
+            _ if threads() == 1 && (is_piece || folds().next().is_none()) => (0, 1, 1),
             [length] if length >= 8 * ROW_UNIT * self.grain && self.grain >= TILE_ROWS => {
                 (0, ROW_UNIT * self.grain, work / WORK_PER_TASK)
             }
@@ -167,6 +179,7 @@ impl Program {
         let (last, lanes) = (extents.len() - 1, self.isa.lanes());
         let is_long = last == 0 || extents[last] >= LONG_ROW;
         let outer = &extents[..if is_long { last } else { last - 1 }];
+        let code = Code { whole: if is_long { &self.along_row } else { &self.across_rows }, ragged: &self.ragged };
         with_scratch(self.sockets.len() * TEMPORARY, |temporaries| {
             let temporaries = Region::from(temporaries);
             let mut ports = Ports::new();
@@ -203,12 +216,10 @@ impl Program {
                 unsafe {
                     if is_long {
                         let (whole, rest) = (extents[last] / lanes, extents[last] % lanes);
-                        let streamed = whole / TILE_ROWS * TILE_ROWS;
-                        run_plane(self.isa, &self.streaming_code, &ports, 0..streamed, lanes);
-                        run_plane(self.isa, &self.code, &ports, streamed..whole, lanes);
-                        run_plane(self.isa, &self.code, &ports, whole..whole + usize::from(rest > 0), rest);
+                        run_plane(self.isa, code, &ports, 0..whole, lanes);
+                        run_plane(self.isa, code, &ports, whole..whole + usize::from(rest > 0), rest);
                     } else {
-                        run_plane(self.isa, &self.code, &ports, 0..extents[last - 1], extents[last]);
+                        run_plane(self.isa, code, &ports, 0..extents[last - 1], extents[last]);
                     }
                 }
                 let Some(axis) = (0..outer.len()).rfind(|&axis| index[axis] + 1 < outer[axis]) else { break };

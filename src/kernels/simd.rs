@@ -65,6 +65,18 @@ pub fn flush_denormals() {
     }
 }
 
+/// The same number, of which the optimizer then knows nothing. In a tile it would otherwise turn one shared offset
+/// into a pointer for each row, and spend an instruction on each in every step.
+#[inline(always)]
+pub(super) fn opaque(mut number: usize) -> usize {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) number, options(nomem, nostack, preserves_flags));
+    }
+    number
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub(super) fn prefetch(address: *const f32) {
@@ -130,6 +142,7 @@ pub(super) unsafe fn load_part<S: Simd>(simd: S, address: *const f32, count: usi
         match simd.level() {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(_) => std::mem::transmute_copy(&_mm512_maskz_loadu_ps(((1u32 << count) - 1) as u16, address)),
+            _ if count == S::f32s::LEN => load(simd, address),
             #[cfg(target_arch = "x86_64")]
             Level::Avx2(_) => std::mem::transmute_copy(&_mm256_maskload_ps(
                 address,
@@ -158,6 +171,7 @@ pub(super) unsafe fn store_part<S: Simd>(simd: S, vector: S::f32s, address: *mut
                 );
             }
             _ if count == S::f32s::LEN => store::<S>(vector, address),
+            _ if count == 0 => {}
             _ => std::ptr::copy_nonoverlapping(vector.as_slice().as_ptr(), address, count),
         }
     }

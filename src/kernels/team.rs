@@ -46,12 +46,18 @@ unsafe impl Send for Seat {}
 
 thread_local! {
     static SEATS: RefCell<Arc<[Seat]>> = RefCell::default();
-    static IS_IN_TASK: Cell<bool> = const { Cell::new(false) };
+    /// The seat whose task this thread is in.
+    static SEAT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// How many threads [`each`] would use. Inside a task it is 1.
 pub fn threads() -> usize {
-    if IS_IN_TASK.get() { 1 } else { rayon::current_num_threads() }
+    if SEAT.get().is_some() { 1 } else { rayon::current_num_threads() }
+}
+
+/// Inside a task, a number that no other thread of its section has, below both the count of tasks and that of threads.
+pub fn seat() -> usize {
+    SEAT.get().unwrap_or(0)
 }
 
 /// Runs `task` for each index. Thread `t` of `n` starts on the `t`th of `n` equal ranges.
@@ -102,7 +108,7 @@ fn lead(seats: &Arc<[Seat]>, members: usize, count: usize, task: &Task) {
 
 /// Does the tasks of seat `own`, and then those that the first `donors` seats have left.
 fn work(seats: &[Seat], own: usize, donors: usize, task: &Task) -> std::thread::Result<()> {
-    IS_IN_TASK.set(true);
+    SEAT.set(Some(own));
     let started = (donors > 0).then(Instant::now);
     let result = catch_unwind(AssertUnwindSafe(|| {
         let others = (1..donors)
@@ -117,7 +123,7 @@ fn work(seats: &[Seat], own: usize, donors: usize, task: &Task) -> std::thread::
             }
         }
     }));
-    IS_IN_TASK.set(false);
+    SEAT.set(None);
     result
 }
 

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use super::Region;
+use super::buffer::prefer_huge_pages;
 use super::team::{each, threads};
 
 /// How many threads are worth waking for this many elements read or multiplied, at `per_thread` or more each.
@@ -32,9 +34,15 @@ impl Aligned {
     pub fn take(&mut self, length: usize) -> &mut [f32] {
         if self.0.len() < length + 16 {
             self.0 = vec![0.0; length + 16];
+            prefer_huge_pages(&mut self.0);
         }
         let start = self.0.as_ptr().align_offset(64);
         &mut self.0[start..start + length]
+    }
+
+    /// The start of what was taken last, to be read.
+    pub fn shared(&self, length: usize) -> Region<'_> {
+        Region::to_read(&self.0[self.0.as_ptr().align_offset(64)..][..length])
     }
 
     pub fn as_ptr(&self) -> *const f32 {
@@ -43,10 +51,20 @@ impl Aligned {
 }
 
 /// Lends `work` memory that this thread used last, with arbitrary contents. Calls may nest.
+#[inline(always)]
 pub fn with_scratch<T>(length: usize, work: impl FnOnce(&mut [f32]) -> T) -> T {
-    thread_local!(static SPARE: RefCell<Vec<Aligned>> = const { RefCell::new(Vec::new()) });
-    let mut memory = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+    let mut memory = borrow();
     let result = work(memory.take(length));
-    SPARE.with_borrow_mut(|spare| spare.push(memory));
+    give_back(memory);
     result
+}
+
+thread_local!(static SPARE: RefCell<Vec<Aligned>> = const { RefCell::new(Vec::new()) });
+
+fn borrow() -> Aligned {
+    SPARE.with_borrow_mut(Vec::pop).unwrap_or_default()
+}
+
+fn give_back(memory: Aligned) {
+    SPARE.with_borrow_mut(|spare| spare.push(memory));
 }

@@ -9,7 +9,7 @@ use candle_core::Tensor;
 
 use crate::diag::Result;
 use crate::graph::{Call, Gradients, Op, Rows, Site, Type, Value, Var};
-use crate::kernels::{Filters, Window};
+use crate::kernels::{Filters, Slide, Window};
 
 /// What is computed. The operands are the other two, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +106,11 @@ impl Convolution {
 impl<'g> Var<'g> {
     /// The response of `weights`, which have no dynamic axes, to this image. The caller has checked the shapes.
     pub fn convolve(self, weights: Self, filters: Filters) -> Self {
+        let is_plain = |slide: &Slide| (slide.size, slide.stride, slide.before, slide.output) == (1, 1, 0, slide.input);
+        if self.graph.may_rearrange && filters.groups == 1 && filters.window.0.iter().all(is_plain) {
+            let matrix = weights.with_shape(&[filters.count, filters.channels]);
+            return self.graph.defer(self.dense().times(matrix, true), self);
+        }
         Convolution { filters: Arc::new(filters), unknown: Unknown::Response }
             .add(self.dense().rounded(), weights.rounded())
             .rounded()

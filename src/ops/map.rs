@@ -68,6 +68,7 @@ impl Op for Map {
             Func::Mul => vec![up * b, up * a],
             Func::Div => vec![up / b, -(up * y / b)],
             // A tie goes to the second operand, so that `max(x, 0)` has no slope at 0.
+            Func::Max if b.as_number() == Some(0.0) => vec![up.only_where(y)],
             Func::Max => vec![up.only_where(y.greater(b)), up.only_where(y.less_equal(b))],
             Func::Min => vec![up.only_where(y.less(b)), up.only_where(y.greater_equal(b))],
             Func::Gate => vec![up.only_where(b)],

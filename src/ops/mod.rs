@@ -14,6 +14,7 @@ mod operators;
 mod pool;
 mod product;
 mod random;
+mod rearrange;
 mod route;
 mod shape;
 mod sparse;

@@ -10,6 +10,34 @@ use crate::minibatch::Values;
 
 pub trait Kernel: Send {
     fn run(&mut self, frame: &Frame) -> Result<()>;
+
+    /// If there is one, it serves for all windows in place of `run`.
+    fn piecewise(&mut self) -> Option<&mut dyn Piecewise> {
+        None
+    }
+}
+
+/// A kernel that several threads can run at once, each on its own windows.
+pub trait Piecewise: Send + Sync {
+    /// Comes before the windows of a run. Like `end`, it may touch only the operands that have no rows.
+    fn begin(&mut self, _frame: &Frame, _shares: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn piece(&self, frame: &Frame) -> Result<()>;
+
+    fn end(&mut self, _frame: &Frame) {}
+
+    /// Runs on all rows, with no window.
+    fn whole(&mut self, frame: &Frame) -> Result<()> {
+        self.piece(frame)
+    }
+}
+
+impl<F: Fn(&Frame) -> Result<()> + Send + Sync> Piecewise for F {
+    fn piece(&self, frame: &Frame) -> Result<()> {
+        self(frame)
+    }
 }
 
 impl<F: FnMut(&Frame) -> Result<()> + Send> Kernel for F {
@@ -23,6 +51,11 @@ pub trait Backend: Send {
 
     /// Whether elementwise nodes are to be fused. The back end must then have a kernel for every sweep.
     fn fuses(&self) -> bool;
+
+    /// Whether steps are to be grouped so that their values stay in a core's cache.
+    fn has_caches(&self) -> bool {
+        false
+    }
 
     fn kernel(&self, step: &Step) -> Result<Option<Box<dyn Kernel>>>;
 

@@ -261,7 +261,7 @@ impl Cuda {
         let (width, look_up) = (route.width(&step.results[0].ty), self.gpu.library("look_up"));
         let (mut partners, mut starts, mut sources, mut staged) = (Vec::new(), Vec::new(), Vec::new(), (0, 0));
         self.recorder(move |frame, queue| {
-            let is_first = frame.window.as_ref().is_none_or(|window| window.is_first);
+            let is_first = frame.window.as_ref().is_none_or(|window| window.turn == 0);
             if is_first {
                 route.partners(frame.context(), frame.unwindowed().rows(route.walker), &[], &mut partners)?;
             }

@@ -57,7 +57,11 @@ impl Plan {
                 (0..).zip(workspace.context.layout(axis).in_order()).for_each(|(source, row)| self.order[row] = source);
             }
             if let Place::Sparse(index) = operand.place {
-                let sources = (0..rows).map(|row| Some(self.order.get(row).map_or(row, |&source| source as usize)));
+                if self.order.is_empty() {
+                    Arc::make_mut(&mut workspace.sparse[index]).copy_rows_from(stream);
+                    continue;
+                }
+                let sources = self.order.iter().map(|&source| Some(source as usize));
                 Arc::make_mut(&mut workspace.sparse[index]).take_sparse_rows(stream, sources);
                 continue;
             }

@@ -11,6 +11,9 @@ use crate::graph::{Call, Context, Op, Rows, Type, Value};
 use crate::kernels::{Buffer, Region};
 use crate::minibatch::Stream;
 
+/// Each seat's part of a transient value starts at a multiple of this many elements: two cache lines.
+const SEAT_UNIT: usize = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Slot(usize),
@@ -23,7 +26,7 @@ pub struct Operand {
     pub place: Place,
     pub ty: Type,
     pub width: usize,
-    /// Whether it is needed only within one time step of a recurrence. Each step then reuses the same, warm, rows.
+    /// Whether it is needed only within one window. Each window then reuses its thread's same, warm, rows.
     pub is_transient: bool,
 }
 
@@ -34,12 +37,19 @@ pub struct Workspace {
     pub(super) slots: Vec<Option<Buffer>>,
     pub(super) held: Vec<Buffer>,
     pub(super) sparse: Vec<Arc<Stream>>,
+    /// While a stage runs in windows: how many at once, and the most rows of one.
+    pub(super) seating: Option<(usize, usize)>,
 }
 
 impl Workspace {
     /// Frees the slots, which the next run grows again.
     pub fn release(&mut self) {
         self.slots.fill(None);
+    }
+
+    #[inline]
+    pub(super) fn seats(&self) -> usize {
+        self.seating.map_or(1, |(seats, _)| seats)
     }
 
     /// Whether a slot has to grow before it can take `operand`.
@@ -70,7 +80,12 @@ impl Workspace {
     }
 
     fn length(&self, operand: &Operand) -> usize {
-        self.context.row_count(operand.ty.rows).saturating_mul(operand.width)
+        match self.seating.filter(|_| operand.is_transient) {
+            Some((seats, rows)) => {
+                rows.saturating_mul(operand.width).saturating_add(2 * SEAT_UNIT).saturating_mul(seats)
+            }
+            None => self.context.row_count(operand.ty.rows).saturating_mul(operand.width),
+        }
     }
 
     #[inline]
@@ -99,15 +114,31 @@ impl Workspace {
     }
 }
 
-/// The part of a recurrence that a step works on.
+/// The rows that a step works on: a time step of a recurrence, or a band.
 #[derive(Clone)]
 pub struct Window {
-    /// Rows of one time step.
     pub rows: Range<usize>,
-    /// The row from which transient values are kept.
-    pub home: usize,
-    /// False from the second time step on, when what has no rows is still the same.
-    pub is_first: bool,
+    /// Those that are likely to come next.
+    pub next: Range<usize>,
+    /// The share of all rows that it belongs to, and its number within that share.
+    pub share: usize,
+    pub turn: usize,
+    /// Whose part of the transient values it uses.
+    pub seat: usize,
+}
+
+impl Window {
+    /// The windows of a share, after which the rows `then` come.
+    pub fn each(
+        rows: impl Iterator<Item = Range<usize>>,
+        share: usize,
+        then: Range<usize>,
+    ) -> impl Iterator<Item = Self> {
+        let mut rows = rows.peekable();
+        (0..).map_while(move |turn| {
+            Some(Self { rows: rows.next()?, next: rows.peek().unwrap_or(&then).clone(), share, turn, seat: 0 })
+        })
+    }
 }
 
 pub struct Frame<'a> {
@@ -134,7 +165,7 @@ impl<'a> Frame<'a> {
     #[inline]
     fn kept_rows(&self, operand: &Operand) -> Range<usize> {
         match &self.window {
-            Some(window) if operand.is_transient => window.home..window.home + window.rows.len(),
+            Some(window) if operand.is_transient => 0..window.rows.len(),
             _ => self.rows(operand.ty.rows),
         }
     }
@@ -142,20 +173,31 @@ impl<'a> Frame<'a> {
     /// The buffer of an operand, with the elements that the step works on.
     #[inline]
     pub fn elements(&self, operand: &Operand) -> (&'a Buffer, Range<usize>) {
-        let rows = self.kept_rows(operand);
-        (self.workspace.buffer(operand), rows.start * operand.width..rows.end * operand.width)
+        let (rows, buffer) = (self.kept_rows(operand), self.workspace.buffer(operand));
+        // A slot holds values of several widths in turn, so seats divide the slot and not the value.
+        let start = match &self.window {
+            Some(window) if operand.is_transient && window.seat > 0 => {
+                buffer.len() / self.workspace.seats() / SEAT_UNIT * SEAT_UNIT * window.seat
+            }
+            _ => rows.start * operand.width,
+        };
+        (buffer, start..start + rows.len() * operand.width)
+    }
+
+    #[inline]
+    pub fn region(&self, operand: &Operand) -> Region<'a> {
+        let (buffer, elements) = self.elements(operand);
+        buffer.region().part(elements)
     }
 
     #[inline]
     pub fn input(&self, index: usize) -> Region<'a> {
-        let (buffer, elements) = self.elements(&self.step.inputs[index]);
-        buffer.region().part(elements)
+        self.region(&self.step.inputs[index])
     }
 
     #[inline]
     pub fn result(&self, index: usize) -> Region<'a> {
-        let (buffer, elements) = self.elements(&self.step.results[index]);
-        buffer.region().part(elements)
+        self.region(&self.step.results[index])
     }
 
     /// The same step with all rows in view, as a delay needs.

@@ -10,7 +10,7 @@ use petgraph::unionfind::UnionFind;
 
 use super::outline::Outline;
 use super::sweeps::Part;
-use super::{Recurrence, Stage, Task, Work};
+use super::{Recurrence, Repeat, Stage, Task, Work};
 use crate::graph::{Node, Rows, Source, Type, Unit, topological};
 use crate::ops::Reshape;
 
@@ -43,9 +43,10 @@ pub fn fused(outline: &Outline) -> Vec<Stage<Task>> {
 }
 
 fn stage(unit: &Unit, steps: Vec<Task>) -> Stage<Task> {
-    let recurrence =
-        if let Unit::Loop { axis, backward, .. } = *unit { Some(Recurrence { axis, backward }) } else { None };
-    Stage { recurrence, steps }
+    match *unit {
+        Unit::Loop { axis, backward, .. } => Stage { repeat: Repeat::TimeSteps(Recurrence { axis, backward }), steps },
+        Unit::Single(_) => Stage { repeat: Repeat::Once, steps },
+    }
 }
 
 struct Planner<'a> {

@@ -3,14 +3,14 @@
 //! Slots grow to what a run needs, so only their sharing is settled here. A step works in place where it can, and an
 //! assignment is computed straight into its target where nothing later reads the old value.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
 
 use super::frame::{Operand, Place};
 use super::outline::Outline;
-use super::{Backend, Stage, Task, Work, sweeps};
+use super::{Backend, Repeat, Stage, Task, Work, sweeps};
 use crate::diag::Result;
 use crate::graph::{Assignment, Node, Rows, Source, Stored, Type};
 use crate::kernels::{Buffer, Func, Term};
@@ -29,8 +29,8 @@ pub enum Held {
 pub struct Memory {
     places: HashMap<Node, Place>,
     pub held: Vec<Held>,
-    /// The rows and the greatest width of each slot's values.
-    slots: Vec<(Rows, usize)>,
+    /// The rows of each slot's values and whether they are transient; and their greatest width.
+    slots: Vec<((Rows, bool), usize)>,
     free: Vec<usize>,
     sparse_count: usize,
     transient: HashSet<Node>,
@@ -39,10 +39,9 @@ pub struct Memory {
 impl Memory {
     /// Also appends the copies for assignments that cannot be made in place.
     pub fn assign(outline: &Outline, stages: &mut Vec<Stage<Task>>, backend: &dyn Backend) -> Result<Self> {
-        stages.retain(|stage| !stage.steps.is_empty());
         let mut last_reads: HashMap<Node, usize> = HashMap::new();
         for (at, stage) in stages.iter().enumerate() {
-            last_reads.extend(stage.steps.iter().flat_map(|task| &task.inputs).map(|&input| (outline.root(input), at)));
+            last_reads.extend(stage.reads(outline).map(|node| (node, at)));
         }
         last_reads.extend(outline.kept().map(|node| (outline.root(node), usize::MAX)));
 
@@ -60,14 +59,12 @@ impl Memory {
         }
         let copies = memory.place_assignments(outline, stages, &last_reads);
         for (at, stage) in stages.iter().enumerate() {
-            if stage.recurrence.is_some() {
+            if stage.repeat.rows().is_some() {
                 memory.transient.extend(transient(outline, stage, |node| last_reads.get(&node) == Some(&at)));
             }
             memory.place_results(outline, stage, |node| last_reads.get(&node).is_none_or(|&last| last <= at));
         }
-        stages.extend(
-            copies.into_iter().map(|one| Stage { recurrence: None, steps: vec![copy(outline, one, backend.fuses())] }),
-        );
+        stages.extend(copies.into_iter().map(|one| Stage::once(copy(outline, one, backend.fuses()))));
         Ok(memory)
     }
 
@@ -93,17 +90,17 @@ impl Memory {
             self.sparse_count += 1;
             return;
         }
-        let width = ty.width();
+        let (kind, width) = ((ty.rows, self.transient.contains(&node)), ty.width());
         let fitting = self
             .free
             .iter()
             .enumerate()
             .rev()
-            .filter(|&(_, &slot)| self.slots[slot].0 == ty.rows && self.slots[slot].1 / 4 <= width);
+            .filter(|&(_, &slot)| self.slots[slot].0 == kind && self.slots[slot].1 / 4 <= width);
         let slot = match fitting.min_by_key(|&(_, &slot)| self.slots[slot].1.abs_diff(width)) {
             Some((at, _)) => self.free.remove(at),
             None => {
-                self.slots.push((ty.rows, 0));
+                self.slots.push((kind, 0));
                 self.slots.len() - 1
             }
         };
@@ -141,40 +138,61 @@ impl Memory {
         outline.assignments.iter().copied().filter(needs_copy).collect()
     }
 
+    /// Windows of a stage run at different times. So within it, memory passes only from one transient value to another,
+    /// or in bands between values whose rows lie in the same places.
     fn place_results(&mut self, outline: &Outline, stage: &Stage<Task>, is_dead_after: impl Fn(Node) -> bool) {
-        let inputs = stage.steps.iter().flat_map(|task| &task.inputs).map(|&input| outline.root(input));
-        let mut dying: Vec<Node> = inputs
-            .chain(stage.steps.iter().flat_map(|task| task.results.clone()))
-            .filter(|&node| is_dead_after(node))
-            .collect();
-        dying.sort_unstable();
-        dying.dedup();
-        for task in &stage.steps {
-            for &result in &task.results {
+        let mut last_uses = BTreeMap::new();
+        for (at, task) in stage.steps.iter().enumerate() {
+            let used = task.inputs.iter().chain(&task.results).map(|&node| outline.root(node));
+            last_uses.extend(used.filter(|&node| is_dead_after(node)).map(|node| (node, at)));
+        }
+        let (ty, mut spent, mut resting) = (|node: Node| &outline.entry(node).ty, Vec::new(), Vec::new());
+        let mut deaths = vec![Vec::new(); stage.steps.len()];
+        for (node, at) in last_uses {
+            let passes_on = match stage.repeat {
+                Repeat::Once => true,
+                Repeat::TimeSteps(_) => self.transient.contains(&node),
+                Repeat::Bands(bands) => ty(node).rows == bands.rows,
+            };
+            if passes_on { deaths[at].push(node) } else { resting.push(node) }
+        }
+        for (task, mut dying) in stage.steps.iter().zip(deaths) {
+            for &result in task.results.iter() {
                 if self.places.contains_key(&result) {
                     continue;
                 }
-                let is_donor = |input: &Node| {
-                    matches!(self.places.get(input), Some(Place::Slot(_))) && can_share(outline, task, result, *input)
+                let is_alike = |other: &Node| {
+                    matches!(self.places.get(other), Some(Place::Slot(_)))
+                        && self.transient.contains(other) == self.transient.contains(&result)
+                        && (ty(*other).rows, ty(*other).width()) == (ty(result).rows, ty(result).width())
                 };
-                match dying.iter().take(MOST_DONORS).position(is_donor).filter(|_| stage.recurrence.is_none()) {
-                    Some(at) => drop(self.places.insert(result, self.places[&dying.remove(at)])),
-                    None => self.allot(result, &outline.entry(result).ty),
+                let is_donor = |input: &Node| is_alike(input) && can_share(outline, task, result, *input);
+                let donor = dying.iter().take(MOST_DONORS).position(is_donor).map(|at| dying.remove(at));
+                match donor.or_else(|| spent.iter().rposition(is_alike).map(|at| spent.remove(at))) {
+                    Some(donor) => drop(self.places.insert(result, self.places[&donor])),
+                    None => self.allot(result, ty(result)),
                 }
             }
+            let (transient, lasting): (Vec<Node>, _) = dying.iter().partition(|node| self.transient.contains(node));
+            self.release(transient);
+            spent.extend(lasting);
         }
-        self.free.extend(
-            dying.iter().filter_map(|node| if let Place::Slot(slot) = self.places[node] { Some(slot) } else { None }),
-        );
+        self.release([resting, spent].concat());
+    }
+
+    fn release(&mut self, nodes: Vec<Node>) {
+        let slot = |node: &Node| if let Place::Slot(slot) = self.places[node] { Some(slot) } else { None };
+        self.free.extend(nodes.iter().filter_map(slot));
     }
 }
 
-/// The dense results of a recurrence that neither a later stage nor a later time step reads.
+/// The dense results with rows that neither a later stage nor a later time step reads.
 fn transient(outline: &Outline, stage: &Stage<Task>, dies_here: impl Fn(Node) -> bool) -> Vec<Node> {
     let delays = stage.steps.iter().filter(|task| matches!(&task.work, Work::Op(op) if op.delay().is_some()));
     let delayed: HashSet<Node> = delays.map(|task| outline.root(task.inputs[0])).collect();
-    let results = stage.steps.iter().flat_map(|task| &task.results).copied();
-    results.filter(|node| dies_here(*node) && !delayed.contains(node) && !outline.entry(*node).ty.sparse).collect()
+    let is_dense_with_rows = |ty: &Type| !ty.sparse && ty.rows != Rows::One;
+    let results = stage.results().filter(|node| is_dense_with_rows(&outline.entry(*node).ty));
+    results.filter(|node| dies_here(*node) && !delayed.contains(node)).collect()
 }
 
 /// Whether `task` may write `result` over the memory of its input `root`.
@@ -185,20 +203,20 @@ fn can_share(outline: &Outline, task: &Task, result: Node, root: Node) -> bool {
     if (from.rows, from.width()) != (to.rows, to.width()) {
         return false;
     }
-    match &task.work {
-        Work::Op(op) => op.works_in_place() && input == 0 && task.results[0] == result,
-        Work::Sweeps(sweeps) => {
-            let mut writes = sweeps[0].writes.iter().filter(|write| task.results[write.to.buffer] == result);
-            let (Some(write), None, 1) = (writes.next(), writes.next(), sweeps.len()) else { return false };
-            let is_in_step = |term: &Term| !matches!(term, Term::Read(read) if read.buffer == input && (read.offset, &read.strides) != (write.to.offset, &write.to.strides));
-            // A join or a reduction takes its operand straight from memory, perhaps after the result is written.
-            let is_taken_as_is = sweeps[0].writes.iter().any(|other| {
-                other.to.buffer != write.to.buffer
-                    && matches!(&sweeps[0].terms[other.term], Term::Read(read) if read.buffer == input)
-            });
-            write.fold.is_none() && !is_taken_as_is && sweeps[0].terms.iter().all(is_in_step)
-        }
-    }
+    let sweeps = match &task.work {
+        Work::Op(op) => return op.works_in_place() && input == 0 && task.results[0] == result,
+        Work::Sweeps(sweeps) => &sweeps[..],
+        Work::TableUpdate { sweep, .. } => std::slice::from_ref(sweep),
+    };
+    let mut writes = sweeps[0].writes.iter().filter(|write| task.results[write.to.buffer] == result);
+    let (Some(write), None, 1) = (writes.next(), writes.next(), sweeps.len()) else { return false };
+    let is_in_step = |term: &Term| !matches!(term, Term::Read(read) if read.buffer == input && (read.offset, &read.strides) != (write.to.offset, &write.to.strides));
+    // A join or a reduction takes its operand straight from memory, perhaps after the result is written.
+    let is_taken_as_is = sweeps[0].writes.iter().any(|other| {
+        other.to.buffer != write.to.buffer
+            && matches!(&sweeps[0].terms[other.term], Term::Read(read) if read.buffer == input)
+    });
+    write.fold.is_none() && !is_taken_as_is && sweeps[0].terms.iter().all(is_in_step)
 }
 
 fn copy(outline: &Outline, assignment: Assignment, as_sweep: bool) -> Task {

@@ -1,9 +1,10 @@
 //! Turns a graph into steps over reused memory, and runs them.
 //!
 //! A plan is compiled once for a set of wanted values. Row counts are run-time numbers, so a shorter minibatch needs no
-//! new plan. The passes, in order: `outline` (what is live, and in what order), `fuse`, `memory`; `run` executes.
+//! new plan. The passes, in order: `outline` (what is live, and in what order), `fuse`, `bands`, `memory`; `run` executes.
 
 mod backend;
+mod bands;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -13,11 +14,13 @@ mod frame;
 mod fuse;
 mod memory;
 mod outline;
+mod pieces;
 mod recurrence;
 mod run;
 mod sweeps;
+mod updates;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use backend::{Backend, Portable};
 pub use cpu::Tuned;
@@ -27,10 +30,11 @@ pub use frame::Workspace;
 pub use run::{Outcome, Timing};
 
 use self::backend::Kernel;
+use self::bands::Bands;
 use self::frame::{Operand, Window};
 use self::memory::{Held, Memory};
 use self::outline::Outline;
-use self::recurrence::Crew;
+use self::recurrence::Recurrence;
 use crate::diag::Result;
 use crate::graph::{Axis, Graph, Node, Op, Origin, Rows};
 use crate::kernels::Sweep;
@@ -42,6 +46,11 @@ pub enum Work {
     Op(Arc<dyn Op>),
     /// Fused elementwise work. There are several only for joining pieces of unequal size.
     Sweeps(Vec<Sweep>),
+    /// A sweep that reads the gradient of a table, which is the last input, sparse, times its input number `gradient`.
+    TableUpdate {
+        sweep: Sweep,
+        gradient: usize,
+    },
 }
 
 /// A step before it has memory.
@@ -58,16 +67,17 @@ struct Task {
     flops: Vec<(Rows, usize)>,
 }
 
-/// Steps that run once, or over and over for the time steps of an axis.
 struct Stage<T> {
-    recurrence: Option<Recurrence>,
+    repeat: Repeat,
     steps: Vec<T>,
 }
 
+/// For which rows the steps of a stage run in turn.
 #[derive(Clone, Copy)]
-struct Recurrence {
-    axis: Axis,
-    backward: bool,
+enum Repeat {
+    Once,
+    TimeSteps(Recurrence),
+    Bands(Bands),
 }
 
 pub struct Step {
@@ -76,6 +86,8 @@ pub struct Step {
     results: Vec<Operand>,
     /// The (result, input) pairs that are the same memory.
     shared: Vec<(usize, usize)>,
+    /// What to fetch from memory meanwhile, each with whether for the next window.
+    needed_next: Vec<(Operand, bool)>,
 }
 
 struct Runnable {
@@ -89,8 +101,6 @@ struct Runnable {
 
 pub struct Plan {
     stages: Vec<Stage<Runnable>>,
-    /// For each stage.
-    crews: Vec<Vec<Mutex<Crew>>>,
     feeds: Vec<(String, Operand)>,
     wanted: Vec<Operand>,
     held: Vec<Held>,
@@ -117,11 +127,15 @@ impl Plan {
             outline.sink_into_recurrences();
         }
         let mut tasks = if backend.fuses() { fuse::fused(&outline) } else { fuse::unfused(&outline) };
+        tasks.retain(|stage| !stage.steps.is_empty());
+        if backend.has_caches() {
+            tasks = bands::banded(&outline, updates::moved_up(&outline, tasks));
+        }
         let memory = Memory::assign(&outline, &mut tasks, backend)?;
         let operand = |node: Node| memory.operand(&outline, node);
         let mut undefined = outline.computed_axes.clone();
         let mut stages = Vec::new();
-        for Stage { recurrence, steps } in tasks {
+        for Stage { repeat, steps } in tasks {
             let prepare = |task: Task| {
                 let (inputs, results): (Vec<_>, Vec<_>) = (
                     task.inputs.iter().copied().map(operand).collect(),
@@ -131,15 +145,18 @@ impl Plan {
                 let shared = pairs.filter(|&(result, input)| results[result].place == inputs[input].place).collect();
                 let defines = undefined.extract_if(.., |(_, lengths)| task.results.contains(&outline.root(*lengths)));
                 let defines = defines.map(|(axis, lengths)| (axis, operand(lengths))).collect();
-                let step = Step { task, inputs, results, shared };
+                let step = Step { task, inputs, results, shared, needed_next: Vec::new() };
                 Ok(Runnable { kernel: backend.kernel(&step)?, step, defines, timing: Timing::default() })
             };
-            stages.push(Stage { recurrence, steps: steps.into_iter().map(prepare).collect::<Result<_>>()? });
+            let mut steps: Vec<Runnable> = steps.into_iter().map(prepare).collect::<Result<_>>()?;
+            if let Some(rows) = repeat.rows() {
+                pieces::plan_ahead(&mut steps, rows);
+            }
+            stages.push(Stage { repeat, steps });
         }
         backend.prepare()?;
         Ok(Self {
-            by_time: stages.iter().any(|stage| stage.recurrence.is_some()),
-            crews: stages.iter().map(|_| Vec::new()).collect(),
+            by_time: stages.iter().any(|stage| matches!(stage.repeat, Repeat::TimeSteps(_))),
             stages,
             order: Vec::new(),
             windows: Vec::new(),
@@ -162,15 +179,50 @@ impl Plan {
     }
 }
 
+impl Repeat {
+    /// The rows that windows are taken from.
+    fn rows(self) -> Option<Rows> {
+        match self {
+            Self::Once => None,
+            Self::TimeSteps(recurrence) => Some(Rows::Steps(recurrence.axis)),
+            Self::Bands(bands) => Some(bands.rows),
+        }
+    }
+}
+
+impl Stage<Task> {
+    fn once(task: Task) -> Self {
+        Self { repeat: Repeat::Once, steps: vec![task] }
+    }
+
+    /// The nodes whose memory it reads.
+    fn reads(&self, outline: &Outline) -> impl Iterator<Item = Node> {
+        self.steps.iter().flat_map(|task| &task.inputs).map(|&input| outline.root(input))
+    }
+
+    fn results(&self) -> impl Iterator<Item = Node> {
+        self.steps.iter().flat_map(|task| &task.results).copied()
+    }
+}
+
+impl Task {
+    fn op_as<T: Op>(&self) -> Option<&T> {
+        let Work::Op(op) = &self.work else { return None };
+        (op.as_ref() as &dyn std::any::Any).downcast_ref()
+    }
+}
+
 impl Step {
     fn op_as<T: Op>(&self) -> Option<&T> {
-        let Work::Op(op) = &self.task.work else { return None };
-        (op.as_ref() as &dyn std::any::Any).downcast_ref()
+        self.task.op_as()
     }
 
     fn describe(&self) -> String {
         match &self.task.work {
             Work::Op(op) => format!("{op:?}"),
+            Work::TableUpdate { sweep, .. } => {
+                format!("Table update {:?} of {} terms", sweep.extents, sweep.terms.len())
+            }
             Work::Sweeps(sweeps) => format!(
                 "Sweep {:?} of {} terms, {} reads, {} writes",
                 sweeps[0].extents,

@@ -6,9 +6,10 @@ use candle_core::DType;
 
 use super::frame::{Frame, Operand, Place, Window, Workspace};
 use super::memory::Held;
-use super::{Backend, Plan, Runnable, Work};
+use super::{Backend, Plan, Repeat, Runnable, Stage, Work, pieces, recurrence};
 use crate::diag::{Result, bail};
 use crate::graph::{Axis, Rows};
+use crate::kernels::threads;
 use crate::minibatch::Minibatch;
 use crate::workers::Team;
 
@@ -89,27 +90,14 @@ impl Plan {
             profiles: self.profiles,
             by_time: self.by_time,
             assumptions: &self.assumptions,
+            windows: &mut self.windows,
         };
         if let Some(resize) = runner.define(&self.defined_at_start)? {
             return Ok(resize);
         }
-        for (stage, crews) in self.stages.iter_mut().zip(&mut self.crews) {
-            stage.steps.iter().try_for_each(|runnable| runner.make_room(runnable))?;
-            let Some(recurrence) = stage.recurrence else {
-                for runnable in &mut stage.steps {
-                    runner.run(runnable, None)?;
-                    if let Some(resize) = runner.define(&runnable.defines)? {
-                        return Ok(resize);
-                    }
-                }
-                continue;
-            };
-            if !recurrence.deal_out(&mut stage.steps, crews, runner.workspace, runner.backend, self.profiles)? {
-                self.windows.clear();
-                self.windows.extend(recurrence.windows(runner.workspace.context.layout(recurrence.axis), 0, 1));
-                for window in &self.windows {
-                    stage.steps.iter_mut().try_for_each(|runnable| runner.run(runnable, Some(window.clone())))?;
-                }
+        for stage in &mut self.stages {
+            if let Some(resize) = runner.run_stage(stage)? {
+                return Ok(resize);
             }
         }
         for held in &self.held {
@@ -146,15 +134,61 @@ struct Runner<'a> {
     profiles: bool,
     by_time: bool,
     assumptions: &'a [(Rows, usize)],
+    windows: &'a mut Vec<Window>,
 }
 
 impl Runner<'_> {
-    fn make_room(&mut self, runnable: &Runnable) -> Result<()> {
-        for result in &runnable.step.results {
-            if self.workspace.lacks_room(result) {
-                self.backend.flush()?;
-                let grown = self.workspace.grow(result, self.dtype, self.backend.device());
-                grown.map_err(|error| runnable.step.task.origin.blame(error))?;
+    fn run_stage(&mut self, Stage { repeat, steps }: &mut Stage<Runnable>) -> Result<Option<Outcome>> {
+        let (context, is_piecewise) = (&self.workspace.context, repeat.rows().is_some() && pieces::can_run(steps));
+        match *repeat {
+            Repeat::Bands(bands)
+                if is_piecewise && let Some(division) = bands.divide(context.row_count(bands.rows)) =>
+            {
+                self.make_room(steps, Some((threads().min(division.shares), division.most_rows())))?;
+                pieces::run(steps, self.workspace, self.profiles, division.shares, |share| {
+                    let then = division.bands((share + 1) % division.shares).next().unwrap_or(0..0);
+                    Window::each(division.bands(share), share, then)
+                })?;
+            }
+            Repeat::TimeSteps(recurrence) if is_piecewise => {
+                let (sequences, shares) = (context.sequences(), recurrence::shares(context.sequences()));
+                self.make_room(steps, Some((shares, sequences.div_ceil(shares))))?;
+                let layout = self.workspace.context.layout(recurrence.axis);
+                pieces::run(steps, self.workspace, self.profiles, shares, |share| {
+                    recurrence.windows(layout, share, shares)
+                })?;
+            }
+            Repeat::TimeSteps(recurrence) => {
+                let mut windows = std::mem::take(self.windows);
+                windows.extend(recurrence.windows(context.layout(recurrence.axis), 0, 1));
+                self.make_room(steps, Some((1, context.sequences())))?;
+                for window in windows.drain(..) {
+                    steps.iter_mut().try_for_each(|runnable| self.run(runnable, Some(window.clone())))?;
+                }
+                *self.windows = windows;
+            }
+            Repeat::Once | Repeat::Bands(_) => {
+                self.make_room(steps, None)?;
+                for runnable in steps {
+                    self.run(runnable, None)?;
+                    if let Some(resize) = self.define(&runnable.defines)? {
+                        return Ok(Some(resize));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn make_room(&mut self, steps: &[Runnable], seating: Option<(usize, usize)>) -> Result<()> {
+        self.workspace.seating = seating;
+        for Runnable { step, .. } in steps {
+            for result in &step.results {
+                if self.workspace.lacks_room(result) {
+                    self.backend.flush()?;
+                    let grown = self.workspace.grow(result, self.dtype, self.backend.device());
+                    grown.map_err(|error| step.task.origin.blame(error))?;
+                }
             }
         }
         Ok(())
@@ -168,11 +202,18 @@ impl Runner<'_> {
         let started = self.profiles.then(Instant::now);
         let frame = Frame { step, workspace: self.workspace, window };
         let sparse = match (kernel, &step.task.work) {
-            (Some(kernel), _) => kernel.run(&frame).map(|()| None),
+            (Some(kernel), _) => match (&frame.window, kernel.piecewise()) {
+                (Some(window), Some(kernel)) => {
+                    let begun = if window.turn == 0 { kernel.begin(&frame.unwindowed(), 1) } else { Ok(()) };
+                    begun.and_then(|()| kernel.piece(&frame))
+                }
+                _ => kernel.run(&frame),
+            }
+            .map(|()| None),
             (None, Work::Op(op)) => {
                 self.backend.flush().and_then(|()| frame.run_portably(op.as_ref(), self.dtype, self.backend.device()))
             }
-            (None, Work::Sweeps(_)) => unreachable!("a back end that fuses has a kernel for every sweep"),
+            (None, _) => unreachable!("a back end that fuses has a kernel for every sweep"),
         };
         let sparse = sparse.map_err(|error| step.task.origin.blame(error))?;
         if let Some(started) = started {

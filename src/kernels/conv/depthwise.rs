@@ -3,8 +3,10 @@
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use crate::kernels::simd::{each_vector, load_part, store_part};
-use crate::kernels::{Isa, Region};
+use crate::kernels::simd::{each_vector, load_part, opaque, store_part, unrolled};
+use crate::kernels::{Isa, Region, ahead};
+
+const CELLS: usize = 8;
 
 /// A batch of frames with its responses, and weights that are `[taps, channels]`.
 pub struct Depthwise<'a> {
@@ -47,28 +49,48 @@ impl Depthwise<'_> {
 
     #[inline(always)]
     fn walk<S: Simd>(&self, simd: S, target: Target) {
-        let (channels, frames, weights, responses) =
-            (self.channels, self.frames.start(), self.weights.start(), self.responses.start());
-        for (cell, &window) in self.windows.iter().enumerate() {
-            // SAFETY: `compute` checked the furthest element of each region.
-            each_vector!(simd, channels, |channel, lanes| unsafe {
-                let place = responses.add(cell * channels + channel);
-                let mut response =
-                    if target == Target::Responses { S::f32s::splat(simd, 0.0) } else { load_part(simd, place, lanes) };
-                for (tap, &offset) in self.taps.iter().enumerate() {
-                    let (in_frame, in_weights) =
-                        (frames.add(window + offset + channel), weights.add(tap * channels + channel));
-                    let (value, weight) = (load_part(simd, in_frame, lanes), load_part(simd, in_weights, lanes));
-                    match target {
-                        Target::Frames => store_part(simd, response.mul_add(weight, value), in_frame, lanes),
-                        Target::Weights => store_part(simd, response.mul_add(value, weight), in_weights, lanes),
-                        Target::Responses => response = value.mul_add(weight, response),
-                    }
-                }
-                if target == Target::Responses {
-                    store_part(simd, response, place, lanes);
-                }
-            });
+        let (blocks, rest) = self.windows.as_chunks::<CELLS>();
+        for (block, windows) in blocks.iter().enumerate() {
+            self.cells(simd, target, block * CELLS, windows);
         }
+        for (cell, window) in rest.iter().enumerate() {
+            self.cells(simd, target, blocks.len() * CELLS + cell, &[*window]);
+        }
+    }
+
+    /// Several cells at once, from `first` on. They share each weight, and none waits for another.
+    #[inline(always)]
+    fn cells<S: Simd, const N: usize>(&self, simd: S, target: Target, first: usize, windows: &[usize; N]) {
+        let (channels, zero, mut frames) = (self.channels, S::f32s::splat(simd, 0.0), [self.frames.start(); N]);
+        unrolled!(N, |i| frames[i] = frames[i].wrapping_add(opaque(windows[i])));
+        // SAFETY: `compute` checked the furthest element of each region.
+        each_vector!(simd, channels, |channel, lanes| unsafe {
+            let (places, mut responses) = (self.responses.start().add(first * channels + channel), [zero; N]);
+            if target != Target::Responses {
+                unrolled!(N, |i| responses[i] = load_part(simd, places.add(i * channels), lanes));
+            }
+            for (tap, &offset) in self.taps.iter().enumerate() {
+                let (offset, in_weights) =
+                    (opaque(offset + channel), self.weights.start().add(tap * channels + channel));
+                let (weight, mut sum) = (load_part(simd, in_weights, lanes), zero);
+                unrolled!(N, |i| {
+                    let value = load_part(simd, frames[i].add(offset), lanes);
+                    match target {
+                        Target::Frames => {
+                            store_part(simd, responses[i].mul_add(weight, value), frames[i].add(offset), lanes)
+                        }
+                        Target::Weights => sum = responses[i].mul_add(value, sum),
+                        Target::Responses => responses[i] = value.mul_add(weight, responses[i]),
+                    }
+                });
+                if target == Target::Weights {
+                    store_part(simd, weight + sum, in_weights, lanes);
+                }
+            }
+            if target == Target::Responses {
+                unrolled!(N, |i| store_part(simd, responses[i], places.add(i * channels), lanes));
+            }
+            ahead::fetch();
+        });
     }
 }

@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use super::depthwise::{Depthwise, Target};
-use crate::kernels::product::{Packed, Panels, as_panel};
+use super::weights::Taps;
+use crate::kernels::panels::{Packed, Panels, as_panel};
 use crate::kernels::team::{each, threads};
-use crate::kernels::threads::{share, with_scratch};
+use crate::kernels::threads::{Aligned, share, with_scratch};
 use crate::kernels::tile::{Offsets, Strip, TILE_ROWS};
 use crate::kernels::{Filters, Isa, Matrix, Region};
 
@@ -33,12 +34,11 @@ pub struct Direct {
     /// The contiguous runs of a window, and their length.
     runs: Vec<usize>,
     run_length: usize,
-    /// For each element of a window, its offset in the window and in a filter.
+    /// For each element of a window, its offset in it.
     in_window: Vec<usize>,
-    in_filter: Vec<usize>,
     packed: Vec<Packed>,
     /// The weights of a depthwise convolution, as `[taps, channels]`.
-    by_tap: Vec<f32>,
+    by_tap: Aligned,
 }
 
 /// The offsets of all points of a grid, whose axes are (count, distance), in row-major order.
@@ -92,9 +92,8 @@ impl Direct {
             runs: in_window.iter().copied().step_by(run_length).collect(),
             run_length,
             in_window,
-            in_filter: grid(0, [(window.taps(), 1), (depth, window.taps())]),
             packed: Vec::new(),
-            by_tap: Vec::new(),
+            by_tap: Aligned::default(),
         }
     }
 
@@ -111,19 +110,17 @@ impl Direct {
         (self.filters.channels / self.filters.groups, self.filters.count / self.filters.groups)
     }
 
-    /// The number of images, after checking that the three operands agree.
-    pub fn count(&self, images: Region, weights: Region, responses: Region) -> usize {
+    /// The number of images, after checking that there are as many responses.
+    pub fn count(&self, images: Region, responses: Region) -> usize {
         let count = images.len() / self.image_length();
-        assert!(
-            responses.len() == count * self.response_length()
-                && weights.len() == self.filters.count * self.in_window.len()
-        );
+        assert_eq!(responses.len(), count * self.response_length());
         count
     }
 
     /// Runs `work` on each batch of `images`, with frames whose halo is zero at first.
     fn each_batch(&self, images: Range<usize>, mut work: impl FnMut(Range<usize>, Region)) {
-        with_scratch(if self.image_lines.is_empty() { 0 } else { self.batch * self.frame_length }, |frames| {
+        let most = if self.image_lines.is_empty() { 0 } else { self.batch.min(images.len()) };
+        with_scratch(most * self.frame_length, |frames| {
             frames.fill(0.0);
             let frames = Region::from(frames);
             images
@@ -134,7 +131,7 @@ impl Direct {
     }
 
     fn spread(&self, count: usize, work: impl Fn(Range<usize>, Region) + Sync) {
-        let parts = count.div_ceil(self.batch).min(4 * threads());
+        let parts = count.div_ceil(self.batch).min(if threads() > 1 { 4 * threads() } else { 1 });
         each(parts, |part| self.each_batch(share(count, self.batch, parts, part), &work));
     }
 
@@ -159,39 +156,35 @@ impl Direct {
         frames
     }
 
-    /// Packs `count` matrices, whose elements `index(matrix, row, column)` finds among `weights`.
-    fn pack(
-        &mut self,
-        weights: Region,
-        count: usize,
-        shape: [usize; 2],
-        index: impl Fn(&[usize], usize, usize, usize) -> usize + Sync,
-    ) {
-        let (weights, in_filter) = (weights.read(), &self.in_filter);
-        self.packed.resize_with(count, Packed::default);
+    /// Packs a matrix for each group, and for the transpose one for each of its runs.
+    pub fn pack(&mut self, taps: Taps, is_transpose: bool) {
+        let ((depth, each), isa, length) = (self.group_sizes(), self.isa, self.in_window.len());
+        if self.is_depthwise() {
+            let lines = self.by_tap.take(length * self.filters.count).chunks_mut(self.filters.count);
+            return lines.enumerate().for_each(|(tap, line)| line.copy_from_slice(taps.of(tap).row(0).read()));
+        }
+        let (runs, run_length) = (if is_transpose { self.runs.len() } else { 1 }, self.run_length);
+        self.packed.resize_with(self.filters.groups * runs, Packed::default);
         for (matrix, packed) in self.packed.iter_mut().enumerate() {
-            packed.fill(shape[0], Panels::new(self.isa, shape[1], 1), |columns, into, step| {
-                for (row, line) in into.chunks_exact_mut(step).enumerate() {
-                    line.iter_mut()
-                        .zip(columns.clone())
-                        .for_each(|(to, column)| *to = weights[index(in_filter, matrix, row, column)]);
+            let (first, run) = (matrix / runs * each, matrix % runs * run_length);
+            if is_transpose {
+                packed.pack(isa, taps.all.block(first..first + each, run..run + run_length), 1);
+                continue;
+            }
+            packed.fill(length, Panels::new(isa, each, 1), |columns, into, step| {
+                for (tap, into) in into.chunks_mut(depth * step).enumerate() {
+                    taps.of(tap).block(0..depth, first + columns.start..first + columns.end).pack(isa, into, step);
                 }
             });
         }
     }
 
-    fn is_depthwise(&self) -> bool {
+    pub fn is_depthwise(&self) -> bool {
         self.group_sizes() == (1, 1) && self.filters.groups > 1
     }
 
-    /// Runs `work` with the weights as `[taps, channels]`.
-    fn with_taps(&mut self, weights: Region, work: impl FnOnce(&Self, Region)) {
-        let (mut by_tap, taps, channels) =
-            (std::mem::take(&mut self.by_tap), self.in_window.len(), self.filters.channels);
-        by_tap.clear();
-        by_tap.extend((0..taps).flat_map(|tap| (0..channels).map(move |channel| weights.get(channel * taps + tap))));
-        work(self, (&mut by_tap[..]).into());
-        self.by_tap = by_tap;
+    fn depthwise_weights(&self) -> Region<'_> {
+        self.by_tap.shared(self.in_window.len() * self.filters.count)
     }
 
     fn depthwise(&self, target: Target, frames: Region, weights: Region, responses: Region) {
@@ -214,31 +207,17 @@ impl Direct {
         }
     }
 
-    pub fn respond(&mut self, count: usize, images: Region, weights: Region, responses: Region) {
-        if self.is_depthwise() {
-            return self.with_taps(weights, |this, taps| {
-                this.spread(count, |batch, frames| {
-                    this.depthwise(
-                        Target::Responses,
-                        this.framed(images, batch.clone(), frames),
-                        taps,
-                        this.responses_of(&batch, responses),
-                    )
-                });
-            });
-        }
-        let ((depth, each), length) = (self.group_sizes(), self.in_window.len());
-        self.pack(weights, self.filters.groups, [length, each], |in_filter, group, element, filter| {
-            (group * each + filter) * length + in_filter[element]
-        });
+    pub fn respond(&self, count: usize, images: Region, responses: Region) {
+        let (depth, each) = self.group_sizes();
         self.spread(count, |batch, frames| {
             let frames = self.framed(images, batch.clone(), frames);
+            if self.is_depthwise() {
+                let responses = self.responses_of(&batch, responses);
+                return self.depthwise(Target::Responses, frames, self.depthwise_weights(), responses);
+            }
             self.each_panel(self.responses_of(&batch, responses), |windows, first, group, packed, panel| {
                 let columns = packed.panels.columns(panel);
-                let (left, right) = (
-                    (frames.start().wrapping_add(group * depth), 0, 1),
-                    (packed.panel(panel), packed.panels.step(panel)),
-                );
+                let (left, right) = ((frames.start().wrapping_add(group * depth), 0, 1), packed.panel(panel));
                 let out = (first.wrapping_add(group * each + columns.start), self.filters.count);
                 let strip = Strip::plain([windows.len(), self.run_length, columns.len()], left, right, out, false);
                 // SAFETY: frames are sized to hold every window, and `count` checked the responses.
@@ -248,26 +227,15 @@ impl Direct {
     }
 
     /// The transpose: each response is spread over its window, one run at a time.
-    pub fn spread_back(&mut self, count: usize, weights: Region, responses: Region, images: Region) {
-        if self.is_depthwise() {
-            return self.with_taps(weights, |this, taps| {
-                this.add_up_images(count, responses, images, |responses, frames| {
-                    this.depthwise(Target::Frames, frames, taps, responses)
-                });
-            });
-        }
-        let ((depth, each), length, runs, run_length) =
-            (self.group_sizes(), self.in_window.len(), self.runs.len(), self.run_length);
-        self.pack(weights, self.filters.groups * runs, [each, run_length], |in_filter, matrix, filter, element| {
-            (matrix / runs * each + filter) * length + in_filter[matrix % runs * run_length + element]
-        });
+    pub fn spread_back(&self, count: usize, responses: Region, images: Region) {
+        let ((depth, each), runs) = (self.group_sizes(), self.runs.len());
         self.add_up_images(count, responses, images, |responses, frames| {
+            if self.is_depthwise() {
+                return self.depthwise(Target::Frames, frames, self.depthwise_weights(), responses);
+            }
             self.each_panel(responses, |windows, first, matrix, packed, panel| {
                 let (group, columns) = (matrix / runs, packed.panels.columns(panel));
-                let (left, right) = (
-                    (first.wrapping_add(group * each), self.filters.count, 1),
-                    (packed.panel(panel), packed.panels.step(panel)),
-                );
+                let (left, right) = ((first.wrapping_add(group * each), self.filters.count, 1), packed.panel(panel));
                 let out = (frames.start().wrapping_add(group * depth + self.runs[matrix % runs] + columns.start), 0);
                 let strip = Strip::plain([windows.len(), each, columns.len()], left, right, out, true);
                 // SAFETY: as in `respond`.
@@ -305,15 +273,17 @@ impl Direct {
     pub fn correlate(
         &self,
         count: usize,
-        images: Region,
-        responses: Region,
+        [images, responses]: [Region; 2],
         (part, parts): (usize, usize),
         (band, bands): (usize, usize),
         sum: Region,
+        accumulate: bool,
     ) {
         let (band, filters) = (share(self.in_window.len(), TILE_ROWS, bands, band), self.filters.count);
         let sum = sum.part(band.start * filters..band.end * filters);
-        sum.write().fill(0.0);
+        if !accumulate {
+            sum.write().fill(0.0);
+        }
         self.each_batch(share(count, self.batch, parts, part), |batch, frames| {
             let (responses, frames) = (self.responses_of(&batch, responses), self.framed(images, batch, frames));
             if self.is_depthwise() {

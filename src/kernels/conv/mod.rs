@@ -3,17 +3,23 @@
 
 mod depthwise;
 mod direct;
+mod transforms;
+mod weights;
 mod winograd;
 
 use self::direct::Direct;
+use self::weights::Taps;
 use self::winograd::Winograd;
 use super::team::each;
-use super::threads::{each_range, with_scratch};
-use super::{Filters, Isa, Region};
+use super::threads::with_scratch;
+use super::{Filters, Fold, Isa, Region, fold_rows};
 
 pub struct Convolver {
+    isa: Isa,
     direct: Direct,
     winograd: Option<Winograd>,
+    /// Whether the weights were prepared for the transpose, from responses to images.
+    is_transpose: bool,
 }
 
 impl Convolver {
@@ -21,81 +27,69 @@ impl Convolver {
     pub fn new(isa: Isa, filters: &Filters) -> Option<Self> {
         let framed = filters.window.0.iter().fold(1f64, |cells, slide| cells * (slide.input + slide.span()) as f64);
         let is_sensible = framed <= 64.0 * (filters.window.input_cells() + filters.window.taps()) as f64;
-        is_sensible.then(|| Self { direct: Direct::new(isa, filters), winograd: Winograd::new(isa, filters) })
+        is_sensible.then(|| Self {
+            isa,
+            direct: Direct::new(isa, filters),
+            winograd: Winograd::new(isa, filters),
+            is_transpose: false,
+        })
     }
 
-    /// The number of images, and Winograd's method if there is one.
-    fn choose(&mut self, images: Region, weights: Region, responses: Region) -> (usize, Option<&mut Winograd>) {
-        let count = self.direct.count(images, weights, responses);
-        (count, self.winograd.as_mut())
+    /// Takes the weights for the calls of `apply` that follow.
+    pub fn prepare(&mut self, weights: Region, is_transpose: bool) {
+        self.is_transpose = is_transpose;
+        let filters = self.direct.filters.clone();
+        let turns = is_transpose && !self.direct.is_depthwise();
+        Taps::with(self.isa, &filters, weights, turns, |taps| match &mut self.winograd {
+            Some(winograd) => winograd.pack(taps, is_transpose),
+            None => self.direct.pack(taps, is_transpose),
+        });
     }
 
-    pub fn respond(&mut self, images: Region, weights: Region, responses: Region) {
-        match self.choose(images, weights, responses) {
-            (count, Some(winograd)) => winograd.convolve(count, images, weights, responses, false),
-            (count, None) => self.direct.respond(count, images, weights, responses),
-        }
-    }
-
-    /// The transpose of `respond`.
-    pub fn spread_back(&mut self, weights: Region, responses: Region, images: Region) {
-        match self.choose(images, weights, responses) {
-            (count, Some(winograd)) => winograd.convolve(count, responses, weights, images, true),
-            (count, None) => self.direct.spread_back(count, weights, responses, images),
+    /// From images to responses, or the transpose.
+    pub fn apply(&self, source: Region, target: Region) {
+        let count =
+            if self.is_transpose { self.direct.count(target, source) } else { self.direct.count(source, target) };
+        match &self.winograd {
+            Some(winograd) => winograd.convolve(count, source, target, self.is_transpose),
+            None if self.is_transpose => self.direct.spread_back(count, source, target),
+            None => self.direct.respond(count, source, target),
         }
     }
 
     /// The gradient of the filters, summed over all images.
-    pub fn correlate(&mut self, images: Region, responses: Region, weights: Region) {
-        let filters = self.direct.filters.clone();
-        match self.choose(images, weights, responses) {
-            (count, Some(winograd)) => {
-                let (winograd, parts) = (&*winograd, winograd.partials(count));
-                sum_partials(&filters, parts, 1, weights, |part, _, sum| {
-                    winograd.correlate(count, images, responses, (part, parts), sum)
-                });
-            }
-            (count, None) => {
-                let (parts, bands) = self.direct.partials(count, weights.len());
-                sum_partials(&filters, parts, bands, weights, |part, band, sum| {
-                    self.direct.correlate(count, images, responses, (part, parts), (band, bands), sum)
-                });
-            }
+    pub fn correlate(&self, images: Region, responses: Region, weights: Region) {
+        let (count, length) = (self.direct.count(images, responses), weights.len());
+        let (parts, bands) = match &self.winograd {
+            Some(winograd) => (winograd.partials(count), 1),
+            None => self.direct.partials(count, length),
+        };
+        with_scratch(parts * length, |sums| {
+            let sums = Region::from(sums);
+            each(parts * bands, |task| {
+                let (part, band) = ((task / bands, parts), (task % bands, bands));
+                self.sum_part([images, responses], part, band, sums.row(part.0, length), false);
+            });
+            fold_rows(self.isa, Fold::Sum, sums, length, sums.row(0, length));
+            self.store(sums.row(0, length), weights);
+        });
+    }
+
+    /// The same on this thread, to a partial sum in a layout of its own.
+    pub fn correlate_here(&self, images: Region, responses: Region, sum: Region, accumulate: bool) {
+        self.sum_part([images, responses], (0, 1), (0, 1), sum, accumulate);
+    }
+
+    /// Turns the total of such sums into the gradient.
+    pub fn store(&self, sum: Region, weights: Region) {
+        weights::store(self.isa, &self.direct.filters, sum, weights);
+    }
+
+    fn sum_part(&self, operands: [Region; 2], part: (usize, usize), band: (usize, usize), sum: Region, adds: bool) {
+        let count = self.direct.count(operands[0], operands[1]);
+        match &self.winograd {
+            Some(winograd) => winograd.correlate(count, operands, part, sum, adds),
+            None => self.direct.correlate(count, operands, part, band, sum, adds),
         }
     }
-}
-
-/// Has `fill(part, band, sum)` write its band of each partial sum, which is `[taps, depth, filters]`; then adds them up
-/// into `weights`, which is `[filters, depth, taps]`.
-fn sum_partials(
-    filters: &Filters,
-    parts: usize,
-    bands: usize,
-    weights: Region,
-    fill: impl Fn(usize, usize, Region) + Sync,
-) {
-    const STRIPE: usize = 16;
-    let (taps, count, length) = (filters.window.taps(), filters.count, weights.len() / filters.count);
-    with_scratch(parts * weights.len(), |sums| {
-        let sums = Region::from(sums);
-        each(parts * bands, |task| fill(task / bands, task % bands, sums.row(task / bands, weights.len())));
-        each_range(length, parts * count, |elements| {
-            let own = |part: usize| sums.row(part, weights.len()).part(elements.start * count..elements.end * count);
-            (1..parts).for_each(|part| {
-                own(0).write().iter_mut().zip(own(part).read()).for_each(|(total, other)| *total += other)
-            });
-        });
-        each_range(count.div_ceil(STRIPE), 4 * STRIPE * length, |stripes| {
-            for first in stripes.map(|stripe| stripe * STRIPE) {
-                let (own, totals) =
-                    (weights.part(first * length..(first + STRIPE).min(count) * length).write(), sums.read());
-                let places = (0..taps).flat_map(|tap| (tap..length).step_by(taps));
-                for (element, place) in places.enumerate() {
-                    own.chunks_exact_mut(length)
-                        .zip(&totals[element * count + first..])
-                        .for_each(|(filter, &total)| filter[place] = total);
-                }
-            }
-        });
-    });
 }

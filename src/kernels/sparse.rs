@@ -1,0 +1,168 @@
+//! Products of sparse samples with a table, and with dense rows.
+
+use std::ops::Range;
+
+use fearless_simd::dispatch;
+
+use super::ahead::LINE;
+use super::rows::add_scaled;
+use super::simd::prefetch;
+use super::team::each;
+use super::threads::{share, with_scratch, worth};
+use super::{Isa, Matrix, Region};
+
+/// How many entries ahead the rows of a table are asked for.
+const LOOK_AHEAD: usize = 24;
+const MANY_ENTRIES: usize = 8;
+const LARGE_TABLE: usize = 1 << 18;
+
+/// An entry's row of the table, the number of its vector, and the bits of its value.
+type Entry = [u32; 3];
+
+/// Sparse samples in compressed rows.
+#[derive(Clone, Copy)]
+pub struct SparseRows<'a> {
+    pub starts: &'a [u32],
+    pub indices: &'a [u32],
+    pub values: &'a [f32],
+    /// How many vectors over a table's rows each sample consists of.
+    pub per_sample: usize,
+}
+
+impl SparseRows<'_> {
+    fn count(self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline(always)]
+    fn entries(self, row: usize) -> Range<usize> {
+        self.starts[row] as usize..self.starts[row + 1] as usize
+    }
+
+    /// Which of its sample's vectors an entry belongs to, and its row in a table of `length`.
+    #[inline(always)]
+    fn locate(self, entry: usize, length: usize) -> (usize, usize) {
+        let index = self.indices[entry] as usize;
+        if self.per_sample == 1 { (0, index) } else { (index / length, index % length) }
+    }
+
+    /// Lends `work` the entries of `rows` that name one of the rows `own` in a table of `length`.
+    fn with_entries(self, rows: Range<usize>, own: Range<usize>, length: usize, work: impl FnOnce(&mut [Entry])) {
+        with_scratch(3 * ((self.starts[rows.end] - self.starts[rows.start]) as usize + 1), |memory| {
+            let (list, mut count) = (bytemuck::cast_slice_mut::<f32, Entry>(memory), 0);
+            for row in rows {
+                for entry in self.entries(row) {
+                    let (vector, index) = self.locate(entry, length);
+                    // Whose an entry is cannot be predicted, so there is no branch on it.
+                    list[count] = [index as u32, (row * self.per_sample + vector) as u32, self.values[entry].to_bits()];
+                    count += usize::from(index.wrapping_sub(own.start) < own.len());
+                }
+            }
+            work(&mut list[..count]);
+        });
+    }
+
+    fn entry_count(self) -> usize {
+        (self.starts[self.count()] - self.starts[0]) as usize
+    }
+
+    /// `out = self · table`, for rows of `width`. Where samples have many entries, the table's two halves are summed
+    /// apart: then its rows are read by the core that will update them.
+    pub fn look_up(self, isa: Isa, width: usize, table: Region, out: Region) {
+        let halves =
+            if self.entry_count() >= MANY_ENTRIES * out.len() / width && table.len() >= LARGE_TABLE { 2 } else { 1 };
+        let parts = worth(self.entry_count() * width, 1 << 14).div_ceil(halves);
+        with_scratch((halves - 1) * out.len(), |lower| {
+            let sums = [out, lower.into()];
+            each(halves * parts, |task| {
+                let (half, rows) = (task / parts, share(self.count(), 1, parts, task % parts));
+                let (sums, length) = (sums[half], width * self.per_sample);
+                sums.part(rows.start * length..rows.end * length).write().fill(0.0);
+                let own = share(table.len() / width, 1, halves, half);
+                self.with_entries(rows, own, table.len() / width, |entries| {
+                    transfer::<false>(isa, entries, width, sums, (table, 0));
+                });
+            });
+            if halves > 1 {
+                Matrix::new(out, width).add(isa, Matrix::new(sums[1], width));
+            }
+        });
+    }
+
+    /// `table += selfᵀ · rows`. Each thread owns a range of the table, so sums keep their order.
+    pub fn add_to_table(self, isa: Isa, width: usize, rows: Region, table: Region) {
+        let parts = worth(self.entry_count() * width, 1 << 14);
+        each(parts, |part| {
+            Matrix::new(rows, width).fetch_if_small();
+            let own = share(table.len() / width, 1, parts, part);
+            self.with_entries(0..self.count(), own, table.len() / width, |entries| {
+                transfer::<true>(isa, entries, width, rows, (table, 0));
+            });
+        });
+    }
+
+    /// Calls `work` with the first row of each block of the rows `own` of `selfᵀ · rows`, and that block. The table has
+    /// `length` rows.
+    pub(super) fn each_block_of_gradient(
+        self,
+        isa: Isa,
+        (rows, width): (Region, usize),
+        (own, length): (Range<usize>, usize),
+        block_rows: usize,
+        work: impl Fn(usize, Region),
+    ) {
+        self.with_entries(0..self.count(), own.clone(), length, |entries| {
+            entries.sort_unstable();
+            with_scratch(block_rows * width, |block| {
+                block.fill(0.0);
+                let (block, mut rest) = (Region::from(block), &*entries);
+                for first in own.clone().step_by(block_rows) {
+                    let end = (first + block_rows).min(own.end);
+                    let entries;
+                    (entries, rest) = rest.split_at(rest.partition_point(|entry| (entry[0] as usize) < end));
+                    transfer::<true>(isa, entries, width, rows, (block, first));
+                    work(first, block.part(0..(end - first) * width));
+                    entries.iter().for_each(|entry| block.row(entry[0] as usize - first, width).write().fill(0.0));
+                }
+            });
+        });
+    }
+
+    /// Each row's dot product with its row of `dense`.
+    pub fn dot(self, width: usize, dense: Region, out: Region) {
+        out.fill_with(|row| {
+            self.entries(row)
+                .map(|entry| self.values[entry] * dense.get(row * width + self.indices[entry] as usize))
+                .sum()
+        });
+    }
+
+    /// Adds each row, times its scale, to its row of `dense`.
+    pub fn add_scaled(self, width: usize, scales: Region, dense: Region) {
+        for row in 0..self.count() {
+            let line = dense.row(row, width).write();
+            self.entries(row)
+                .for_each(|entry| line[self.indices[entry] as usize] += scales.get(row) * self.values[entry]);
+        }
+    }
+}
+
+/// Adds each entry's row of the table, times its value, to its vector; or the other way round. The table's memory begins
+/// with its row `first`.
+fn transfer<const TO_TABLE: bool>(
+    isa: Isa,
+    entries: &[Entry],
+    width: usize,
+    vectors: Region,
+    (table, first): (Region, usize),
+) {
+    dispatch!(isa.0, simd => for (at, &[index, vector, value]) in entries.iter().enumerate() {
+        if let Some(&[later, ..]) = entries.get(at + LOOK_AHEAD) {
+            let start = table.start().wrapping_add((later as usize - first) * width);
+            (0..width.min(256)).step_by(LINE).for_each(|line| prefetch(start.wrapping_add(line)));
+        }
+        let (line, vector) = (table.row(index as usize - first, width), vectors.row(vector as usize, width));
+        let (to, from) = if TO_TABLE { (line, vector) } else { (vector, line) };
+        add_scaled(simd, to, f32::from_bits(value), from);
+    });
+}
