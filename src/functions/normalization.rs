@@ -43,8 +43,8 @@ fn moments<'g>(x: Var<'g>, over: &Over) -> (Var<'g>, Var<'g>) {
     const LARGE_SAMPLE: usize = 16;
     if over.rows && x.count(&over.axes) >= LARGE_SAMPLE {
         let (means, variances) = moments(x, &Over { rows: false, ..over.clone() });
-        let (mean, between) = moments(means, over);
-        return (mean, over.mean(variances) + between);
+        let mean = over.mean(means);
+        return (mean, over.mean((means - mean).square() + variances));
     }
     let mean = over.mean(x);
     (mean, over.mean((x - mean).square()))

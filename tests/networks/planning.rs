@@ -5,6 +5,7 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 use tallow::dtype::DType;
 use tallow::engine::Engine;
+use tallow::learn::Rule;
 use tallow::network::Network;
 use tallow::seed::Seed;
 
@@ -120,13 +121,66 @@ const LARGE: &[(&str, &str)] = &[
     ("[900], sparse=true, sequence=true", "cross_entropy_with_softmax(dense(embedding(x, 65), 900), x)"),
 ];
 
+fn text_of((input, case): &(&str, &str)) -> String {
+    let (keys, result) = case.rsplit_once(';').unwrap_or(("", case));
+    format!("x = input({input}); {keys}; y = {result}; loss = reduce_sum(sin(y)) * 0.1")
+}
+
 #[test]
 fn large_shapes() {
-    let text = |(input, case): &(&str, &str)| {
-        let (keys, result) = case.rsplit_once(';').unwrap_or(("", case));
-        format!("x = input({input}); {keys}; y = {result}; loss = reduce_sum(sin(y)) * 0.1")
-    };
-    check_planning(LARGE.iter().map(text), &(0..21).map(|id| id * 2 + 1).collect::<Vec<_>>());
+    check_planning(LARGE.iter().map(text_of), &(0..21).map(|id| id * 2 + 1).collect::<Vec<_>>());
+}
+
+/// With enough rows, these run in bands: several for each share, and of unequal size.
+const BANDED_VECTORS: &[(&str, &str)] = &[
+    ("[70]", "h = dropout(gelu(dense(layer_norm(x), 150)), 0.2); dense(h, 33) * reduce_max(dense(h, 33), 'batch')"),
+    ("[66]", "a = tanh(dense(x, 66)); b = a * sigmoid(dense(a, 66)); batch_norm(a + dense(splice(b, x), 66))"),
+    ("[8, 9]", "times(x * parameter([9], init=1), transpose(tanh(x), [1, 0])) + parameter([8, 8])"),
+    ("[90], sparse=true", "cross_entropy_with_softmax(dense(tanh(embedding(x, 65)), 90), x)"),
+];
+const BANDED_SEQUENCES: &[(&str, &str)] = &[
+    (
+        "[40], sequence=true",
+        "m = positions(x, 99); h = m + attention(m, 2); sequence.reduce_sum(h + dense(tanh(dense(h, 80)), 40))",
+    ),
+    ("[40], sequence=true", "dense(tanh(dense(gru(dense(x, 70), 20), 64)) - sequence.first(dense(x, 64)), 9)"),
+];
+const BANDED_IMAGES: &[(&str, &str)] = &[
+    ("[9, 17, 16]", "a = tanh(batch_norm(conv(x, 18, 3, pad=true))); a + batch_norm(conv(a, 18, 3, pad=true))"),
+    ("[2, 20, 20]", "conv(max_pool(relu(conv(x, 20, 5, pad=true)), 3, 2), 7, 1)"),
+    (
+        "[12, 16, 18]",
+        "conv_transpose(avg_pool(conv(tanh(conv(x, 20, 1)), 20, 3, groups=20, pad=true), 2), 3, 2, strides=2)",
+    ),
+];
+
+#[test]
+fn bands() {
+    for (cases, samples) in [(BANDED_VECTORS, 4300), (BANDED_SEQUENCES, 90), (BANDED_IMAGES, 110)] {
+        check_planning(cases.iter().map(text_of), &(0..samples).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn large_tables_and_matrices_are_updated_as_on_the_portable_engine() {
+    let cases = [
+        ("[900], sparse=true, sequence=true", "dense(tanh(embedding(x, 65)), 300)"),
+        ("[900], sparse=true", "e = parameter([900, 40]); times_transpose(tanh(times(x, e)), e)"),
+        ("[9000], sparse=true", "embedding(x, 33)"),
+    ];
+    check_all(cases.iter().map(text_of), |text| {
+        let trained = |engine: &Engine| -> tallow::diag::Result<Vec<f64>> {
+            let network = try_network(text, DType::F32)?;
+            let mut stepper = stepper(engine, &network, Rule::MomentumSgd { momentum: 0.5, unit_gain: true }, false)?;
+            for first in [0, 30, 7] {
+                step(&mut stepper, &(first..first + 40).collect::<Vec<_>>(), 0.1)?;
+            }
+            Ok(stored_values(&network))
+        };
+        let single = trained(&planned(1))?;
+        ensure(trained(&planned(3))? == single, "three threads give other bits than one")?;
+        Ok(close(&single, &trained(&portable())?, 1e-4)?)
+    });
 }
 
 #[test]
@@ -135,7 +189,7 @@ fn a_plan_serves_minibatches_of_changing_sizes() {
     check_all(cases::SEQUENCES.iter().chain(cases::RECURRENCES), |case| {
         let trained = |engine: &Engine| -> tallow::diag::Result<Vec<f64>> {
             let network = try_network(&cases::text_of(case), DType::F32)?;
-            let mut stepper = stepper(engine, &network, tallow::learn::Rule::Sgd, false)?;
+            let mut stepper = stepper(engine, &network, Rule::Sgd, false)?;
             for ids in [&[2][..], &[8, 0, 3, 7, 7], &[1, 4], &[0], &[3]] {
                 step(&mut stepper, ids, 0.02)?;
             }
