@@ -55,6 +55,9 @@ fn a_dropped_folder_of_images_is_shown_as_pictures() {
     user.drops(photos);
     user.clicks("Create");
     user.sees(".png, label light");
+    fs::write(user.home.path().join("photos/dark/dark9.png"), "no picture").unwrap();
+    user.clicks("Problems");
+    user.sees("dark9.png");
     user.clicks("Add a transform to features");
     user.clicks("flip");
     user.fills("features transform 3: Probability", "1");

@@ -134,6 +134,7 @@ fn closing_the_window_lets_the_run_and_the_queue_go_on_headless() {
     assert_eq!(user.last_run().record.status, Status::Running);
 
     user.relaunch();
+    user.sees("run 1, running");
     user.clicks("2 headless");
     user.clicks("Take back");
     user.sees("2 queued, on hold");

@@ -130,10 +130,16 @@ impl Guess {
         }
     }
 
-    /// The field that a first experiment predicts, unless it is told another.
+    /// The field that a first experiment had best predict. Free text and row numbers are passed over.
     pub fn usual_label(&self) -> Option<String> {
-        let mut names: Vec<String> = self.fields().into_iter().map(|(name, _)| name).collect();
-        super::starter::find_label(&names, None).ok().map(|position| names.swap_remove(position))
+        let is_useless = |name: &String| {
+            self.columns.iter().any(|it| it.name == *name && matches!(it.kind, Kind::FreeText | Kind::Counter))
+        };
+        let all: Vec<String> = self.fields().into_iter().map(|(name, _)| name).collect();
+        let useful: Vec<String> = all.iter().filter(|name| !is_useless(name)).cloned().collect();
+        let choice = |names: &[String]| super::starter::find_label(names, None).ok().map(|at| names[at].clone());
+        let is_named_so = |name: &String| super::starter::LABEL_NAMES.contains(&name.to_lowercase().as_str());
+        choice(&all).filter(is_named_so).or(choice(&useful)).or(choice(&all))
     }
 
     /// A loader that has the guessed reader as its training reader.

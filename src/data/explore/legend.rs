@@ -90,7 +90,9 @@ impl Legend {
             }
             _ if *size == 1 && names.len() == 2 => Form::Binary(names),
             _ if *size > 1 && (classes.is_some() || is_one_hot) => {
-                Form::Classes { names, separator: if *is_spelt { "" } else { " " } }
+                let is_letter = |name: &String| name.chars().count() == 1 && name.chars().all(char::is_alphabetic);
+                let is_spelt = *is_spelt || !names.is_empty() && names.iter().all(is_letter);
+                Form::Classes { names, separator: if is_spelt { "" } else { " " } }
             }
             _ if input.sparse && columns.is_empty() => Form::Sparse,
             (None, Some(layout)) => Form::Image(layout),

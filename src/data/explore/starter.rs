@@ -10,7 +10,7 @@ use crate::data::{Columns, Format, Input, Missing, StreamSpec, TRAINING_READER, 
 use crate::diag::{Error, Result, quoted};
 use crate::dtype::DType;
 
-const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "target", "y", "y_train", "outcome"];
+pub(super) const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "target", "y", "y_train", "outcome"];
 const TEXT_WINDOW: usize = 64;
 const LARGEST_IMAGE_SIDE: usize = 64;
 const VOCABULARY: usize = 20_000;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::ImportAction;
 use crate::compare::labels::{self, Settings};
+use crate::data::explore::BadRows;
 use crate::diag::{Diagnostic, Result, Source};
 use crate::experiment::form::Form;
 use crate::gui::Window;
@@ -41,6 +42,8 @@ pub enum Finding {
     Page(String, Result<Page>),
     Statistics(String, Result<Statistics>),
     FilesChanged,
+    /// One that showed only when it was used, as a damaged image does.
+    BadRow,
 }
 
 /// What a file is chosen for.
@@ -76,7 +79,7 @@ impl Window {
                     .iter()
                     .for_each(|previewer| previewer.ask(Ask::Page(preview.reader.clone(), number)));
             }
-            (DataAction::Read, _) => self.read_data(true, Duration::ZERO),
+            (DataAction::Read, _) => self.read_data(true, BadRows::Refuse, Duration::ZERO),
             (DataAction::Cancel, Some(preview)) => (preview.stage, self.data.previewer) = (Stage::Cancelled, None),
             (DataAction::Found(is_outdated, finding), Some(preview)) if !is_outdated.load(Ordering::Relaxed) => {
                 match *finding {
@@ -86,6 +89,7 @@ impl Window {
                     Finding::Page(name, page) => update(preview, &name, |reading| reading.page = page),
                     Finding::Statistics(name, new) => update(preview, &name, |reading| reading.statistics = Some(new)),
                     Finding::FilesChanged => self.data.read = None,
+                    Finding::BadRow => self.read_data(false, BadRows::Count, Duration::ZERO),
                 }
             }
             _ => {}
@@ -99,7 +103,14 @@ impl Window {
             (self.data.previewer, self.data.read) = (None, None);
         }
         let (tab, Ok((_, document))) = (self.state.tab(), self.state.edited()) else { return };
-        if !matches!(tab, Tab::Data | Tab::Training) {
+        let is_counting =
+            self.data.has_asked_for_statistics && self.state.preview.as_ref().is_some_and(Preview::is_counting);
+        let is_needed = matches!(tab, Tab::Data | Tab::Training);
+        // Out of sight, it must take neither time nor memory from a run.
+        if tab != Tab::Data && is_counting || !is_needed && self.state.job.is_some() {
+            (self.data.previewer, self.data.read) = (None, None);
+        }
+        if !is_needed {
             return;
         }
         let has_failed = matches!(self.state.preview, Some(Preview { stage: Stage::Failed(_), .. }));
@@ -108,20 +119,21 @@ impl Window {
             Some((text, known)) if !has_failed && *known == bearing_on_data(document.text()) => {
                 *text = document.text().into();
             }
-            Some(_) => self.read_data(false, previewer::SETTLING),
-            None => self.read_data(false, Duration::ZERO),
+            Some(_) => self.read_data(false, BadRows::Refuse, previewer::SETTLING),
+            None => self.read_data(false, BadRows::Refuse, Duration::ZERO),
         }
         if tab == Tab::Data && !std::mem::replace(&mut self.data.has_asked_for_statistics, true) {
             self.data.previewer.iter().for_each(|previewer| previewer.ask(Ask::Statistics));
         }
     }
 
-    fn read_data(&mut self, may_download: bool, delay: Duration) {
+    fn read_data(&mut self, may_download: bool, bad_rows: BadRows, delay: Duration) {
         let Ok((experiment, document)) = self.state.edited() else { return };
         let (folder, text) = (experiment.folder.clone(), document.text().to_owned());
         self.state.preview.get_or_insert_with(|| Preview::new(folder.clone())).stage = Stage::Reading(None);
         (self.data.read, self.data.has_asked_for_statistics) = (Some((text.clone(), bearing_on_data(&text))), false);
-        self.data.previewer = Some(Previewer::spawn(Order { folder, text, may_download, delay }, self.outbox.clone()));
+        self.data.previewer =
+            Some(Previewer::spawn(Order { folder, text, may_download, bad_rows, delay }, self.outbox.clone()));
     }
 
     fn use_file(&mut self, purpose: Purpose, file: Option<PathBuf>) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Action;
+use super::{Action, FileAction};
 use crate::diag::Result;
 use crate::experiment::queue::Task;
 use crate::gui::Window;
@@ -40,9 +40,15 @@ impl Window {
             QueueAction::TakeBack(file) => return self.keeper.ask(Request::TakeBack(file)),
             QueueAction::Found(tasks) => {
                 queue.is_held |= queue.waiting.is_empty();
+                let first = tasks.first().map(|task| task.experiment.clone());
                 queue.waiting.extend(tasks);
+                self.open_if_empty(first);
             }
-            QueueAction::Headless(headless) => return queue.headless = headless,
+            QueueAction::Headless(headless) => {
+                let first = headless.iter().find(|_| queue.headless.is_empty()).map(|queue| queue.experiment.clone());
+                queue.headless = headless;
+                return self.open_if_empty(first);
+            }
             QueueAction::HandedOver(result) => return self.handed_over(result),
         }
         self.move_queue();
@@ -72,6 +78,9 @@ impl Window {
         }
         if is_idle && queue.is_moving() && !self.state.is_closing {
             let task = queue.waiting.remove(0);
+            if !self.state.experiments.contains_key(&task.experiment) && self.state.opening == 0 {
+                self.apply(FileAction::Open(task.experiment.clone()).into());
+            }
             self.start(task);
         }
         let waiting = &self.state.queue.waiting;
@@ -85,6 +94,13 @@ impl Window {
             self.state.dialog = Some(Dialog::Headless);
         } else {
             self.apply(Action::CloseWindow);
+        }
+    }
+
+    /// A window that was opened for nothing else shows the work that it has found.
+    fn open_if_empty(&mut self, experiment: Option<PathBuf>) {
+        if let Some(folder) = experiment.filter(|_| self.state.roots.is_empty() && self.state.opening == 0) {
+            self.apply(FileAction::Open(folder).into());
         }
     }
 

@@ -84,6 +84,10 @@ impl Preview {
         Self { folder, reader, stage, columns: BTreeMap::new(), readers: BTreeMap::new() }
     }
 
+    pub fn is_counting(&self) -> bool {
+        self.readers.values().flatten().any(|reading| reading.statistics.is_none())
+    }
+
     pub fn training_sweep(&self) -> Option<Sweep> {
         Some(self.readers.get(TRAINING_READER)?.as_ref().ok()?.sweep)
     }

@@ -19,6 +19,8 @@ pub struct Queue {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Headless {
     pub file: PathBuf,
+    /// Of the run in progress.
+    pub experiment: PathBuf,
     /// With the one in progress.
     pub tasks: usize,
 }

@@ -119,11 +119,14 @@ impl ImportDialog {
                 let what = "You get a small network that suits it, with parts set aside for validation and test. The data stays where it is.";
                 form::note(ui, &format!("It is read as `{}`. {what}", contents.format.name()), colours.text_weak);
                 contents.remarks.iter().for_each(|remark| form::note(ui, remark, colours.text_weak));
-                import.failure.iter().for_each(|error| errors(ui, error, &self.file));
+                if let Some(error) = &import.failure {
+                    ui.add_space(space::TIGHT);
+                    errors(ui, error, &self.file);
+                }
                 ui.add_space(space::TIGHT);
-                let command = self.recipe().command(&self.folder(scene, contents));
+                let command = self.recipe(contents).command(&self.folder(scene, contents));
                 let label =
-                    ui.add(Label::new(widgets::figures(&command, colours.text_faint)).wrap().sense(Sense::CLICK));
+                    ui.add(Label::new(widgets::figures(&command, colours.text_weak)).wrap().sense(Sense::CLICK));
                 if label.on_hover_text("Copy the command that does the same").clicked() {
                     scene.queue(ViewAction::Copy(command));
                 }
@@ -139,7 +142,7 @@ impl ImportDialog {
             if let Some(contents) = contents.filter(|_| button.clicked()) {
                 scene.queue(ImportAction::Create {
                     folder: self.folder(scene, contents),
-                    recipe: self.recipe(),
+                    recipe: self.recipe(contents),
                     train,
                 });
             }
@@ -151,8 +154,9 @@ impl ImportDialog {
         scene.state.home.join(format::typed_path(name))
     }
 
-    fn recipe(&self) -> Recipe {
-        Recipe { data: self.file.clone(), format: None, label: self.label.clone(), skips_bad_rows: self.skips_bad_rows }
+    fn recipe(&self, contents: &Contents) -> Recipe {
+        let label = self.label.clone().or(contents.label.clone());
+        Recipe { data: self.file.clone(), format: None, label, skips_bad_rows: self.skips_bad_rows }
     }
 }
 

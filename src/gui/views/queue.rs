@@ -81,7 +81,7 @@ fn row(ui: &mut Ui, scene: &mut Scene, index: usize, task: &Task) {
     row.on_hover_ui(|ui| drop(ui.label(widgets::figures(task.command(), colours(ui).text))));
 }
 
-fn headless_row(ui: &mut Ui, scene: &mut Scene, Headless { file, tasks }: &Headless) {
+fn headless_row(ui: &mut Ui, scene: &mut Scene, Headless { file, experiment, tasks }: &Headless) {
     ui.allocate_ui_with_layout(vec2(ui.available_width(), size::CONTROL), Layout::right_to_left(Align::Center), |ui| {
         let button = widgets::button(ui, Weight::Normal, None, "Take back");
         if button.on_hover_text("Checkpoint the headless run, and queue it and the rest here").clicked() {
@@ -89,8 +89,8 @@ fn headless_row(ui: &mut Ui, scene: &mut Scene, Headless { file, tasks }: &Headl
         }
         widgets::from_left(ui, |ui| {
             let text = match tasks {
-                ..=1 => "One run goes on headless".into(),
-                _ => format!("One run goes on headless, and {} more after it", tasks - 1),
+                ..=1 => format!("{} goes on headless", format::name(experiment)),
+                _ => format!("{} and {} more go on headless", format::name(experiment), tasks - 1),
             };
             widgets::line(ui, RichText::new(text)).on_hover_text(format!("tallow queue {}", format::shell_path(file)));
         });

@@ -1,13 +1,15 @@
 //! The questions about a run in progress: its new rate, and whether it goes on once the window has closed.
 
 use eframe::egui::text::{CCursor, CCursorRange};
-use eframe::egui::{Key, RichText, TextEdit, Ui};
+use eframe::egui::text_edit::TextEditState;
+use eframe::egui::{Id, Key, RichText, Ui, vec2};
 
 use super::Scene;
 use super::dialogs::{answers, modal};
 use crate::gui::action::{Action, QueueAction, RunAction, ViewAction};
+use crate::gui::look::form::TextBox;
 use crate::gui::look::format;
-use crate::gui::look::tokens::{colours, font, space};
+use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::widgets::{self, Weight};
 
 const FACTORS: [(&str, f64); 4] = [("÷ 10", 0.1), ("÷ 2", 0.5), ("× 2", 2.0), ("× 10", 10.0)];
@@ -41,7 +43,7 @@ pub fn rate(ui: &Ui, scene: &mut Scene, typed: &mut Option<String>) {
     };
     modal(ui, scene, "Change the learning rate", |ui, scene| {
         let advice = "The change is marked on the curve and recorded, so the run still resumes and replays exactly. \
-                      A schedule goes on from the new rate.";
+                      A schedule goes on in proportion.";
         ui.label(widgets::weak(ui, advice));
         ui.add_space(space::NORMAL);
         let is_fresh = typed.is_none();
@@ -64,11 +66,12 @@ pub fn rate(ui: &Ui, scene: &mut Scene, typed: &mut Option<String>) {
 
 /// Returns whether Enter was pressed in it.
 fn rate_field(ui: &mut Ui, text: &mut String, now: f64, is_fresh: bool) -> bool {
-    let mut field = TextEdit::singleline(text).font(font::CODE).desired_width(FIELD_WIDTH).margin(5).show(ui);
-    let response = field.response.response.clone().accessible_name("New learning rate");
+    let text_box = TextBox { id: Id::unique("new rate"), name: "New learning rate", hint: "", is_wrong: false };
+    let response = ui.allocate_ui(vec2(FIELD_WIDTH, size::CONTROL), |ui| text_box.show(ui, text)).inner;
     if is_fresh {
-        field.state.cursor.set_char_range(Some(CCursorRange::two(CCursor::new(0), CCursor::end_of_str(text))));
-        field.state.store(ui, response.id);
+        let mut state = TextEditState::default();
+        state.cursor.set_char_range(Some(CCursorRange::two(CCursor::new(0), CCursor::end_of_str(text))));
+        state.store(ui, response.id);
         response.request_focus();
     }
     for (label, factor) in FACTORS {

@@ -110,8 +110,7 @@ impl Worker {
         }
         // One without a log belongs to another window.
         let followed = taken.into_iter().filter(|file| log_of(file).exists());
-        let headless: Vec<_> =
-            followed.filter_map(|file| Some(Headless { tasks: Queue::read(&file).ok()?.len(), file })).collect();
+        let headless: Vec<_> = followed.filter_map(describe).collect();
         self.report(Queue::take_failures(&self.folder));
         let logs = crate::run::files::entries(&self.folder).into_iter().filter(|file| *file == log_of(file));
         logs.filter(|log| !Queue::list(&self.folder).iter().any(|queue| log_of(queue) == *log))
@@ -139,6 +138,11 @@ impl Worker {
         }
         started
     }
+}
+
+fn describe(file: PathBuf) -> Option<Headless> {
+    let tasks = Queue::read(&file).ok()?;
+    Some(Headless { experiment: tasks.first()?.experiment.clone(), tasks: tasks.len(), file })
 }
 
 fn log_of(queue: &Path) -> PathBuf {

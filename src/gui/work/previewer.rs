@@ -28,6 +28,8 @@ pub struct Order {
     pub folder: PathBuf,
     pub text: String,
     pub may_download: bool,
+    /// Counting bad rows decodes every image beforehand, so it is done only once some are known to be there.
+    pub bad_rows: BadRows,
     pub delay: Duration,
 }
 
@@ -49,8 +51,13 @@ impl Previewer {
         let cancel = teller.cancel.clone();
         super::spawn("preview", move || {
             std::thread::sleep(order.delay);
-            let mut worker =
-                Worker { teller, files: Vec::new(), readers: Vec::new(), preprocessing: Default::default() };
+            let mut worker = Worker {
+                teller,
+                files: Vec::new(),
+                readers: Vec::new(),
+                preprocessing: Default::default(),
+                bad_rows: order.bad_rows,
+            };
             let stage = super::surviving(|| worker.open(&order)).flatten();
             worker.teller.tell(Finding::Stage(stage.unwrap_or_else(Stage::Failed)));
             worker.serve(&receiver);
@@ -97,6 +104,7 @@ struct Worker {
     files: Vec<(PathBuf, Option<SystemTime>)>,
     readers: Vec<Pager>,
     preprocessing: Preprocessing,
+    bad_rows: BadRows,
 }
 
 /// A reader's minibatches, in the order in which a run gets them.
@@ -111,7 +119,7 @@ struct Pager {
 }
 
 impl Worker {
-    fn open(&mut self, Order { folder, text, may_download, .. }: &Order) -> Result<Stage> {
+    fn open(&mut self, Order { folder, text, may_download, bad_rows, .. }: &Order) -> Result<Stage> {
         if self.teller.cancel.load(Ordering::Relaxed) {
             return Ok(Stage::Cancelled);
         }
@@ -124,8 +132,16 @@ impl Worker {
             return Ok(Stage::NeedsDownload);
         }
         self.tell_columns(&checked);
+        match self.read(checked.clone(), *bad_rows) {
+            Err(_) if *bad_rows == BadRows::Refuse => self.read(checked, BadRows::Count),
+            read => read,
+        }
+    }
+
+    fn read(&mut self, checked: Checked, bad_rows: BadRows) -> Result<Stage> {
         let size = *checked.experiment.training.minibatch.at(1);
-        let Subject { mut loader, inputs, readers } = checked.subject(None, BadRows::Count, self.teller.watch())?;
+        let Subject { mut loader, inputs, readers } = checked.subject(None, bad_rows, self.teller.watch())?;
+        (self.readers, self.bad_rows) = (Vec::new(), bad_rows);
         for (name, allowed_bad_rows) in readers {
             let reading = loader.open(&name, &inputs).and_then(|dataset| {
                 let mut pager = Pager::new(&name, dataset, loader.preprocessing(), size)?;
@@ -133,6 +149,7 @@ impl Worker {
                 self.readers.push(pager);
                 Ok(reading)
             });
+            let reading = if bad_rows == BadRows::Refuse { Ok(reading?) } else { reading };
             self.teller.tell(Finding::Reader(name, reading));
         }
         self.preprocessing = loader.preprocessing().clone();
@@ -166,7 +183,7 @@ impl Worker {
     /// On a thread of its own, since it passes over all the data.
     fn count(&self) {
         let readers: Vec<_> = self.readers.iter().map(|pager| (pager.name.clone(), pager.dataset.clone())).collect();
-        let (teller, preprocessing) = (self.teller.clone(), self.preprocessing.clone());
+        let (teller, preprocessing, bad_rows) = (self.teller.clone(), self.preprocessing.clone(), self.bad_rows);
         super::spawn("statistics", move || {
             let (watch, mut training) = (teller.silent_watch(), None);
             for (name, dataset) in &readers {
@@ -179,6 +196,9 @@ impl Worker {
                     Ok(Statistics { spreads: spreads.collect::<Result<_>>()?, leak, summary })
                 });
                 let statistics = statistics.flatten();
+                if statistics.is_err() && bad_rows == BadRows::Refuse {
+                    return teller.tell(Finding::BadRow);
+                }
                 if name == TRAINING_READER {
                     training = statistics.as_ref().ok().map(|statistics| statistics.summary.clone());
                 }

@@ -92,7 +92,7 @@ fn header(ui: &mut Ui, sheet: &Sheet, preview: &Preview, reading: Option<&Readin
                 );
             }
             ui.add_space(space::NORMAL);
-            widgets::line(ui, widgets::weak(ui, amount(reading.sweep)));
+            widgets::line(ui, widgets::figures(amount(reading.sweep), colours(ui).text_faint));
         }
     });
 }
@@ -158,9 +158,9 @@ fn contents(ui: &mut Ui, sheet: &Sheet, preview: &Preview, reading: &Reading, pa
             let scroll = ScrollArea::vertical().id_salt("statistics").auto_shrink(false);
             scroll.show(ui, |ui| statistics::show(ui, statistics, &reading.legends));
         }
-        (Part::Statistics, _, None) => {
+        (_, _, None) if part == Part::Statistics || reading.bad_rows.is_empty() => {
             widgets::empty_view(ui, icons::ICON_BAR_CHART, "Counting…", "This takes a pass over all the data.", |_| {});
         }
-        (Part::Problems, ..) => problems::show(ui, sheet, &preview.reader, reading),
+        _ => problems::show(ui, sheet, &preview.reader, reading),
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use eframe::egui::{Align, Color32, Layout, Rect, Response, Role, ScrollArea, Sense, Ui, Vec2, WidgetInfo, pos2, vec2};
+use eframe::egui::{
+    Align, Align2, Color32, Layout, Rect, Response, Role, ScrollArea, Sense, Ui, Vec2, WidgetInfo, pos2, vec2,
+};
 
 use crate::data::explore::{Legend, Spread, StreamSummary};
-use crate::gui::look::tokens::{colours, size, space};
+use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{form, format, widgets};
 use crate::gui::model::preview::Statistics;
 use crate::gui::views::sample;
@@ -13,7 +15,7 @@ use crate::train::Number;
 
 const MOST_ROWS_IN_VIEW: f32 = 12.5;
 const NAME_WIDTH: f32 = 150.0;
-const FIGURE_WIDTH: f32 = 62.0;
+const FIGURE_WIDTH: f32 = 68.0;
 const LENGTHS_HEIGHT: f32 = 56.0;
 const MOST_LENGTH_BARS: usize = 60;
 const PICTURE_SIDE: f32 = 112.0;
@@ -99,7 +101,7 @@ fn balance(ui: &mut Ui, classes: &[(String, u64)], samples: u64) {
         let room =
             row(ui, &format::class_name(name), &figures, if *count == 0 { colours.warning } else { colours.text });
         let bar = room.with_max_x(room.left() + room.width() * *count as f32 / most as f32);
-        ui.painter().rect_filled(bar.shrink2(vec2(0.0, 1.0)), 2, colours.runs[0].gamma_multiply(0.8));
+        ui.painter().rect_filled(bar.shrink2(vec2(0.0, 2.5)), 2, colours.runs[0].gamma_multiply(0.8));
     });
 }
 
@@ -146,7 +148,10 @@ fn lengths(ui: &mut Ui, counts: &BTreeMap<usize, u64>, [shortest, longest]: [usi
     let (rect, response) = ui.allocate_exact_size(vec2(ui.available_width(), LENGTHS_HEIGHT), Sense::hover());
     response.widget_info(|| WidgetInfo::labeled(Role::Image, true, "Histogram of lengths"));
     paint_bars(ui, rect, &bars);
-    ui.add_space(space::NORMAL);
+    let (_, axis) = ui.allocate_space(vec2(rect.width(), size::CODE_LINE));
+    for (corner, length) in [(Align2::LEFT_TOP, shortest), (Align2::RIGHT_TOP, longest)] {
+        ui.painter().text(corner.pos_in_rect(&axis), corner, length, font::SMALL, colours(ui).text_weak);
+    }
     let Some(pointer) = response.hover_pos() else { return response };
     let bar = ((bars.len() as f32 * (pointer.x - rect.left()) / rect.width()) as usize).min(bars.len() - 1);
     let first = shortest + bar * span;

@@ -19,6 +19,9 @@ use crate::gui::look::widgets::{self, Weight};
 use crate::gui::model::Experiment;
 use crate::settings::KeyPath;
 
+/// A link in place of a single row would save nothing.
+const FEWEST_FOLDED_ROWS: usize = 2;
+
 /// What a tab keeps of its forms from frame to frame.
 #[derive(Default)]
 pub struct Forms {
@@ -116,11 +119,11 @@ impl Sheet<'_, '_> {
     pub fn rows<'f>(&self, ui: &mut Ui, owner: &str, fields: impl IntoIterator<Item = &'f Field>) {
         let fields: Vec<&Field> = fields.into_iter().collect();
         let id = ui.scope_id().with(("more", owner, fields.first().map(|field| field.path.parent())));
-        let is_unfolded = self.scratch.borrow().unfolded.contains(&id);
-        fields.iter().filter(|field| is_unfolded || field.is_prominent()).for_each(|field| self.row(ui, owner, field));
         let rare: Vec<&str> =
             fields.iter().filter(|it| !it.is_prominent()).map(|it| it.wording.label.as_str()).collect();
-        if rare.is_empty() {
+        let is_unfolded = rare.len() < FEWEST_FOLDED_ROWS || self.scratch.borrow().unfolded.contains(&id);
+        fields.iter().filter(|field| is_unfolded || field.is_prominent()).for_each(|field| self.row(ui, owner, field));
+        if rare.len() < FEWEST_FOLDED_ROWS {
             return;
         }
         let text = if is_unfolded { "Fewer settings".into() } else { format!("{} more…", rare.len()) };

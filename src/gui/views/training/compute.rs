@@ -1,5 +1,7 @@
 //! Where the next run computes. The device and the counts belong to the window, as they do to a command line.
 
+use std::sync::LazyLock;
+
 use eframe::egui::{Id, Ui};
 
 use crate::engine::Options;
@@ -13,9 +15,11 @@ const TITLE: &str = "Compute";
 /// However few cores there are.
 const OFFERED_WORKERS: usize = 8;
 
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+
 pub fn card(ui: &mut Ui, sheet: &Sheet) {
     let state = sheet.scene.borrow().state;
-    let (engine, cores) = (state.engine, std::thread::available_parallelism().map_or(1, usize::from));
+    let (engine, cores) = (state.engine, *CORES);
     form::section(ui, TITLE, |ui| {
         let devices = state.devices.iter().map(|&device| (device.to_string(), Options { device, ..engine }));
         choice(ui, sheet, ("Device", "Where the next run computes."), engine.device.to_string(), devices);
