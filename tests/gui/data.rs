@@ -57,6 +57,8 @@ fn a_dropped_folder_of_images_is_shown_as_pictures() {
     user.sees(".png, label light");
     fs::write(user.home.path().join("photos/dark/dark9.png"), "no picture").unwrap();
     user.clicks("Problems");
+    user.clicks("Read again");
+    user.sees("1 bad row");
     user.sees("dark9.png");
     user.clicks("Add a transform to features");
     user.clicks("flip");

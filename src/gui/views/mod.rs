@@ -16,7 +16,6 @@ mod palette;
 mod queue;
 mod run_dialogs;
 mod run_summary;
-#[allow(dead_code)]
 mod sample;
 mod scene;
 mod training;

@@ -70,8 +70,11 @@ fn header(ui: &mut Ui, sheet: &Sheet, preview: &Preview, reading: Option<&Readin
         if let Some((done, total)) = progress.as_ref().and_then(|it| Some((it.done_bytes, it.total_bytes?))) {
             widgets::progress_bar(ui, done as f32 / total.max(1) as f32, colours(ui).accent);
         }
-    } else if let Some(Ok(page)) = reading.map(|reading| &reading.page).filter(|_| *part == Part::Samples) {
-        pager(ui, sheet, page);
+    } else if let Some(reading) = reading {
+        if widgets::icon_button(ui, icons::ICON_REFRESH, "Read again").on_hover_text("Read the files again").clicked() {
+            sheet.queue(DataAction::Read);
+        }
+        reading.page.iter().filter(|_| *part == Part::Samples).for_each(|page| pager(ui, sheet, page));
     }
     widgets::from_left(ui, |ui| {
         let count = reading.map_or(0, |reading| reading.bad_rows.len() + reading.remarks().count());

@@ -15,7 +15,10 @@ use crate::train::Number;
 
 const PICTURE_SIDE: f32 = 88.0;
 const CURVES_SIZE: Vec2 = vec2(196.0, 64.0);
-const TEXT_WIDTH: f32 = 300.0;
+const TEXT_WIDTH: f32 = 280.0;
+/// Of that, for the name of the text.
+const TEXT_INDENT: f32 = 56.0;
+const TEXT_LINE_BYTES: usize = 32;
 const TEXT_LINES: usize = 3;
 const LINE_HEIGHT: f32 = 16.0;
 const PADDING: f32 = 6.0;
@@ -33,6 +36,8 @@ pub fn gallery(ui: &mut Ui, samples: &[Sample], caption: impl Fn(usize) -> Strin
     }
     let has_captions = !caption(0).is_empty();
     let least = samples.iter().fold(Vec2::ZERO, |least, sample| least.max(card_size(sample, has_captions)));
+    let caption_width = ui.painter().layout_no_wrap(caption(0), font::FIGURES, Color32::PLACEHOLDER).size().x;
+    let least = least.max(vec2(caption_width.min(TEXT_WIDTH) + 2.0 * PADDING, 0.0));
     ui.spacing_mut().item_spacing = Vec2::splat(space::NORMAL);
     let room = ui.available_width() - space::NORMAL;
     let across = (((room + space::NORMAL) / (least.x + space::NORMAL)) as usize).max(1);
@@ -43,7 +48,7 @@ pub fn gallery(ui: &mut Ui, samples: &[Sample], caption: impl Fn(usize) -> Strin
         for row in rows {
             ui.horizontal(|ui| {
                 for (index, sample) in samples.iter().enumerate().skip(row * across).take(across) {
-                    if sized_card(ui, sample, &caption(index), size).clicked() {
+                    if card(ui, sample, &caption(index), size).clicked() {
                         clicked = Some(index);
                     }
                 }
@@ -51,11 +56,6 @@ pub fn gallery(ui: &mut Ui, samples: &[Sample], caption: impl Fn(usize) -> Strin
         }
     });
     clicked
-}
-
-/// One sample, with its file and line. The `caption` may be empty.
-pub fn card(ui: &mut Ui, sample: &Sample, caption: &str) -> Response {
-    sized_card(ui, sample, caption, card_size(sample, !caption.is_empty()))
 }
 
 /// One value, at this size.
@@ -75,8 +75,8 @@ fn content_size(content: &Content) -> Vec2 {
         Content::Picture(_) => Vec2::splat(PICTURE_SIDE),
         Content::Curves { .. } => CURVES_SIZE,
         Content::Text(text) => {
-            let lines = text.chars().count().div_ceil(40).clamp(1, TEXT_LINES);
-            vec2(if lines > 1 { TEXT_WIDTH } else { CURVES_SIZE.x }, lines as f32 * LINE_HEIGHT)
+            let lines = text.len().div_ceil(TEXT_LINE_BYTES).clamp(1, TEXT_LINES);
+            vec2(TEXT_WIDTH, lines as f32 * LINE_HEIGHT)
         }
         Content::Label(_) | Content::Row(_) => vec2(PICTURE_SIDE, LINE_HEIGHT),
     }
@@ -91,7 +91,7 @@ fn card_size(sample: &Sample, has_caption: bool) -> Vec2 {
     inner + vec2(0.0, LINE_HEIGHT * if has_caption { 2.0 } else { 1.0 }) + Vec2::splat(2.0 * PADDING)
 }
 
-fn sized_card(ui: &mut Ui, sample: &Sample, caption: &str, size: Vec2) -> Response {
+fn card(ui: &mut Ui, sample: &Sample, caption: &str, size: Vec2) -> Response {
     let (rect, response) = ui.allocate_exact_size(size, Sense::click());
     response.widget_info(|| WidgetInfo::labeled(Role::Button, true, description(sample, caption)));
     if !ui.is_rect_visible(rect) {
@@ -121,6 +121,11 @@ fn sized_card(ui: &mut Ui, sample: &Sample, caption: &str, size: Vec2) -> Respon
         match &part.content {
             Content::Label(label) => paint_named(ui, room, &part.name, label),
             Content::Row(cells) if cells.len() == 1 => paint_named(ui, room, &part.name, &cell_text(&cells[0].1)),
+            Content::Text(_) => {
+                let (name, text) = room.split_left_right_at_x(room.left() + TEXT_INDENT);
+                paint_text(ui, name.with_max_y(name.top() + LINE_HEIGHT), &part.name, font::FIGURES, colours.text_weak);
+                paint(ui, &part.content, text);
+            }
             content => paint(ui, content, room),
         }
     }

@@ -46,10 +46,10 @@ pub fn paint_text(ui: &Ui, rect: Rect, text: &str, font: FontId, colour: Color32
 pub fn paint_named(ui: &Ui, rect: Rect, name: &str, value: &str) {
     let colours = colours(ui);
     let width = |text: &str, font| ui.painter().layout_no_wrap(text.into(), font, Color32::PLACEHOLDER).size().x;
-    let indent = width(name, font::SMALL) + space::TIGHT;
+    let indent = width(name, font::FIGURES) + space::NORMAL;
     let indent = if indent + width(value, font::FIGURES) <= rect.width() { indent } else { 0.0 };
     if indent > 0.0 {
-        paint_text(ui, rect.translate(vec2(0.0, 1.0)), name, font::SMALL, colours.text_weak);
+        paint_text(ui, rect, name, font::FIGURES, colours.text_weak);
     }
     paint_text(ui, rect.with_min_x(rect.left() + indent), value, font::FIGURES, colours.text_strong);
 }
