@@ -231,14 +231,11 @@ fn of_criteria(_: &Saved, node: &Node) -> Option<String> {
         ("CrossEntropyWithSoftmax", _) => summed(format!("cross_entropy_with_softmax({operands})")),
         ("ClassificationError", [x, label, top]) => summed(format!("classification_error({x}, {label}, topN={top})")),
         ("ClassificationError", _) => summed(format!("classification_error({operands})")),
-        // It differs from `binary_cross_entropy` where a target is neither 0 nor 1.
-        ("Logistic", [x, target, weight @ ..]) => {
-            let likelihood =
-                format!("plus(element_times({x}, {target}), element_times(minus(1, {x}), minus(1, {target})))");
-            summed(format!(
-                "element_times(negate(cntk.log({likelihood})){})",
-                weight.iter().map(|weight| format!(", {weight}")).collect::<String>()
-            ))
+        // Unlike in `binary_cross_entropy`, a target mixes the probabilities, and the weights are scaled to the mean 1.
+        ("Logistic", [x, target, weights @ ..]) => {
+            let mixed = format!("element_times({x}, {target}) + minus(1, {x}) * minus(1, {target})");
+            let scaled = weights.first().map(|weights| format!(" * alias({weights}) / reduce_mean({weights}, 'all')"));
+            summed(format!("-cntk.log({mixed}){}", scaled.unwrap_or_default()))
         }
         ("ForwardBackward", _) => {
             let delay = unless("delayConstraint", get("DelayConstraint").integer(), "-1");

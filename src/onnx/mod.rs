@@ -30,7 +30,7 @@ use self::stretch::Stretch;
 use crate::diag::{Diagnostic, Error, Result};
 use crate::dtype::DType;
 use crate::functions::Mode;
-use crate::graph::{Graph, Node, Source, Store, Var};
+use crate::graph::{Graph, Node, Rows, Source, Store, Var};
 use crate::network::Network;
 use crate::ops::Random;
 
@@ -61,7 +61,7 @@ pub fn export(network: &Network, outputs: &[String], indexed: &[String]) -> Resu
     let schedule = Schedule::new(&graph, &roots, &live, &exporter.constants)?;
 
     let named = |x: Var<'_>| x.entry().origin.key.clone();
-    let inputs = graph.inputs_for(&roots).into_iter().map(|node| graph.var(node));
+    let inputs = inputs_for(&graph, &roots).into_iter().map(|node| graph.var(node));
     let inputs: Vec<_> = inputs.map(|x| (x, exporter.onnx.wire(&named(x)))).collect();
     let sparse: Vec<String> =
         inputs.iter().filter(|(x, _)| x.is_sparse() && x.rank() > 0).map(|&(x, _)| named(x)).collect();
@@ -84,6 +84,17 @@ pub fn export(network: &Network, outputs: &[String], indexed: &[String]) -> Resu
         outputs: given.ports,
         remarks,
     })
+}
+
+/// Some input must say how large the batch is, even if none of its values is used.
+fn inputs_for(graph: &Graph, roots: &[Node]) -> Vec<Node> {
+    let mut inputs = graph.inputs_for(roots);
+    if inputs.is_empty()
+        && graph.ancestors(roots.iter().copied()).iter().any(|&node| graph.var(node).rows() != Rows::One)
+    {
+        inputs.extend(graph.entries().iter().position(|entry| matches!(entry.source, Source::Input(_))).map(Node));
+    }
+    inputs
 }
 
 /// Goes on after a node that has no form, so that all of them are named.

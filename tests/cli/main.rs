@@ -6,6 +6,7 @@ mod fixture;
 mod foreign;
 mod learning;
 mod mistakes;
+mod models;
 #[cfg(all(feature = "mpi", unix))]
 mod ranks;
 mod replaying;

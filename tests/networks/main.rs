@@ -3,6 +3,7 @@
 mod arguments;
 mod cases;
 mod corners;
+mod exporting;
 mod functions;
 mod gradients;
 mod language;
