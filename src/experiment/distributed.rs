@@ -23,8 +23,8 @@ pub(super) fn parse(mut table: Table) -> Distributed {
     let distributed = Distributed { scheme: parser(&mut table), after_samples: table.get_or("after_samples", 0) };
     for (other, _, keys) in METHODS.iter().filter(|(other, ..)| *other != method) {
         for key in keys.iter().copied() {
-            let Some(value) = table.peek(key).and_then(|_| table.value(key)).filter(|_| !is_misspelt) else { continue };
             table.withhold(key);
+            let Some(value) = table.peek(key).and_then(|_| table.value(key)).filter(|_| !is_misspelt) else { continue };
             let error = Error::input(format!("`{}` has no meaning for the method `{method}`", value.name()));
             value.report(error.hint(format!("remove it, or set `method = \"{other}\"`")).at(value.key_span()));
         }

@@ -3,7 +3,8 @@
 //! Every sum has a fixed order and no fused multiplication, so the results are the same on each instruction set.
 
 use candle_core::WithDType;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, mask32x16};
 
 use super::simd::prefetch;
 use super::{Fold, Region};
@@ -74,8 +75,8 @@ pub fn add_rows<T: Real>(entries: &[[u32; 2]], scales: &[T], width: usize, rows:
 /// in `values` what that loses. A column that is not finite keeps nothing, so that a skipped step leaves no trace.
 pub fn quantize(values: &mut [f32], run: usize, means: &mut [[f32; 2]], signs: &mut [u16]) {
     let columns = values.chunks_exact_mut(run).zip(means).zip(signs.chunks_exact_mut(run.div_ceil(SIGNS)));
-    dispatch!(Level::new(), _ => for ((column, means), signs) in columns {
-        *means = split_by_sign(column, signs);
+    dispatch!(Level::new(), simd => for ((column, means), signs) in columns {
+        *means = split_by_sign(simd, column, signs);
         let [above, below] = *means;
         if !(above - below).is_finite() {
             column.fill(0.0);
@@ -88,41 +89,41 @@ pub fn quantize(values: &mut [f32], run: usize, means: &mut [[f32; 2]], signs: &
 }
 
 #[inline(always)]
-fn split_by_sign(column: &[f32], signs: &mut [u16]) -> [f32; 2] {
-    let (mut above, mut below, mut negatives) = ([0.0f32; SIGNS], [0.0f32; SIGNS], 0);
+fn split_by_sign<S: Simd>(simd: S, column: &[f32], signs: &mut [u16]) -> [f32; 2] {
+    let zero = f32x16::splat(simd, 0.0);
+    let (mut above, mut below, mut negatives) = (zero, zero, 0);
     let ((whole, rest), mut last) = (column.as_chunks::<SIGNS>(), [0.0; SIGNS]);
     last[..rest.len()].copy_from_slice(rest);
     for (at, signs) in signs.iter_mut().enumerate() {
-        let (chunk, mut bits) = (whole.get(at).unwrap_or(&last), 0);
-        for lane in 0..SIGNS {
-            let is_negative = chunk[lane] < 0.0;
-            above[lane] += if is_negative { 0.0 } else { chunk[lane] };
-            below[lane] += if is_negative { chunk[lane] } else { 0.0 };
-            bits |= u16::from(is_negative) << lane;
-        }
-        *signs = bits;
-        negatives += bits.count_ones() as usize;
+        let chunk = f32x16::from_slice(simd, whole.get(at).unwrap_or(&last));
+        let is_negative = chunk.simd_lt(zero);
+        above += is_negative.select(zero, chunk);
+        below += is_negative.select(chunk, zero);
+        *signs = is_negative.to_bitmask() as u16;
+        negatives += signs.count_ones() as usize;
     }
-    let mean = |sums: [f32; SIGNS], count: usize| sums.iter().sum::<f32>() / count.max(1) as f32;
-    [mean(above, column.len() - negatives), mean(below, negatives)]
+    let mean = |sums: &[f32], count: usize| sums.iter().sum::<f32>() / count.max(1) as f32;
+    [mean(above.as_slice(), column.len() - negatives), mean(below.as_slice(), negatives)]
 }
 
 /// Calls `put` with each element of `out` and the value that [`quantize`] has for it.
 pub fn dequantize<T: Real>(means: &[[f32; 2]], signs: &[u16], run: usize, out: &mut [T], put: impl Fn(&mut T, T)) {
     let columns = out.chunks_exact_mut(run).zip(means).zip(signs.chunks_exact(run.div_ceil(SIGNS)));
-    dispatch!(Level::new(), _ => for ((column, means), signs) in columns {
+    dispatch!(Level::new(), simd => for ((column, means), signs) in columns {
         let (whole, rest) = column.as_chunks_mut::<SIGNS>();
         for (chunk, &bits) in whole.iter_mut().zip(signs) {
-            choose_by_sign(chunk, bits, *means, &put);
+            choose_by_sign(simd, chunk, bits, *means, &put);
         }
-        choose_by_sign(rest, signs[signs.len() - 1], *means, &put);
+        choose_by_sign(simd, rest, signs[signs.len() - 1], *means, &put);
     });
 }
 
 #[inline(always)]
-fn choose_by_sign<T: Real>(chunk: &mut [T], bits: u16, [above, below]: [f32; 2], put: impl Fn(&mut T, T)) {
-    for (lane, out) in chunk.iter_mut().enumerate() {
-        put(out, T::from(if u32::from(bits) & (1 << lane) == 0 { above } else { below }));
+fn choose_by_sign<S: Simd, T: Real>(simd: S, chunk: &mut [T], bits: u16, means: [f32; 2], put: impl Fn(&mut T, T)) {
+    let (above, below) = (f32x16::splat(simd, means[0]), f32x16::splat(simd, means[1]));
+    let chosen = mask32x16::from_bitmask(simd, bits.into()).select(below, above);
+    for (out, &value) in chunk.iter_mut().zip(chosen.as_slice()) {
+        put(out, T::from(value));
     }
 }
 

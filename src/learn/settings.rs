@@ -15,6 +15,21 @@ pub enum Rule {
     Adadelta { rho: f64, epsilon: f64 },
 }
 
+impl Rule {
+    /// The share of the past in its running mean of gradients.
+    pub fn momentum(self) -> f64 {
+        match self {
+            Self::MomentumSgd { momentum, .. }
+            | Self::Nesterov { momentum, .. }
+            | Self::FsAdagrad { momentum, .. }
+            | Self::Adam { momentum, .. }
+            | Self::Adamax { momentum, .. }
+            | Self::AdamW { momentum, .. } => momentum,
+            Self::Sgd | Self::Adagrad { .. } | Self::Rmsprop { .. } | Self::Adadelta { .. } => 0.0,
+        }
+    }
+}
+
 /// A limit on gradients.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Clip {

@@ -26,6 +26,7 @@ pub struct Load {
     pub wait_share: f64,
     /// Since the run was last started or resumed.
     pub sent_bytes: u64,
+    pub sent_messages: u64,
 }
 
 /// What the leader's clock says.
@@ -98,8 +99,8 @@ impl<'a> Huddle<'a> {
         let load = |(&[seconds, samples, exchanging, waiting], remark): (&[f64; 4], &Remark)| {
             let per_second = |sum: f64| if seconds > 0.0 { sum / seconds } else { 0.0 };
             let [exchange_share, wait_share] = [exchanging, waiting].map(|part| per_second(part).min(1.0));
-            let sent_bytes = remark.traffic.sent_bytes;
-            Load { samples_per_second: per_second(samples), exchange_share, wait_share, sent_bytes }
+            let Traffic { sent_bytes, sent_messages, .. } = remark.traffic;
+            Load { samples_per_second: per_second(samples), exchange_share, wait_share, sent_bytes, sent_messages }
         };
         self.recent.iter().zip(&self.remarks).map(load).collect()
     }

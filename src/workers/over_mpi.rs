@@ -61,6 +61,8 @@ struct Link {
     arrived: VecDeque<(usize, Parcel)>,
     /// For each rank, the beats since it was last heard.
     silences: Vec<u32>,
+    last_beat: Instant,
+    hurry: Arc<AtomicBool>,
     lost: Option<usize>,
     farewell: Option<Farewell>,
     is_closed: bool,
@@ -110,10 +112,15 @@ impl Link {
         }
     }
 
-    fn beat(&mut self, patience: u32) {
-        self.signal(HEARTBEAT, 0);
-        self.partners().for_each(|rank| self.silences[rank] += 1);
+    /// Pumps, with a heartbeat if one is due. Both threads call it, since one that waits may hardly let go of the lock.
+    fn tend(&mut self) {
+        if self.last_beat.elapsed() >= BEAT {
+            self.last_beat = Instant::now();
+            self.signal(HEARTBEAT, 0);
+            self.partners().for_each(|rank| self.silences[rank] += 1);
+        }
         self.pump();
+        let patience = if self.hurry.load(Ordering::Relaxed) { HURRIED_BEATS } else { PATIENT_BEATS };
         self.lost = self.lost.or(self.partners().find(|&rank| self.silences[rank] > patience));
     }
 
@@ -146,13 +153,15 @@ impl World {
             incoming: Vec::new(),
             arrived: VecDeque::new(),
             silences: vec![0; world.size() as usize],
+            last_beat: Instant::now(),
+            hurry,
             lost: None,
             farewell: None,
             is_closed: false,
         })));
         let on_machine = (machine.rank() as usize, machine.size() as usize);
         drop(machine);
-        let heart = std::thread::Builder::new().name("heartbeat".into()).spawn(move || keep_beating(link, &hurry));
+        let heart = std::thread::Builder::new().name("heartbeat".into()).spawn(move || keep_beating(link));
         heart.map_err(|error| Error::run(format!("cannot start a thread: {error}")))?;
         Ok(Self { universe: std::mem::ManuallyDrop::new(universe), link, on_machine })
     }
@@ -197,14 +206,14 @@ impl World {
     }
 }
 
-fn keep_beating(link: &Mutex<Link>, hurry: &AtomicBool) {
+fn keep_beating(link: &Mutex<Link>) {
     loop {
-        std::thread::sleep(BEAT);
+        std::thread::sleep(BEAT / 2);
         let mut link = locked(link);
         if link.is_closed {
             return;
         }
-        link.beat(if hurry.load(Ordering::Relaxed) { HURRIED_BEATS } else { PATIENT_BEATS });
+        link.tend();
     }
 }
 
@@ -230,7 +239,7 @@ impl Communicator for Mpi {
     fn receive(&mut self) -> Result<Option<(usize, Parcel)>> {
         let mut link = locked(self.link);
         if link.arrived.is_empty() {
-            link.pump();
+            link.tend();
         }
         match link.arrived.pop_front() {
             None if link.farewell.is_some() => Err(Error::run("the job is over")),

@@ -36,6 +36,7 @@ pub(super) struct Ticket(u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Traffic {
     pub sent_bytes: u64,
+    pub sent_messages: u64,
     /// Packing, copying and summing.
     pub exchange_seconds: f64,
     /// For slower workers, or for the network.
@@ -211,6 +212,7 @@ impl Office {
         for to in (1..size).map(|turn| (rank + turn) % size) {
             let parcel = &parcels[to % parcels.len()];
             self.traffic.sent_bytes += (parcel.words().len() * WORD_BYTES) as u64;
+            self.traffic.sent_messages += 1;
             self.communicator.send(to, parcel.clone());
         }
         self.inbox.entry(label).or_default().push((rank, parcels[rank % parcels.len()].clone()));

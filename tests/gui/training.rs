@@ -83,6 +83,20 @@ fn a_headless_run_appears_and_reads_interrupted_once_killed() {
 }
 
 #[test]
+fn each_worker_of_a_headless_run_shows_its_speed_and_shares() {
+    let mut user = User::with_experiment();
+    user.changes_file(ENDLESS);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tallow"));
+    command.args(["train", "--workers", "2"]).arg(user.path(""));
+    let _headless = Headless(command.stderr(Stdio::null()).spawn().unwrap());
+    user.sees("run 1, running");
+    user.clicks("Curves");
+    for text in ["2 workers", "Worker 1: ", "samples/s, computing ", "%, exchanging ", "%, waiting "] {
+        user.sees(text);
+    }
+}
+
+#[test]
 fn failures_say_why() {
     let mut user = User::with_experiment();
     fs::write(user.path("data.ctf"), DATA.replace("|x 1 0", "|x 1")).unwrap();

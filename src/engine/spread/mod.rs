@@ -55,7 +55,6 @@ pub fn spread(graph: &Graph, wanted: &[Node], first_gradient: Node, sharing: &Sh
     }
     for one in &survey.assignments {
         let value = copier.whole(one.value);
-        new.set_origin(value.entry().origin);
         let wait = last_wait.filter(|_| !survey.follows_last_wait(one.value));
         let held = wait.map(|token| copier.exchange(Leg::Hold, &[value, token], value.ty()));
         new.assign(copier.whole(one.target), held.unwrap_or(value), None);
@@ -104,7 +103,11 @@ impl<'g> Copier<'_, 'g> {
     }
 
     fn exchange(&self, leg: Leg, inputs: &[Var<'g>], ty: Type) -> Var<'g> {
-        self.graph.apply(Exchange { team: self.sharing.team.clone(), leg }, inputs, ty)
+        // Another worker's failure shows in these, and must not be blamed on a line of the network.
+        let origin = self.graph.set_origin(Arc::default());
+        let exchange = self.graph.apply(Exchange { team: self.sharing.team.clone(), leg }, inputs, ty);
+        self.graph.set_origin(origin);
+        exchange
     }
 
     fn batch(&mut self, is_urgent: bool) -> &mut Batch<'g> {
@@ -185,7 +188,6 @@ impl<'g> Copier<'_, 'g> {
                     Cargo::Dense(bucket) => Leg::Collect(bucket.clone(), member),
                     Cargo::Rows(bucket) => Leg::AddRows(bucket.clone()),
                 };
-                self.graph.set_origin(whole.entry().origin);
                 whole.bind(self.exchange(leg, &inputs, whole.ty()))?;
             }
         }

@@ -18,6 +18,9 @@ pub mod size {
     pub const STATUS_BAR: f32 = 28.0;
     /// The width of the list of experiments, until it is dragged.
     pub const LIST: f32 = 230.0;
+    /// The width that one worker's figures take, and that of the bar among them.
+    pub const WORKER: f32 = 350.0;
+    pub const SHARES: f32 = 110.0;
     pub const ICON: f32 = 16.0;
     pub const CODE_LINE: f32 = 19.0;
     pub const CORNER: u8 = 5;

@@ -20,6 +20,7 @@ mod sample;
 mod scene;
 mod training;
 mod welcome;
+mod workers;
 
 use eframe::egui::{CentralPanel, Frame, Panel, Ui};
 use egui_material_icons::icons;

@@ -75,6 +75,7 @@ fn details(ui: &mut Ui, record: &Record) {
         ui.add(Label::new(widgets::prose(unmet, colours.warning)).wrap());
     }
     scores(ui, record);
+    super::workers::show(ui, &record.workers);
 }
 
 /// A row for each criterion and a column for each phase.

@@ -4,11 +4,14 @@ use super::Session;
 use crate::data::{Delivery, Position, Shard};
 use crate::diag::{Error, Fault, Result};
 use crate::engine::{Evaluator, Replica, Total};
-use crate::learn::Learner;
+use crate::learn::{Learner, Scheme};
 use crate::network::{Network, TensorFile};
 use crate::train::huddle::{Huddle, Timely};
 use crate::train::{Control, Event, State};
 use crate::workers::Team;
+
+/// From here on, a learner's momentum goes badly with quantized gradients.
+const HIGH_MOMENTUM: f64 = 0.8;
 
 /// A place in a team.
 pub(in crate::train) struct Seat<'a> {
@@ -49,6 +52,7 @@ impl Session<'_> {
         }
         // A network that cannot be shared is refused now, and not after `after_samples` or at the first validation.
         self.evaluator_of(&self.trainer.network)?;
+        self.advise_on_momentum()?;
         self.share_when_due()?;
         if let Some((replica, saved)) = self.crew.as_mut().and_then(|crew| crew.replica.as_mut()).zip(saved) {
             replica.restore(&mut self.stepper, saved)?;
@@ -56,6 +60,17 @@ impl Session<'_> {
         // If the leader itself is lost, there is then still a checkpoint to resume from.
         self.checkpoint_due |= self.state.step == 0;
         self.huddle().map(drop)
+    }
+
+    fn advise_on_momentum(&mut self) -> Result<()> {
+        let momentum = self.trainer.learning.method.settings.rule.momentum();
+        if self.trainer.training.distributed.scheme != Scheme::Quantized || momentum < HIGH_MOMENTUM {
+            return Ok(());
+        }
+        self.writer.write(&Event::Note(format!(
+            "1-bit SGD delays a part of each gradient, which adds to the learner's momentum of {momentum}. If the run \
+             learns worse than one worker, try `learner.momentum = 0.5`."
+        )))
     }
 
     pub(super) fn leads(&self) -> bool {
@@ -76,16 +91,11 @@ impl Session<'_> {
         self.crew.iter().try_for_each(|crew| evaluator.join(crew.team)).map(|()| evaluator)
     }
 
-    /// The worker of each sequence of the last minibatch, under truncated back-propagation.
-    fn lane_owners(&self, team: &Team) -> Vec<usize> {
-        self.source.lane_owners(team.size())
-    }
-
     fn share_when_due(&mut self) -> Result<()> {
         let distributed = self.trainer.training.distributed;
         let is_due = |crew: &&Crew| crew.replica.is_none() && self.state.samples >= distributed.after_samples;
         let Some(team) = self.crew.as_ref().filter(is_due).map(|crew| crew.team) else { return Ok(()) };
-        let owners = self.lane_owners(team);
+        let owners = self.source.lane_owners(team.size());
         self.source.set_shard(Shard { worker: team.rank(), workers: team.size() });
         self.evaluator = None;
         self.crew.iter_mut().try_for_each(|crew| {
@@ -129,7 +139,7 @@ impl Session<'_> {
 
     pub(super) fn learner_file(&self) -> Result<TensorFile> {
         match self.crew.as_ref().zip(self.replica()) {
-            Some((crew, replica)) => replica.state(&self.stepper, &self.lane_owners(crew.team)),
+            Some((crew, replica)) => replica.state(&self.stepper, &self.source.lane_owners(crew.team.size())),
             None => self.stepper.state(),
         }
     }
