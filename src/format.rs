@@ -10,6 +10,12 @@ pub fn round(value: f64) -> String {
     if value == 0.0 || (1e-4..1e7).contains(&value.abs()) { (value + 0.0).to_string() } else { format!("{value:e}") }
 }
 
+/// To two digits, for a figure of which only the size matters: `0.031`, `2.4e-7`.
+pub fn brief(value: f64) -> String {
+    let text = format!("{value:.1e}");
+    if value == 0.0 || (0.00995..995.0).contains(&value.abs()) { round(text.parse().unwrap_or(value)) } else { text }
+}
+
 /// `value` divided down to below 1000, with the prefix that makes up for it.
 pub fn scaled(value: f64) -> (f64, &'static str) {
     let units = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")];
@@ -98,6 +104,7 @@ mod tests {
     fn figures_read_well() {
         check(round, &[(0.1 + 0.2, "0.3"), (-0.0, "0"), (2e-6, "2e-6"), (1500.0, "1500")]);
         check(count, &[(650.0, "650"), (4160.0, "4.16 k"), (314_000.0, "314 k"), (999_900.0, "1.00 M")]);
+        check(brief, &[(0.0312, "0.031"), (2.44e-7, "2.4e-7"), (0.0, "0"), (f64::NAN, "NaN"), (-123.0, "-120")]);
         check(duration, &[(4.14, "4.1 s"), (59.7, "1 min 0 s"), (3725.0, "1 h 2 min")]);
     }
 

@@ -32,7 +32,7 @@ const LISTED_SAMPLES: usize = 10;
 
 pub(super) fn run(args: Args, options: Options) -> Result<()> {
     let explanation = explain(&Run::open(&args.run)?, args.step, &Engine::new(options)?, &terminal::audience())?;
-    if let Agreement { from_step, compared: compared @ 1.., difference: None } = explanation.agreement {
+    if let Agreement { from_step, compared: compared @ 1.., difference: None, .. } = explanation.agreement {
         let losses = if compared == 1 { "1 recorded loss".into() } else { format!("{compared} recorded losses") };
         say(format_args!("Replayed from step {from_step}, and met {losses} exactly."));
     }
@@ -47,8 +47,7 @@ fn to_json(explanation: &Explanation, most_samples: usize) -> Value {
     let Explanation { step, loss, findings, agreement, .. } = explanation;
     let sample = |sample: &SampleFinding| {
         let place = explanation.place_of(sample);
-        let (file, line) =
-            (place.as_ref().map(|place| place.path().to_string_lossy()), place.as_ref().and_then(|place| place.line()));
+        let (file, line) = (place.map(|place| place.path().to_string_lossy()), place.and_then(|place| place.line()));
         json!({ "id": sample.id, "loss": Number(sample.loss), "file": file, "line": line })
     };
     json!({

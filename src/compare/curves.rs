@@ -12,6 +12,9 @@ use crate::train::{Phase, Report, Scope};
 /// The name under which the learning rate stands among the training metrics.
 pub const LEARNING_RATE: &str = "learning_rate";
 
+/// Where a point at 0 lies on a logarithmic axis.
+const LEAST_LOGARITHMIC_POSITION: f64 = 1e-4;
+
 /// What the x axis counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Axis {
@@ -83,6 +86,8 @@ pub struct Curve<'a> {
     pub worst: Option<&'a Column>,
     track: &'a Track,
     axis: Axis,
+    /// Whether positions are the logarithms of what the axis counts.
+    is_logarithmic: bool,
     run: &'a Curves,
 }
 
@@ -144,6 +149,7 @@ impl Curves {
             worst: (index == 0 && !track.worst_lags.is_empty()).then_some(&track.worst),
             track,
             axis,
+            is_logarithmic: false,
             run: self,
         };
         (axis == Axis::Step || curve.end() > 0.0).then_some(curve)
@@ -248,6 +254,15 @@ impl<'a> Curve<'a> {
         Self { worst: None, ..self }
     }
 
+    pub fn logarithmic(self, is_logarithmic: bool) -> Self {
+        Self { is_logarithmic, ..self }
+    }
+
+    /// Where a chart of it begins.
+    pub fn start(&self) -> f64 {
+        if self.is_logarithmic { self.position(0) } else { 0.0 }
+    }
+
     #[expect(clippy::len_without_is_empty, reason = "a curve is never empty")]
     pub fn len(&self) -> usize {
         self.track.seconds.len()
@@ -268,7 +283,8 @@ impl<'a> Curve<'a> {
     }
 
     pub fn position(&self, row: usize) -> f64 {
-        self.run.position(self.track, row, self.axis)
+        let position = self.run.position(self.track, row, self.axis);
+        if self.is_logarithmic { position.max(LEAST_LOGARITHMIC_POSITION).log10() } else { position }
     }
 
     /// The position of the last point.
@@ -277,6 +293,7 @@ impl<'a> Curve<'a> {
     }
 
     pub fn rows_before(&self, position: f64) -> usize {
+        let position = if self.is_logarithmic { 10f64.powf(position) } else { position };
         match self.axis {
             Axis::Step => self.track.steps.rows_below(position),
             Axis::Samples => self.track.samples.rows_below(position),
@@ -312,7 +329,7 @@ impl<'a> Curve<'a> {
         let after = self.rows_before(position).min(self.len() - 1);
         let distance = |row: usize| (self.position(row) - position).abs();
         let row = if after > 0 && distance(after - 1) < distance(after) { after - 1 } else { after };
-        let reach = self.end() * (1.0 + (1.0 / self.len() as f64).max(0.02));
+        let reach = self.end() + (self.end() - self.start()) * (1.0 / self.len() as f64).max(0.02);
         (position <= reach).then(|| (self.position(row), self.values.values()[row]))
     }
 }

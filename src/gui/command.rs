@@ -1,5 +1,6 @@
 //! The table of commands. Menus, shortcuts, buttons and tooltips all read it, so they cannot disagree.
 
+pub mod inspect;
 pub mod network;
 pub mod runs;
 
@@ -77,6 +78,10 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Do(&RESUME),
             Do(&runs::CHANGE_RATE),
             Separator,
+            Do(&inspect::EXPLAIN_SPIKE),
+            Do(&inspect::FORK),
+            Do(&inspect::RETAKE),
+            Separator,
             Do(&runs::ENQUEUE),
             Do(&runs::HOLD_QUEUE),
             Do(&runs::START_QUEUE),
@@ -107,7 +112,9 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Do(&network::FIT_GRAPH),
             Separator,
             Do(&LOG_SCALE),
+            Do(&inspect::LOG_X),
             Do(&SHOW_WORST),
+            Do(&inspect::SHOW_MARKS),
             Do(&FIT_CURVES),
             Separator,
             Entry::Themes,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use eframe::egui::{Context, Ui, ViewportCommand, Visuals};
 
-use super::action::{Action, DataWork, FileAction, ImportAction};
+use super::action::{Action, DataWork, FileAction, ImportAction, Inspector};
 use super::model::preferences::Preferences;
 use super::model::{Experiment, State};
 use super::views::{Scene, Views};
@@ -42,6 +42,7 @@ pub struct Window {
     pub(super) training: Option<Training>,
     pub(super) keeper: Keeper,
     pub(super) data: DataWork,
+    pub(super) inspector: Inspector,
     /// What goes on training once the window has closed.
     pub(super) program: PathBuf,
     inbox: Receiver<Action>,
@@ -66,6 +67,7 @@ impl Window {
             disk: Disk::spawn(outbox.clone()),
             checker: Checker::spawn(outbox.clone()),
             drafter: Drafter::spawn(outbox.clone()),
+            inspector: Inspector::new(outbox.clone()),
             training: None,
             data: DataWork::default(),
             outbox,
@@ -102,6 +104,7 @@ impl Window {
         }
         self.state.experiments.values_mut().for_each(Experiment::tidy);
         self.prepare_curves();
+        self.prepare_inspection();
         self.prepare_diagram();
         self.prepare_data();
         self.update_title();

@@ -9,10 +9,12 @@ mod reading;
 mod recorder;
 mod spread;
 mod verdicts;
+mod vitals;
 
 pub use examiner::{Examiner, Findings, NodeFinding, SampleFinding, broken_parameters};
 pub use pairing::{Pairing, Task};
-pub use reading::{Journal, NodeReading, ParameterReading, Reading};
+pub use reading::{Journal, NodeReading, ParameterReading, Reading, is_under};
 pub use recorder::Recorder;
 pub use spread::Spread;
 pub use verdicts::{Guess, Verdict, Verdicts};
+pub use vitals::{Vitals, vitals};

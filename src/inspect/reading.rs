@@ -50,11 +50,15 @@ pub struct ParameterReading {
     pub update: Option<Number>,
 }
 
+/// Whether `name` is `key`, or that of a node or parameter under it.
+pub fn is_under(name: &str, key: &str) -> bool {
+    name.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 impl Reading {
     /// Of a key and all that lies under it.
     pub fn seconds_of(&self, key: &str) -> Option<f32> {
-        let is_under = |name: &str| name.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        self.seconds.iter().filter(|(name, _)| is_under(name)).map(|(_, &seconds)| seconds).reduce(|a, b| a + b)
+        self.seconds.iter().filter(|(name, _)| is_under(name, key)).map(|(_, &seconds)| seconds).reduce(|a, b| a + b)
     }
 
     pub fn step_seconds(&self) -> f32 {

@@ -16,6 +16,13 @@ pub struct History {
     pub last_step: u64,
 }
 
+impl Run {
+    /// The steps at which it has checkpoints, oldest first.
+    pub fn checkpoint_steps(folder: &std::path::Path) -> Vec<u64> {
+        checkpoint::list(folder).into_iter().map(|(step, _)| step).collect()
+    }
+}
+
 impl History {
     pub fn read(run: &Run) -> Result<Self> {
         let (folder, marks) = (&run.folder, &run.record.marks);

@@ -4,6 +4,7 @@
 mod data;
 mod editing;
 mod forms;
+mod inspecting;
 mod manners;
 mod network;
 mod queue;

@@ -35,7 +35,7 @@ fn runs_are_overlaid_and_labelled_by_what_differs() {
     user.sees("lr 0.5, finished");
     user.sees("Chart of loss by step: lr 0.1 (train, validation, test); lr 0.5 (train, validation, test)");
 
-    for control in ["Curves", "Chart lr 0.1", "validation", "X axis", "Epoch", "Log"] {
+    for control in ["Curves", "Chart lr 0.1", "validation", "X axis", "Epoch", "Log y"] {
         user.clicks(control);
     }
     let chart = "Log chart of error by epoch: lr 0.5 (train, test)";

@@ -3,13 +3,14 @@
 use std::num::NonZeroU64;
 
 use super::{Agreement, Need, Point, Replay};
+use crate::data::explore::{Sample, Sampler};
 use crate::diag::{Error, Place, Result, Span, quoted};
 use crate::engine::Engine;
 use crate::experiment::{Audience, Experiment};
 use crate::inspect::{Examiner, Findings, SampleFinding};
 use crate::run::files::shell_word;
 use crate::run::{History, Run};
-use crate::train::{Data, Event, Halt, Number};
+use crate::train::{Data, Event, Halt, Number, reader_inputs};
 
 /// The most samples that a message names.
 const NAMED_SAMPLES: usize = 5;
@@ -22,7 +23,9 @@ pub struct Explanation {
     /// The earlier step in which the run had met a value that is not finite, if it had.
     pub diverged_before: Option<u64>,
     pub agreement: Agreement,
-    pub data: Data,
+    data: Data,
+    /// By the samples' positions.
+    places: Vec<Option<Place>>,
     experiment: Experiment,
 }
 
@@ -38,8 +41,18 @@ pub fn explain(run: &Run, step: u64, engine: &Engine, audience: &Audience) -> Re
             if let Some(update) = history.updates_from(step).next() {
                 replay.advance(point, update.step, witness)?;
             }
+            let places = findings.minibatches.iter().flat_map(|minibatch| data.train.places(&minibatch.ids)).collect();
             let diverged_before = history.diverged_step().filter(|&diverged| diverged < step);
-            Ok(Explanation { step, loss, findings, diverged_before, agreement: Agreement::default(), data, experiment })
+            Ok(Explanation {
+                step,
+                loss,
+                findings,
+                diverged_before,
+                agreement: Agreement::default(),
+                places,
+                data,
+                experiment,
+            })
         })?;
     Ok(Explanation { agreement, ..explanation })
 }
@@ -61,15 +74,22 @@ fn examine(point: &mut Point) -> Result<(f64, Findings)> {
 }
 
 impl Explanation {
-    pub fn place_of(&self, sample: &SampleFinding) -> Option<Place> {
-        self.data.train.locate(sample.id)
+    pub fn place_of(&self, sample: &SampleFinding) -> Option<&Place> {
+        self.places[sample.position].as_ref()
     }
 
     /// Such as `train.csv:14`.
     pub fn name_of(&self, sample: &SampleFinding) -> String {
-        let Some(place) = self.place_of(sample) else { return format!("sample {}", sample.id) };
-        let file = place.path().strip_prefix(&self.experiment.folder).unwrap_or(place.path()).display();
-        place.line().map_or_else(|| format!("sample {} of {file}", sample.id), |line| format!("{file}:{line}"))
+        Sample { id: sample.id, place: self.place_of(sample).cloned(), parts: Vec::new() }.origin()
+    }
+
+    /// Those of the findings, as the network got them.
+    pub fn samples(&self) -> Vec<Sample> {
+        let (sampler, inputs) =
+            (Sampler::new(&self.data.train, &self.data.preprocessing), reader_inputs(&self.findings.inputs));
+        let all: Vec<_> =
+            self.findings.minibatches.iter().flat_map(|minibatch| sampler.samples(minibatch, &inputs)).collect();
+        self.findings.samples.iter().map(|sample| all[sample.position].clone()).collect()
     }
 
     /// The node that the findings point at, if any.

@@ -10,12 +10,6 @@ use crate::inspect::broken_parameters;
 use crate::run::{EXPERIMENT_FILE, History, Run, RunWriter};
 use crate::train::{Control, Event, Halt};
 
-/// The text of the experiment with which the run went on after `step`.
-pub fn settings_at(run: &Path, step: u64) -> Result<String> {
-    let history = History::read(&Run::open(run)?)?;
-    Ok(history.text(history.marks_until(step)).into())
-}
-
 /// Checks the fork and makes its folder. [`catch_up`] does the rest.
 pub(in crate::experiment) fn create(
     parent: &Path,

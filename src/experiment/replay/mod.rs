@@ -12,7 +12,6 @@ use std::collections::BTreeSet;
 
 pub(super) use self::explain::diagnose;
 pub use self::explain::{Explanation, explain};
-pub use self::fork::settings_at;
 pub(super) use self::fork::{catch_up, create as create_fork};
 use self::point::Point;
 use self::witness::Witness;

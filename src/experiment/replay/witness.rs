@@ -18,6 +18,8 @@ pub struct Agreement {
     pub compared: usize,
     /// The first that it missed by so much as a bit.
     pub difference: Option<Difference>,
+    /// The largest miss, over the recorded loss. Other rounding starts out near 1e-7, and may grow.
+    pub drift: Number,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -28,12 +30,14 @@ pub struct Difference {
 }
 
 impl Agreement {
-    pub(super) fn warning(&self, record: &Record, engine: &Engine) -> Vec<Diagnostic> {
+    /// Empty unless there is a difference.
+    pub fn warning(&self, record: &Record, engine: &Engine) -> Vec<Diagnostic> {
         let Some(Difference { step, recorded: Number(recorded), replayed: Number(replayed) }) = self.difference else {
             return Vec::new();
         };
         let message = format!(
-            "the replay differs from the run: its loss at step {step} is {replayed}, but {recorded} was recorded"
+            "the replay differs from the run: its loss at step {step} is {replayed}, but {recorded} was recorded; the largest relative difference is {:.1e}",
+            self.drift.0
         );
         let (version, here) = (env!("CARGO_PKG_VERSION"), engine.describe());
         let hint = format!(
@@ -87,6 +91,8 @@ impl<'a> Witness<'a> {
         self.agreement.compared += 1;
         // A run's last update ends with the step that diverged, while a replay takes in the steps after it.
         if recorded != replayed && (recorded.is_finite() || replayed.is_finite()) {
+            let drift = Some(((replayed - recorded) / recorded).abs()).filter(|drift| !drift.is_nan());
+            self.agreement.drift.0 = self.agreement.drift.0.max(drift.unwrap_or(f64::INFINITY));
             self.agreement.difference.get_or_insert(Difference {
                 step,
                 recorded: Number(recorded),

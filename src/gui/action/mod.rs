@@ -3,6 +3,7 @@
 mod data;
 mod files;
 mod import;
+mod inspect;
 mod network;
 mod news;
 mod queue;
@@ -12,6 +13,7 @@ mod view;
 pub use self::data::{DataAction, DataWork, Finding, Purpose};
 pub use self::files::FileAction;
 pub use self::import::ImportAction;
+pub use self::inspect::{Answer, InspectAction, Inspector};
 pub use self::network::NetworkAction;
 pub use self::news::News;
 pub use self::queue::QueueAction;
@@ -31,6 +33,7 @@ pub enum Action {
     Editor(EditorAction),
     Network(NetworkAction),
     Charts(ChartOptions),
+    Inspect(InspectAction),
     News(News),
     /// Closes the window, after asking about unsaved edits.
     Quit,
@@ -56,7 +59,7 @@ macro_rules! families {
     };
 }
 families!(Queue(QueueAction), Network(NetworkAction));
-families!(Data(DataAction), Import(ImportAction));
+families!(Data(DataAction), Import(ImportAction), Inspect(InspectAction));
 families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
 
 impl Window {
@@ -69,6 +72,7 @@ impl Window {
             Action::Queue(action) => self.apply_queue(action),
             Action::View(action) => self.apply_view(action),
             Action::Network(action) => self.apply_network(action),
+            Action::Inspect(action) => self.apply_inspect(action),
             Action::News(news) => self.hear(news),
             Action::Charts(options) => self.state.preferences.charts = options,
             Action::Editor(action) => {

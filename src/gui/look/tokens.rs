@@ -55,6 +55,17 @@ pub mod font {
     }
 }
 
+/// For pictures of activations and weights, which are the same in both themes.
+pub mod heat {
+    use super::{Color32, rgb};
+
+    pub const ZERO: Color32 = rgb(0x0b0c0f);
+    pub const POSITIVE: Color32 = rgb(0xffc069);
+    pub const NEGATIVE: Color32 = rgb(0x5aa7ff);
+    pub const BROKEN: Color32 = rgb(0xff3355);
+    pub const GAP: Color32 = rgb(0x2b2f36);
+}
+
 pub const RUN_COLOURS: usize = 8;
 
 pub struct Colours {

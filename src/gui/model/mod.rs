@@ -5,6 +5,7 @@
 pub mod document;
 mod experiment;
 pub mod history;
+pub mod inspection;
 pub mod preferences;
 pub mod preview;
 pub mod queue;
@@ -39,6 +40,7 @@ pub struct State {
     /// Of the selected experiment, once a tab has needed it.
     pub preview: Option<preview::Preview>,
     pub import: preview::Import,
+    pub inspection: inspection::Inspection,
     /// The latest thing that a job had to say.
     pub note: Option<String>,
     pub engine: Options,
@@ -97,6 +99,8 @@ pub enum Dialog {
     Layers(Spot),
     /// Asks what to do with unsaved edits before closing a root, or with `None` the window.
     Unsaved(Option<PathBuf>),
+    /// Asks for the settings of a fork of the selected run, after this step.
+    Fork(u64),
     /// Asks for the new learning rate of the run in progress.
     Rate,
     /// Asks whether that run goes on once the window has closed.

@@ -62,9 +62,12 @@ impl Tab {
 pub struct ChartOptions {
     pub axis: Axis,
     pub is_log: bool,
+    pub is_x_log: bool,
     /// From 0, for none, to just under 1.
     pub smoothing: f32,
     pub shows_worst: bool,
+    /// For checkpoints, resumes, forks and changes of the rate.
+    pub shows_marks: bool,
     /// In the order of `Phase::ALL`.
     pub shows_phase: [bool; 3],
 }
@@ -88,7 +91,15 @@ impl Default for Preferences {
 
 impl Default for ChartOptions {
     fn default() -> Self {
-        Self { axis: Axis::Step, is_log: false, smoothing: 0.6, shows_worst: true, shows_phase: [true; 3] }
+        Self {
+            axis: Axis::Step,
+            is_log: false,
+            is_x_log: false,
+            shows_marks: true,
+            smoothing: 0.6,
+            shows_worst: true,
+            shows_phase: [true; 3],
+        }
     }
 }
 

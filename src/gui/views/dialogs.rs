@@ -26,6 +26,7 @@ pub struct Dialogs {
     palette: Palette,
     typed_rate: Option<String>,
     import: super::import::ImportDialog,
+    fork: Option<super::fork::Draft>,
 }
 
 impl Dialogs {
@@ -33,7 +34,9 @@ impl Dialogs {
         notices(ui, scene);
         drop_target(ui);
         self.typed_rate.take_if(|_| scene.state.dialog.is_none());
+        self.fork.take_if(|_| scene.state.dialog.is_none());
         match &scene.state.dialog {
+            &Some(Dialog::Fork(step)) => super::fork::show(ui, scene, step, &mut self.fork),
             Some(Dialog::Rate) => super::run_dialogs::rate(ui, scene, &mut self.typed_rate),
             Some(Dialog::Import) => self.import.show(ui, scene),
             Some(Dialog::Headless) => super::run_dialogs::headless(ui, scene),

@@ -40,7 +40,6 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, curves: &mu
                 widgets::line(ui, widgets::figures(error, colours(ui).error)).on_hover_text(error);
             });
         }
-        let pointed_at = scene.pointed_at.clone();
-        curves.show_small(ui, scene, experiment, pointed_at.as_deref());
+        curves.show_small(ui, scene, experiment);
     });
 }

@@ -7,6 +7,7 @@ mod data;
 mod dialogs;
 mod dock;
 mod editor;
+mod fork;
 mod form;
 mod import;
 mod inspect;
@@ -26,7 +27,7 @@ use eframe::egui::{CentralPanel, Frame, Panel, Ui};
 use egui_material_icons::icons;
 
 use self::compare::CompareView;
-use self::curves::CurvesView;
+use self::curves::{CurvesView, ExplanationView};
 use self::data::DataView;
 use self::dialogs::Dialogs;
 use self::inspect::InspectView;
@@ -49,6 +50,7 @@ pub struct Views {
     data: DataView,
     training: TrainingView,
     curves: CurvesView,
+    explanation: ExplanationView,
     inspect: InspectView,
     compare: CompareView,
     dialogs: Dialogs,
@@ -144,11 +146,11 @@ impl Views {
             Tab::Data => self.data.show(ui, scene, experiment),
             Tab::Training => self.training.show(ui, scene, experiment),
             Tab::Curves => {
+                self.explanation.show(ui, scene);
                 if let Some(run) = scene.state.run() {
                     run_summary::show(ui, scene, experiment, run);
                 }
-                let pointed_at = scene.pointed_at.clone();
-                self.curves.show(ui, scene, experiment, pointed_at.as_deref());
+                self.curves.show(ui, scene, experiment);
             }
             Tab::Inspect => self.inspect.show(ui, scene, experiment),
             Tab::Compare => self.compare.show(ui, scene, experiment),

@@ -3,8 +3,10 @@
 pub mod checker;
 pub mod disk;
 pub mod drafter;
+pub mod errands;
 pub mod importer;
 pub mod keeper;
+pub mod looking;
 mod mirror;
 pub mod picker;
 pub mod previewer;

@@ -1,17 +1,22 @@
 //! The chart of one metric, over all runs in view.
 
-use eframe::egui::{Color32, Grid, Id, PopupAnchor, Response, Stroke, Tooltip, Ui, Vec2b, vec2};
-use egui_plot::{AxisHints, Plot, PlotResponse};
+use std::path::{Path, PathBuf};
 
+use eframe::egui::{Color32, Grid, Id, PopupAnchor, Pos2, Response, Stroke, Tooltip, Ui, Vec2b, vec2};
+use egui_plot::{AxisHints, Plot, PlotResponse, PlotTransform};
+
+use super::marks::{self, Flag};
 use super::scale::{self, Scale};
 use super::trace::{self, Trace};
 use crate::gui::look::tokens::{colours, font, size, space};
-use crate::gui::look::widgets;
+use crate::gui::look::{format, widgets};
 use crate::gui::model::curves::{Axis, Curve};
 use crate::train::{Number, Phase};
 
 /// More would outgrow the window.
 const MOST_RUNS_IN_READOUT: usize = 12;
+/// How far beside a spike a click may land, in points.
+const AIM_RADIUS: f32 = 6.0;
 const ONLY_X: Vec2b = Vec2b { x: true, y: false };
 
 /// One run's curves of the metric.
@@ -21,13 +26,17 @@ pub struct Drawn<'a> {
     /// Whether another run is being pointed at.
     pub is_dimmed: bool,
     pub curves: Vec<Curve<'a>>,
+    /// Its folder, if its steps can be explained.
+    pub replayable: Option<&'a Path>,
 }
 
 pub struct Chart<'a> {
     pub metric: &'a str,
     pub runs: Vec<Drawn<'a>>,
     pub axis: Axis,
+    pub x_scale: Scale,
     pub scale: Scale,
+    pub flags: &'a [Flag<'a>],
     /// Charts of one group zoom together.
     pub group: Id,
     /// Where on the x axis some chart is being pointed at.
@@ -40,6 +49,16 @@ pub struct Chart<'a> {
 pub struct Outcome {
     pub pointed_at: Option<f64>,
     pub is_zoomed: bool,
+    /// The run and the step that were clicked.
+    pub picked: Option<(PathBuf, u64)>,
+    pub is_double_clicked: bool,
+}
+
+/// What a click would pick.
+struct Aim {
+    run: usize,
+    step: u64,
+    at: Pos2,
 }
 
 impl Chart<'_> {
@@ -60,11 +79,20 @@ impl Chart<'_> {
         });
         plot.response.clone().accessible_name(self.description());
         let pointed_at = plot.response.hover_pos().map(|pointer| plot.transform.value_from_position(pointer).x);
+        let flagged = marks::show(ui, &plot, self.flags);
+        let pointer = plot.response.hover_pos().or(plot.response.interact_pointer_pos());
+        let aim = pointer.filter(|_| !plot.response.dragged()).and_then(|pointer| self.aim(&plot.transform, pointer));
         if let Some(position) = pointed_at.or(self.cursor) {
             self.paint_cursor(ui, &plot, position);
-            self.readout(&plot.response, position);
+            self.readout(&plot.response, position, aim.as_ref());
         }
-        Outcome { pointed_at, is_zoomed: plot.inner }
+        if let Some(aim) = &aim {
+            ui.painter().circle_stroke(aim.at, AIM_RADIUS, Stroke::new(1.5, self.runs[aim.run].colour));
+        }
+        let clicked =
+            aim.filter(|_| plot.response.clicked()).and_then(|aim| Some((self.runs[aim.run].replayable?, aim.step)));
+        let picked = flagged.or(clicked).map(|(run, step)| (run.into(), step));
+        Outcome { pointed_at, is_zoomed: plot.inner, picked, is_double_clicked: plot.response.double_clicked() }
     }
 
     fn description(&self) -> String {
@@ -75,25 +103,38 @@ impl Chart<'_> {
     }
 
     fn plot<'p>(&self, ui: &Ui) -> Plot<'p> {
-        let (axis, scale, colours) = (self.axis, self.scale, colours(ui));
-        let ticks = |hints: AxisHints<'p>| hints.tick_label_font(font::SMALL).tick_label_color(colours.text_weak);
-        let x = AxisHints::new_x().formatter(move |mark, view| scale::x_label(axis, mark.value, *view.end()));
-        let y = AxisHints::new_y().formatter(move |mark, _| scale.label(mark.value));
-        Plot::new((self.group, self.metric, scale == Scale::Log))
-            .custom_x_axes(vec![ticks(x).min_thickness(16.0)])
-            .custom_y_axes(vec![ticks(y).min_thickness(38.0)])
-            .x_grid_spacer(move |grid| scale::x_marks(axis, &grid))
-            .y_grid_spacer(move |grid| scale.marks(&grid))
-            .grid_spacing(26.0..=27.0)
-            .grid_color(colours.grid)
-            .show_background(false)
-            .show_x(false)
-            .show_y(false)
-            .set_margin_fraction(vec2(0.015, 0.06))
-            .link_axis(self.group, ONLY_X)
-            .allow_drag(ONLY_X)
-            .allow_zoom(ONLY_X)
-            .allow_scroll(false)
+        framed(
+            ui,
+            Id::unique((self.group, self.metric, self.scale == Scale::Log)),
+            (self.axis, self.x_scale),
+            self.scale,
+        )
+        .link_axis(self.group, ONLY_X)
+        .allow_drag(ONLY_X)
+        .allow_zoom(ONLY_X)
+    }
+
+    /// The worst step near the pointer, of the run whose training curve comes closest to it. A spike is a pixel wide, so
+    /// aiming beside it must do.
+    fn aim(&self, transform: &PlotTransform, pointer: Pos2) -> Option<Aim> {
+        let position = |shift: f32| transform.value_from_position(pointer + vec2(shift, 0.0)).x;
+        let aims =
+            self.runs.iter().enumerate().filter(|(_, run)| run.replayable.is_some()).filter_map(|(index, run)| {
+                let curve = run.curves.iter().find(|curve| curve.phase == Phase::Train)?;
+                let (nearest, _) = curve.point_near(position(0.0))?;
+                // With some slack, so that rounding cannot leave the nearest point out.
+                let slack = position(0.5) - position(0.0);
+                let edges = [position(-AIM_RADIUS).min(nearest - slack), position(AIM_RADIUS).max(nearest + slack)];
+                let (rows, heights) =
+                    (curve.rows_before(edges[0])..curve.rows_before(edges[1]), curve.worst.unwrap_or(curve.values));
+                let (peak, low) = (heights.extent(rows.clone()).max, curve.values.extent(rows.clone()).min);
+                let row = rows.clone().find(|&row| heights.values().get(row) == Some(&peak))?;
+                let [top, bottom] =
+                    [peak, low].map(|value| trace::screen_point(transform, self.scale, curve.position(row), value));
+                let distance = (pointer.y - pointer.y.clamp(top.y, bottom.y.max(top.y))).abs();
+                Some((distance, Aim { run: index, step: curve.worst_step(row), at: top }))
+            });
+        aims.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, aim)| aim)
     }
 
     fn paint_cursor<R>(&self, ui: &Ui, plot: &PlotResponse<R>, position: f64) {
@@ -111,7 +152,7 @@ impl Chart<'_> {
     }
 
     /// A table beside the pointer, of each run's values at `position`.
-    fn readout(&self, plot: &Response, position: f64) {
+    fn readout(&self, plot: &Response, position: f64, aim: Option<&Aim>) {
         if !plot.hovered() || plot.dragged() {
             return;
         }
@@ -125,7 +166,7 @@ impl Chart<'_> {
                 .spacing(vec2(space::WIDE, space::TIGHT))
                 .show(ui, |ui| {
                     ui.label("");
-                    ui.label(widgets::strong(ui, self.axis.describe(position)));
+                    ui.label(widgets::strong(ui, self.axis.describe(self.x_scale.value(position))));
                     phases.iter().for_each(|phase| drop(ui.label(widgets::weak(ui, phase.name()))));
                     ui.end_row();
                     self.runs
@@ -134,8 +175,40 @@ impl Chart<'_> {
                         .take(MOST_RUNS_IN_READOUT)
                         .for_each(|run| readout_row(ui, run, &phases, position));
                 });
+            if let Some(aim) = aim {
+                let hint = format!("Click to explain step {}, or to fork there", format::exact(aim.step));
+                ui.label(widgets::weak(ui, hint).font(font::SMALL));
+            }
         });
     }
+}
+
+/// A plot in the window's manner, which cannot be moved.
+pub fn framed<'p>(ui: &Ui, id: Id, (axis, x_scale): (Axis, Scale), scale: Scale) -> Plot<'p> {
+    let x = AxisHints::new_x().formatter(move |mark, view| {
+        let [position, end] = [mark.value, *view.end()].map(|position| x_scale.value(position));
+        scale::x_label(axis, position, if x_scale == Scale::Log { 0.0 } else { end })
+    });
+    let y = AxisHints::new_y().formatter(move |mark, _| scale.label(mark.value));
+    Plot::new(id)
+        .custom_x_axes(vec![ticks(ui, x).min_thickness(16.0)])
+        .custom_y_axes(vec![ticks(ui, y).min_thickness(38.0)])
+        .x_grid_spacer(move |grid| scale::x_marks(axis, x_scale, &grid))
+        .y_grid_spacer(move |grid| scale.marks(&grid))
+        .grid_spacing(26.0..=27.0)
+        .grid_color(colours(ui).grid)
+        .min_size(vec2(48.0, 32.0))
+        .show_background(false)
+        .show_x(false)
+        .show_y(false)
+        .set_margin_fraction(vec2(0.015, 0.06))
+        .allow_drag(false)
+        .allow_zoom(false)
+        .allow_scroll(false)
+}
+
+pub fn ticks<'p>(ui: &Ui, hints: AxisHints<'p>) -> AxisHints<'p> {
+    hints.tick_label_font(font::SMALL).tick_label_color(colours(ui).text_weak)
 }
 
 fn readout_row(ui: &mut Ui, run: &Drawn, phases: &[Phase], position: f64) {

@@ -1,31 +1,39 @@
 //! A chart for each metric, with the runs overlaid, and the controls that all charts share.
 
-mod chart;
-mod scale;
-mod trace;
+pub(super) mod chart;
+mod explanation;
+mod marks;
+pub(super) mod scale;
+pub(super) mod trace;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use eframe::egui::containers::menu::MenuButton;
 use eframe::egui::{
-    Atom, Button, Color32, Frame, Id, IdSalt, Rect, Response, RichText, ScrollArea, Shape, Slider, Ui, UiBuilder, vec2,
+    Align, Atom, Button, Color32, Frame, Id, IdSalt, Layout, Modifiers, Rect, Response, RichText, ScrollArea, Shape,
+    Slider, Ui, UiBuilder, vec2,
 };
 use egui_material_icons::icons;
 
 use self::chart::{Chart, Drawn};
+pub use self::explanation::ExplanationView;
 use self::scale::Scale;
 use super::Scene;
 use super::scene::run_colour;
+use crate::gui::action::InspectAction;
 use crate::gui::command;
 use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets::{self, Weight};
-use crate::gui::model::curves::Axis;
+use crate::gui::model::curves::{Axis, LEARNING_RATE};
 use crate::gui::model::{Experiment, Run, Stage, State};
 use crate::train::Phase;
 
 /// Charts are stacked, and go side by side only where each gets this much width.
 const CHART_WIDTH: f32 = 460.0;
-const LEAST_CHART_HEIGHT: f32 = 170.0;
+const LEAST_CHART_HEIGHT: f32 = 150.0;
+const MOST_SMALL_CHARTS: usize = 3;
+/// With less room, the header leaves out what the menus also offer.
+const ROOMY_WIDTH: f32 = 700.0;
 const MOST_SMOOTHING: f32 = 0.99;
 
 #[derive(Default)]
@@ -34,12 +42,19 @@ pub struct CurvesView {
     pub fits: bool,
     is_zoomed: bool,
     cursor: Option<f64>,
+    click: Option<Click>,
+}
+
+/// On a step of a run, at this time of the window's clock.
+struct Click {
+    run: PathBuf,
+    step: u64,
+    seconds: f64,
 }
 
 impl CurvesView {
-    pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, pointed_at: Option<&Path>) {
-        let state = scene.state;
-        let metrics = metrics(state);
+    pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
+        let metrics = metrics(scene.state);
         if metrics.is_empty() {
             return nothing_yet(ui, scene, experiment);
         }
@@ -47,28 +62,40 @@ impl CurvesView {
         Frame::new().inner_margin(widgets::margin(space::WIDE, 0.0)).show(ui, |ui| {
             ui.add_space(space::TIGHT);
             ui.horizontal(|ui| legend(ui, scene));
-            ScrollArea::vertical().auto_shrink(false).show(ui, |ui| self.charts(ui, state, &metrics, pointed_at));
+            let room = ui.available_size();
+            let fits_stacked = room.y / metrics.len() as f32 >= 1.3 * LEAST_CHART_HEIGHT;
+            let columns = if fits_stacked { 1 } else { ((room.x / CHART_WIDTH) as usize).clamp(1, metrics.len()) };
+            ScrollArea::vertical()
+                .auto_shrink(false)
+                .show(ui, |ui| self.charts(ui, scene, &metrics, columns, LEAST_CHART_HEIGHT));
         });
     }
 
-    /// Only the charts, for the dock below other tabs.
-    pub fn show_small(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, pointed_at: Option<&Path>) {
-        let metrics = metrics(scene.state);
+    /// Only the first charts, side by side, for the dock below other tabs.
+    pub fn show_small(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
+        let mut metrics = metrics(scene.state);
         if metrics.is_empty() {
             return nothing_yet(ui, scene, experiment);
         }
-        Frame::new().inner_margin(widgets::margin(space::WIDE, 0.0)).show(ui, |ui| {
-            ScrollArea::vertical().auto_shrink(false).show(ui, |ui| self.charts(ui, scene.state, &metrics, pointed_at));
-        });
+        metrics.truncate(MOST_SMALL_CHARTS);
+        Frame::new()
+            .inner_margin(widgets::margin(space::WIDE, 0.0))
+            .show(ui, |ui| self.charts(ui, scene, &metrics, metrics.len(), 0.0));
     }
 
     /// From the right.
     fn controls(&self, ui: &mut Ui, scene: &mut Scene) {
         let mut options = scene.state.preferences.charts;
+        if ui.available_width() >= ROOMY_WIDTH && scene.state.inspection.step.is_none() {
+            scene.button(ui, Weight::Normal, &command::inspect::FORK);
+            scene.button(ui, Weight::Normal, &command::inspect::EXPLAIN_SPIKE);
+            ui.add_space(space::NORMAL);
+        }
         if self.is_zoomed {
             scene.icon_button(ui, &command::FIT_CURVES);
         }
-        scene.control(ui, &command::LOG_SCALE, |ui| widgets::chip(ui, options.is_log, "Log"));
+        scene.control(ui, &command::LOG_SCALE, |ui| widgets::chip(ui, options.is_log, "Log y"));
+        scene.control(ui, &command::inspect::LOG_X, |ui| widgets::chip(ui, options.is_x_log, "Log x"));
         let (axes, _) = MenuButton::from_button(widgets::dropdown(ui, None, options.axis.name())).ui(ui, |ui| {
             for axis in Axis::ALL {
                 if widgets::menu_choice(ui, options.axis == axis, axis.name()).clicked() {
@@ -89,25 +116,28 @@ impl CurvesView {
         }
     }
 
-    fn charts(&mut self, ui: &mut Ui, state: &State, metrics: &[&str], pointed_at: Option<&Path>) {
-        let options = state.preferences.charts;
-        let room = ui.available_rect_before_wrap();
-        let fits_stacked = room.height() / metrics.len() as f32 >= 1.5 * LEAST_CHART_HEIGHT;
-        let columns = if fits_stacked { 1 } else { ((room.width() / CHART_WIDTH) as usize).clamp(1, metrics.len()) };
+    /// Fills the room, or more if its rows are too low.
+    fn charts(&mut self, ui: &mut Ui, scene: &mut Scene, metrics: &[&str], columns: usize, least_height: f32) {
+        let (state, pointed_at) = (scene.state, scene.pointed_at.clone());
+        let (options, room, flags) =
+            (state.preferences.charts, ui.available_rect_before_wrap(), marks::flags(ui, state));
         let rows = metrics.len().div_ceil(columns);
-        let cell =
-            vec2((room.width() + space::WIDE) / columns as f32, (room.height() / rows as f32).max(LEAST_CHART_HEIGHT))
-                .floor();
+        let cell = vec2((room.width() + space::WIDE) / columns as f32, (room.height() / rows as f32).max(least_height))
+            .floor();
         let (cursor, fits) = (self.cursor.take(), std::mem::take(&mut self.fits));
         let was_zoomed = std::mem::take(&mut self.is_zoomed);
         for (index, &metric) in metrics.iter().enumerate() {
-            let runs = state.charted().map(|(experiment, run)| drawn(ui, state, experiment, run, metric, pointed_at));
+            let runs = state
+                .charted()
+                .map(|(experiment, run)| drawn(ui, state, experiment, run, metric, pointed_at.as_deref()));
             let chart = Chart {
                 metric,
                 runs: runs.filter(|run| !run.curves.is_empty()).collect(),
                 axis: options.axis,
-                scale: if options.is_log { Scale::Log } else { Scale::Linear },
-                group: Id::unique((&state.selected, options.axis)),
+                x_scale: Scale::of(options.is_x_log),
+                scale: Scale::of(options.is_log),
+                flags: &flags,
+                group: Id::unique((&state.selected, options.axis, options.is_x_log)),
                 cursor,
                 fits,
                 charts: metrics.len(),
@@ -117,20 +147,44 @@ impl CurvesView {
             let outcome = ui.scope_builder(UiBuilder::new().max_rect(rect), |ui| chart.show(ui)).inner;
             self.cursor = self.cursor.or(outcome.pointed_at);
             self.is_zoomed |= outcome.is_zoomed;
+            if let Some((run, step)) = outcome.picked {
+                self.click =
+                    (!outcome.is_double_clicked).then(|| Click { run, step, seconds: ui.input(|input| input.time) });
+            }
         }
+        self.pass_on_click(ui, scene);
         if (self.cursor, self.is_zoomed) != (cursor, was_zoomed) {
             ui.request_repaint();
         }
     }
-}
 
-fn metrics(state: &State) -> Vec<&str> {
-    let mut metrics: Vec<&str> = Vec::new();
-    for metric in state.charted().filter_map(|(_, run)| run.curves.as_ref()).flat_map(|curves| curves.metrics()) {
-        if !metrics.contains(&metric) {
-            metrics.push(metric);
+    /// In a zoomed chart a click waits a moment, since it may be the first of the two that zoom out.
+    fn pass_on_click(&mut self, ui: &Ui, scene: &mut Scene) {
+        let patience =
+            if self.is_zoomed { ui.options(|options| options.input_options.max_double_click_delay) } else { 0.0 };
+        match self.click.take_if(|click| ui.input(|input| input.time) >= click.seconds + patience) {
+            Some(Click { run, step, .. }) => scene.queue(InspectAction::Explain { run, step }),
+            None if self.click.is_some() => ui.request_repaint(),
+            None => {}
         }
     }
+}
+
+/// The learning rate has a chart only if it changes during some run.
+fn metrics(state: &State) -> Vec<&str> {
+    let mut metrics: Vec<&str> = Vec::new();
+    for curves in state.charted().filter_map(|(_, run)| run.curves.as_ref()) {
+        let rates =
+            curves.curve(LEARNING_RATE, Phase::Train, Axis::Step).map(|rates| rates.values.extent(0..rates.len()));
+        for metric in
+            curves.metrics().filter(|&metric| metric != LEARNING_RATE || rates.is_some_and(|it| it.min < it.max))
+        {
+            if !metrics.contains(&metric) {
+                metrics.push(metric);
+            }
+        }
+    }
+    metrics.sort_by_key(|&metric| metric == LEARNING_RATE);
     metrics
 }
 
@@ -145,6 +199,7 @@ fn drawn<'a>(
     let options = state.preferences.charts;
     let phases = Phase::ALL.into_iter().filter(|&phase| options.shows_phase[phase as usize]);
     let curves = phases.filter_map(|phase| run.curves.as_ref()?.curve(metric, phase, options.axis));
+    let curves = curves.map(|curve| curve.logarithmic(options.is_x_log));
     Drawn {
         label: if state.is_selected(experiment) {
             run.title.clone()
@@ -152,6 +207,7 @@ fn drawn<'a>(
             format!("{}: {}", experiment.name(), run.title)
         },
         colour: run_colour(ui, run),
+        replayable: run.is_replayable().then_some(&run.folder),
         is_dimmed: pointed_at.is_some_and(|folder| folder != run.folder),
         curves: curves.map(|curve| if options.shows_worst { curve } else { curve.without_worst() }).collect(),
     }
@@ -173,6 +229,22 @@ fn legend(ui: &mut Ui, scene: &mut Scene) {
     }
     let band = |rect: Rect, colour: Color32| vec![Shape::rect_filled(rect, 2, colour.gamma_multiply(0.3))];
     scene.control(ui, &command::SHOW_WORST, |ui| legend_entry(ui, "worst minibatch", options.shows_worst, band));
+    let pole = |rect: Rect, colour: Color32| {
+        Shape::dashed_line(
+            &[rect.center_top(), rect.center_bottom()].map(|end| end + (end - rect.center()) / 2.0),
+            (1.0, colour),
+            2.0,
+            2.0,
+        )
+    };
+    scene.control(ui, &command::inspect::SHOW_MARKS, |ui| legend_entry(ui, "marks", options.shows_marks, pole));
+    ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+        let hint =
+            format!("Click a point to explain it · {} and scroll to zoom", ui.format_modifiers(Modifiers::COMMAND));
+        if ui.available_width() >= ROOMY_WIDTH / 2.0 {
+            ui.label(RichText::new(hint).font(font::SMALL).color(colours(ui).text_faint));
+        }
+    });
 }
 
 fn legend_entry(ui: &mut Ui, name: &str, is_shown: bool, sample: impl Fn(Rect, Color32) -> Vec<Shape>) -> Response {

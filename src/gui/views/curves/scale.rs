@@ -23,8 +23,16 @@ impl Scale {
         }
     }
 
+    pub fn of(is_log: bool) -> Self {
+        if is_log { Self::Log } else { Self::Linear }
+    }
+
+    pub fn value(self, height: f64) -> f64 {
+        if self == Self::Log { 10f64.powf(height) } else { height }
+    }
+
     pub fn label(self, height: f64) -> String {
-        format::round(if self == Self::Log { 10f64.powf(height) } else { height })
+        format::round(self.value(height))
     }
 
     pub fn marks(self, grid: &GridInput) -> Vec<GridMark> {
@@ -36,9 +44,12 @@ impl Scale {
     }
 }
 
-pub fn x_marks(axis: Axis, grid: &GridInput) -> Vec<GridMark> {
+pub fn x_marks(axis: Axis, scale: Scale, grid: &GridInput) -> Vec<GridMark> {
     // These labels are about twice as wide as the others are tall.
-    evenly_lit(ticks::positions(axis, grid.bounds, 2.0 * grid.base_step_size), grid)
+    let least = 2.0 * grid.base_step_size;
+    let positions =
+        if scale == Scale::Log { log_heights(grid.bounds, least) } else { ticks::positions(axis, grid.bounds, least) };
+    evenly_lit(positions, grid)
 }
 
 /// The plot fades marks that it takes to be close together; these are spaced already.

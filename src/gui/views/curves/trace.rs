@@ -40,7 +40,7 @@ impl<'a> Trace<'a> {
         };
         let rows = view.map_or(0..curve.len(), around);
         let mut bounds = PlotBounds::NOTHING;
-        bounds.extend_with_x(0.0);
+        bounds.extend_with_x(curve.start());
         bounds.extend_with_x(curve.end());
         for column in [Some(curve.values), curve.worst].into_iter().flatten() {
             let Extent { mut min, max } = column.extent(rows.clone());

@@ -7,7 +7,8 @@ use eframe::egui::{
     Color32, Rect, Response, RichText, Role, ScrollArea, Sense, Stroke, StrokeKind, Ui, Vec2, WidgetInfo, vec2,
 };
 
-use self::paint::{cell_text, paint, paint_named, paint_text, range};
+pub use self::paint::{cell_text, paint_picture};
+use self::paint::{paint, paint_named, paint_text, range};
 use crate::data::explore::{Content, Sample};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};

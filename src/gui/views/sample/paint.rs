@@ -20,8 +20,7 @@ pub fn paint(ui: &Ui, content: &Content, rect: Rect) {
         Content::Picture(picture) => {
             let natural = vec2(picture.width as f32, picture.height as f32);
             let fitted = Rect::from_center_size(rect.center(), natural * (rect.size() / natural).min_elem());
-            let whole = Rect::from_min_max(Pos2::ZERO, pos2(1.0, 1.0));
-            ui.painter().image(texture(ui, picture), fitted, whole, Color32::WHITE);
+            paint_picture(ui, picture, fitted);
         }
         Content::Curves { width, values, .. } => paint_curves(ui, rect, *width, values),
         Content::Label(text) | Content::Text(text) => {
@@ -32,6 +31,11 @@ pub fn paint(ui: &Ui, content: &Content, rect: Rect) {
             paint_text(ui, rect, &texts.join("  "), font::FIGURES, colour);
         }
     }
+}
+
+/// It fills `rect`, whatever its own proportions.
+pub fn paint_picture(ui: &Ui, picture: &Picture, rect: Rect) {
+    ui.painter().image(texture(ui, picture), rect, Rect::from_min_max(Pos2::ZERO, pos2(1.0, 1.0)), Color32::WHITE);
 }
 
 /// As many lines as fit.
