@@ -287,6 +287,14 @@ impl<'a> Curve<'a> {
         if self.is_logarithmic { position.max(LEAST_LOGARITHMIC_POSITION).log10() } else { position }
     }
 
+    /// Where that minibatch lies, between the point before and this one.
+    pub fn worst_position(&self, row: usize) -> f64 {
+        let Some(before) = row.checked_sub(1) else { return self.position(row) };
+        let back = (self.step(row) - self.worst_step(row)) as f64
+            / self.step(row).saturating_sub(self.step(before)).max(1) as f64;
+        self.position(row) + back.min(1.0) * (self.position(before) - self.position(row))
+    }
+
     /// The position of the last point.
     pub fn end(&self) -> f64 {
         self.position(self.len() - 1)

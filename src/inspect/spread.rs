@@ -74,7 +74,9 @@ pub(super) fn dead_share(node: &Fetched) -> Option<f32> {
         let mut places = (0..rows).flat_map(|row| (0..each).map(move |at| row * width + unit * each + at));
         places.all(|place| values.get(place) == values.get(unit * each))
     };
-    (rows > 1 && rows * each >= LEAST_VALUES_A_UNIT).then(|| (0..units).filter(is_dead).count() as f32 / units as f32)
+    let is_finite = (0..rows * width).all(|place| values.get(place).is_finite());
+    (is_finite && rows > 1 && rows * each >= LEAST_VALUES_A_UNIT)
+        .then(|| (0..units).filter(is_dead).count() as f32 / units as f32)
 }
 
 #[cfg(test)]

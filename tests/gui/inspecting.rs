@@ -131,11 +131,12 @@ fn a_cell_of_the_confusion_matrix_opens_into_its_samples_and_those_into_their_ac
     user.sees(&sample);
     user.window.run_steps(2);
     user.window.get_by_label_contains(&sample).click();
-    user.sees("number 1 of 40 from the worst");
+    user.sees("rank 1 of 40");
+    user.sees("logits (output)");
     user.sees("0 (target): ");
     user.sees("Activations of hidden");
     user.clicks("Next better sample");
-    user.sees("number 2 of 40");
+    user.sees("rank 2 of 40");
 }
 
 #[test]

@@ -150,7 +150,9 @@ impl Session {
         let parameters = parameters.collect();
         let numbers_a_row = nodes.iter().map(|(_, node)| node.width()).sum();
         let nodes = nodes.into_iter().map(|(name, node)| {
-            let gradient = found.get(&as_held(node).node).filter(|_| node.rows() != Rows::One);
+            let gradient = found
+                .get(&as_held(node).node)
+                .filter(|gradient| node.rows() != Rows::One && as_held(**gradient).filling().is_none());
             (name.to_owned(), want(node), gradient.map_or(Measure::None, |&gradient| measure(gradient, &mut want)))
         });
         let nodes = nodes.collect();

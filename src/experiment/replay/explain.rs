@@ -139,7 +139,7 @@ impl Explanation {
         let unusual = self.findings.first_unusual().map(|(node, factor)| {
             format!(
                 " It first stands out in `{node}`, where it is {} times as large as the median sample.",
-                Number(factor.round())
+                crate::format::brief(factor)
             )
         });
         format!(

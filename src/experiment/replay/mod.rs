@@ -32,7 +32,8 @@ pub fn retake_readings(
     sink: impl FnMut(Reading) -> Result<()> + Send,
 ) -> Result<Agreement> {
     let history = History::read(run)?;
-    let (replay, last_step) = (Replay::new(&history, engine, audience, Need::Weights)?, history.last_step);
+    let replay = Replay::new(&history, engine, audience, Need::Weights)?;
+    let last_step = history.diverged_step().unwrap_or(history.last_step);
     let mut recorder = Recorder::every(last_step.div_ceil(count), sink);
     let mut witness = Witness::new(&history, audience, 0, last_step);
     witness.onlooker = Some(&mut recorder);

@@ -63,7 +63,7 @@ pub mod heat {
     pub const POSITIVE: Color32 = rgb(0xffc069);
     pub const NEGATIVE: Color32 = rgb(0x5aa7ff);
     pub const BROKEN: Color32 = rgb(0xff3355);
-    pub const GAP: Color32 = rgb(0x2b2f36);
+    pub const GAP: Color32 = rgb(0x565b66);
 }
 
 pub const RUN_COLOURS: usize = 8;

@@ -105,6 +105,8 @@ pub struct Closeup {
     pub loss: f64,
     /// Its place among all, from 0 for the worst.
     pub rank: usize,
+    /// For each step, whether the output has the wrong class.
+    pub misses: Vec<bool>,
     /// The likeliest classes: each one's name, its probability, and whether it is the target's.
     pub classes: Vec<(String, f32, bool)>,
     /// The output and the target over the steps of a sequence, where they are numbers.

@@ -19,7 +19,6 @@ const USUAL_SETTINGS: [(&str, &str); 5] = [
     ("Sequences in a minibatch", "training.minibatch.sequences"),
     ("Epochs", "training.epochs"),
 ];
-const FIELD_WIDTH: f32 = 230.0;
 
 pub struct Draft {
     step: u64,
@@ -39,7 +38,7 @@ pub fn show(ui: &Ui, scene: &mut Scene, step: u64, draft: &mut Option<Draft>) {
     let last_step = run.diverged_step().map(|diverged| diverged.saturating_sub(1)).or(run.last_step()).unwrap_or(step);
     modal(ui, scene, "Fork the run", |ui, scene| {
         let advice = format!(
-            "The new run has the weights, the learner's state and the place in the data that {} had after this step.",
+            "The new run goes on from “{}”, with its weights, its learner's state and its place in the data.",
             run.title
         );
         ui.label(widgets::weak(ui, advice));
@@ -80,7 +79,8 @@ impl Draft {
         let mut is_entered = false;
         let mut field = |ui: &mut Ui, name: &str, text: &mut String, hint: &str| {
             ui.label(name);
-            let edit = TextEdit::singleline(text).font(font::CODE).hint_text(hint).desired_width(FIELD_WIDTH).margin(4);
+            let edit =
+                TextEdit::singleline(text).font(font::CODE).hint_text(hint).desired_width(f32::INFINITY).margin(4);
             let response = ui.add(edit).accessible_name(name);
             is_entered |= response.lost_focus() && ui.input(|input| input.key_pressed(Key::Enter));
             ui.end_row();

@@ -117,23 +117,16 @@ impl Chart<'_> {
     /// The worst step near the pointer, of the run whose training curve comes closest to it. A spike is a pixel wide, so
     /// aiming beside it must do.
     fn aim(&self, transform: &PlotTransform, pointer: Pos2) -> Option<Aim> {
-        let position = |shift: f32| transform.value_from_position(pointer + vec2(shift, 0.0)).x;
-        let aims =
-            self.runs.iter().enumerate().filter(|(_, run)| run.replayable.is_some()).filter_map(|(index, run)| {
-                let curve = run.curves.iter().find(|curve| curve.phase == Phase::Train)?;
-                let (nearest, _) = curve.point_near(position(0.0))?;
-                // With some slack, so that rounding cannot leave the nearest point out.
-                let slack = position(0.5) - position(0.0);
-                let edges = [position(-AIM_RADIUS).min(nearest - slack), position(AIM_RADIUS).max(nearest + slack)];
-                let (rows, heights) =
-                    (curve.rows_before(edges[0])..curve.rows_before(edges[1]), curve.worst.unwrap_or(curve.values));
-                let (peak, low) = (heights.extent(rows.clone()).max, curve.values.extent(rows.clone()).min);
-                let row = rows.clone().find(|&row| heights.values().get(row) == Some(&peak))?;
-                let [top, bottom] =
-                    [peak, low].map(|value| trace::screen_point(transform, self.scale, curve.position(row), value));
-                let distance = (pointer.y - pointer.y.clamp(top.y, bottom.y.max(top.y))).abs();
-                Some((distance, Aim { run: index, step: curve.worst_step(row), at: top }))
-            });
+        let window =
+            [-AIM_RADIUS, 0.0, AIM_RADIUS].map(|shift| transform.value_from_position(pointer + vec2(shift, 0.0)).x);
+        let replayable = self.runs.iter().enumerate().filter(|(_, run)| run.replayable.is_some());
+        let aims = replayable.filter_map(|(index, run)| {
+            let curve = run.curves.iter().find(|curve| curve.phase == Phase::Train)?;
+            let (row, position, [peak, low]) = peak_within(curve, window)?;
+            let [top, bottom] = [peak, low].map(|value| trace::screen_point(transform, self.scale, position, value));
+            let distance = (pointer.y - pointer.y.max(top.y).min(bottom.y)).abs();
+            Some((distance, Aim { run: index, step: curve.worst_step(row), at: top }))
+        });
         aims.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, aim)| aim)
     }
 
@@ -181,6 +174,24 @@ impl Chart<'_> {
             }
         });
     }
+}
+
+/// The row with the highest value from `left` to `right`, or else the one nearest to the `middle`; where it is drawn; and
+/// the highest and the lowest value there.
+fn peak_within(curve: &Curve, [left, middle, right]: [f64; 3]) -> Option<(usize, f64, [f32; 2])> {
+    curve.point_near(middle)?;
+    let place = |row: usize| if curve.worst.is_some() { curve.worst_position(row) } else { curve.position(row) };
+    let rows_before = |position: f64| {
+        let rows = curve.rows_before(position);
+        rows + usize::from(rows < curve.len() && place(rows) < position)
+    };
+    let around = rows_before(middle).saturating_sub(1)..curve.len().min(rows_before(middle) + 1);
+    let nearest = around.min_by(|&a, &b| (place(a) - middle).abs().total_cmp(&(place(b) - middle).abs()))?;
+    let (rows, heights) =
+        (rows_before(left).min(nearest)..rows_before(right).max(nearest + 1), curve.worst.unwrap_or(curve.values));
+    let (peak, low) = (heights.extent(rows.clone()).max, curve.values.extent(rows.clone()).min);
+    let row = rows.into_iter().find(|&row| heights.values().get(row) == Some(&peak))?;
+    Some((row, place(row), [peak, low]))
 }
 
 /// A plot in the window's manner, which cannot be moved.

@@ -60,7 +60,7 @@ pub fn flags<'a>(ui: &Ui, state: &'a State) -> Vec<Flag<'a>> {
             }
         }
         if let Some(step) = state.inspection.step.filter(|_| is_selected) {
-            add(step, Look::Picked, colours(ui).accent, String::new());
+            add(step, Look::Picked, colours(ui).text_strong, String::new());
         }
         if let Some(step) = run.diverged_step() {
             add(

@@ -142,8 +142,11 @@ impl CurvesView {
                 fits,
                 charts: metrics.len(),
             };
-            let corner = room.min + cell * vec2((index % columns) as f32, (index / columns) as f32);
-            let rect = Rect::from_min_size(corner, cell - vec2(space::WIDE, space::NORMAL));
+            // The first chart, which is the loss's, takes the cells that would stay empty.
+            let spare = rows * columns - metrics.len();
+            let (place, span) = if index == 0 { (0, 1 + spare) } else { (index + spare, 1) };
+            let corner = room.min + cell * vec2((place % columns) as f32, (place / columns) as f32);
+            let rect = Rect::from_min_size(corner, cell * vec2(span as f32, 1.0) - vec2(space::WIDE, space::NORMAL));
             let outcome = ui.scope_builder(UiBuilder::new().max_rect(rect), |ui| chart.show(ui)).inner;
             self.cursor = self.cursor.or(outcome.pointed_at);
             self.is_zoomed |= outcome.is_zoomed;

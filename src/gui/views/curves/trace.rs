@@ -9,7 +9,7 @@ use eframe::egui::{Color32, Mesh, Pos2, Rect, Shape, Stroke, Ui, pos2, vec2};
 use egui_plot::{PlotBounds, PlotGeometry, PlotItem, PlotItemBase, PlotPoint, PlotTransform};
 
 use super::scale::Scale;
-use crate::gui::model::column::{Extent, Line};
+use crate::gui::model::column::{Column, Extent, Line};
 use crate::gui::model::curves::Curve;
 use crate::train::Phase;
 
@@ -21,6 +21,7 @@ const COLUMNS_IN_A_FRAME: usize = 40_000;
 const LEAST_COLUMNS: usize = 60;
 const RAW_OPACITY: f32 = 0.3;
 const WORST_OPACITY: f32 = 0.1;
+const WORST_EDGE_OPACITY: f32 = 0.22;
 
 /// A curve as an item of a plot.
 pub struct Trace<'a> {
@@ -68,6 +69,26 @@ impl<'a> Trace<'a> {
         points
     }
 
+    /// The shade up to the worst minibatches, each at its own step. Without its edge, a spike a pixel wide would not show.
+    fn worst(&self, worst: &Column, groups: &[Range<usize>], transform: &PlotTransform, has_edge: bool) -> Vec<Shape> {
+        let columns = groups.iter().filter_map(|rows| {
+            let (low, high) = (self.curve.values.extent(rows.clone()).min, worst.extent(rows.clone()).max);
+            let row = rows.start.midpoint(rows.end - 1);
+            let (position, corner) =
+                (self.curve.position(row), |position, value| screen_point(transform, self.scale, position, value));
+            let top = if rows.len() == 1 { self.curve.worst_position(row) } else { position };
+            (low.is_finite() && high.is_finite()).then(|| [corner(position, low), corner(top, high)])
+        });
+        let columns: Vec<[Pos2; 2]> = columns.collect();
+        let edge = has_edge.then(|| {
+            Shape::line(
+                columns.iter().map(|corners| corners[1]).collect(),
+                (1.0, self.colour.gamma_multiply(WORST_EDGE_OPACITY)),
+            )
+        });
+        [strip(columns.into_iter(), self.colour.gamma_multiply(WORST_OPACITY))].into_iter().chain(edge).collect()
+    }
+
     /// The area between the values that `edges` gives for each group, at least a line thick.
     fn area(
         &self,
@@ -91,11 +112,12 @@ impl PlotItem for Trace<'_> {
         let (curve, frame) = (self.curve, transform.frame());
         let pixels = (frame.width() * ui.pixels_per_point()) as usize;
         let groups = curve.groups(column_edges(transform, pixels.min(self.most_columns)));
-        if let Some(worst) = curve.worst {
-            let edges =
-                |rows: Range<usize>| Extent { min: curve.values.extent(rows.clone()).min, ..worst.extent(rows) };
-            shapes.push(self.area(&groups, transform, WORST_OPACITY, edges));
-        }
+        shapes.extend(
+            curve
+                .worst
+                .into_iter()
+                .flat_map(|worst| self.worst(worst, &groups, transform, 2 * self.most_columns >= pixels)),
+        );
         // A line through the extremes of columns wider than itself would look like a comb.
         let is_coarse = 2 * self.most_columns < pixels && groups.iter().any(|rows| rows.len() > 4);
         let (raw, line) = (Line { raw: curve.values, smoothed: None }, curve.line());

@@ -1,11 +1,12 @@
 //! Where a model goes wrong: a confusion matrix or the residuals, and beside that the samples, worst first.
 
+use eframe::egui::text::{LayoutJob, TextWrapping};
 use eframe::egui::{
     Align2, Color32, Frame, Id, Panel, PopupAnchor, Pos2, Rect, Role, Sense, Shape, Stroke, StrokeKind, Tooltip, Ui,
     Vec2, WidgetInfo, epaint::TextShape, pos2, vec2,
 };
 use egui_material_icons::icons;
-use egui_plot::{AxisHints, HLine, PlotPoint};
+use egui_plot::{AxisHints, GridInput, HLine, PlotPoint};
 
 use super::parts;
 use crate::gui::action::InspectAction;
@@ -90,7 +91,8 @@ fn matrix(ui: &mut Ui, scene: &mut Scene, judged: &Judged, colour: Color32) {
         ui.label(widgets::weak(ui, note).font(font::SMALL));
     }
     let (grid, side) = names(ui, judged);
-    let (most_right, most_wrong) = (confusion.values().copied().max().unwrap_or(1), wrong().max().unwrap_or(1));
+    let most_wrong = wrong().max().unwrap_or(1);
+    let of_class = |class: usize| confusion.range((class, 0)..(class + 1, 0)).map(|(_, count)| count).sum::<usize>();
     for (row, column) in (0..classes.len()).flat_map(|row| (0..classes.len()).map(move |column| (row, column))) {
         let rect = Rect::from_min_size(grid + side * vec2(column as f32, row as f32), Vec2::splat(side - 1.0));
         let cell = (classes[row], classes[column]);
@@ -98,7 +100,7 @@ fn matrix(ui: &mut Ui, scene: &mut Scene, judged: &Judged, colour: Color32) {
         let Some(&count) = confusion.get(&cell) else { continue };
         // Mistakes have a scale of their own, or the diagonal would outshine them.
         let (tint, most, depth) =
-            if row == column { (colour, most_right, 0.4) } else { (colours.error, most_wrong, 0.65) };
+            if row == column { (colour, of_class(cell.0), 0.4) } else { (colours.error, most_wrong, 0.65) };
         ui.painter().rect_filled(rect, 2, tint.gamma_multiply(0.1 + depth * count as f32 / most as f32));
         if side >= LEAST_COUNTED_CELL {
             let text = format::count(count as f64).replace(' ', "");
@@ -116,7 +118,7 @@ fn matrix(ui: &mut Ui, scene: &mut Scene, judged: &Judged, colour: Color32) {
             ui.painter().rect_stroke(rect, 2, Stroke::new(1.5, edge), StrokeKind::Inside);
         }
         let tooltip = |ui: &mut Ui| {
-            let of_class: usize = confusion.range((cell.0, 0)..(cell.0 + 1, 0)).map(|(_, count)| count).sum();
+            let of_class = of_class(cell.0);
             ui.label(widgets::strong(ui, label()));
             ui.label(format!(
                 "{:.1} % of the {of_class} of this class. Click to list them.",
@@ -133,9 +135,8 @@ fn matrix(ui: &mut Ui, scene: &mut Scene, judged: &Judged, colour: Color32) {
 fn names(ui: &Ui, Judged { classes, verdicts, .. }: &Judged) -> (Pos2, f32) {
     let (room, painter, colours) = (ui.available_rect_before_wrap(), ui.painter(), colours(ui));
     let lay_out = |class: &usize| {
-        let mut job =
-            eframe::egui::text::LayoutJob::simple_singleline(verdicts.class_name(*class), font::SMALL, colours.text);
-        job.wrap = eframe::egui::text::TextWrapping::truncate_at_width(LONGEST_NAME);
+        let mut job = LayoutJob::simple_singleline(verdicts.class_name(*class), font::SMALL, colours.text);
+        job.wrap = TextWrapping::truncate_at_width(LONGEST_NAME);
         painter.layout_job(job)
     };
     let names: Vec<_> = classes.iter().map(lay_out).collect();
@@ -164,13 +165,12 @@ fn names(ui: &Ui, Judged { classes, verdicts, .. }: &Judged) -> (Pos2, f32) {
 }
 
 fn residuals(ui: &mut Ui, scene: &mut Scene, Judged { residuals, .. }: &Judged, colour: Color32) {
-    heading(ui, "Residuals", "output minus target, by target", |_| {});
-    let point = |residual: &Residual| PlotPoint::new(residual.target, residual.output - residual.target);
+    heading(ui, "Residuals", "output minus target, by output", |_| {});
+    let point = |residual: &Residual| PlotPoint::new(residual.output, residual.output - residual.target);
     let x = ticks(ui, AxisHints::new_x().formatter(|mark, _| format::round(mark.value))).min_thickness(16.0);
     let plot = framed(ui, Id::unique("residuals"), (Axis::Step, Scale::Linear), Scale::Linear).custom_x_axes(vec![x]);
-    let plot = plot.x_grid_spacer(|grid| {
-        Scale::Linear.marks(&egui_plot::GridInput { base_step_size: 2.0 * grid.base_step_size, ..grid })
-    });
+    let plot = plot
+        .x_grid_spacer(|grid| Scale::Linear.marks(&GridInput { base_step_size: 2.0 * grid.base_step_size, ..grid }));
     let plot = residuals.iter().map(point).fold(plot, |plot, point| plot.include_x(point.x).include_y(point.y));
     let zero = HLine::new("", 0.0).color(colours(ui).text_faint).allow_hover(false);
     let plot =

@@ -1,5 +1,6 @@
 //! One sample: its inputs with the output beside the target, each node's activations, and the filters.
 
+use eframe::egui::text::{LayoutJob, TextFormat};
 use eframe::egui::{
     Color32, DragValue, Frame, Grid, Label, Panel, RichText, Role, ScrollArea, Sense, Ui, Vec2, WidgetInfo, vec2,
 };
@@ -73,7 +74,7 @@ fn facts(ui: &mut Ui, judged: &Judged, closeup: &Closeup, colour: Color32) {
     let place = sample.place.as_ref().map(|place| format::path(place.path())).unwrap_or_default();
     widgets::line(ui, widgets::strong(ui, sample.origin())).on_hover_text(place);
     let [rank, all] = [rank + 1, judged.ranking.len()].map(|count| format::exact(count as u64));
-    ui.label(widgets::weak(ui, format!("Loss {}, number {rank} of {all} from the worst", Number(*loss))));
+    ui.label(widgets::weak(ui, format!("Loss {}, rank {rank} of {all}", Number(*loss))));
     let (pictures, others): (Vec<&Part>, Vec<&Part>) =
         sample.parts.iter().partition(|part| matches!(part.content, Content::Picture(_)));
     for row in pictures.chunks(2) {
@@ -91,7 +92,9 @@ fn facts(ui: &mut Ui, judged: &Judged, closeup: &Closeup, colour: Color32) {
             }
         });
     }
-    others.into_iter().chain(&closeup.overlay).for_each(|part| value(ui, part));
+    for part in others.into_iter().chain(&closeup.overlay) {
+        value(ui, part, if Some(part) == sample.parts.last() { &closeup.misses } else { &[] });
+    }
     if !closeup.classes.is_empty() {
         ui.add_space(space::NORMAL);
         ui.label(widgets::weak(ui, "Likeliest classes").font(font::SMALL));
@@ -99,13 +102,28 @@ fn facts(ui: &mut Ui, judged: &Judged, closeup: &Closeup, colour: Color32) {
     }
 }
 
-fn value(ui: &mut Ui, Part { name, content }: &Part) {
+/// The words or letters of `text`, with those in red for which `misses` holds.
+fn marked(ui: &Ui, text: &str, misses: &[bool]) -> LayoutJob {
+    let is_spelt = text.chars().count() == misses.len();
+    let mut job = LayoutJob::default();
+    for (index, token) in text.split_inclusive(|next| is_spelt || next == ' ').enumerate() {
+        let is_missed = misses.get(if misses.len() == 1 { 0 } else { index }) == Some(&true);
+        job.append(
+            token,
+            0.0,
+            TextFormat::simple(font::CODE, if is_missed { colours(ui).error } else { colours(ui).text_strong }),
+        );
+    }
+    job
+}
+
+fn value(ui: &mut Ui, Part { name, content }: &Part, misses: &[bool]) {
     let colours = colours(ui);
     ui.add_space(space::TIGHT);
     ui.label(widgets::weak(ui, name).font(font::SMALL));
     match content {
         Content::Label(text) | Content::Text(text) => {
-            ui.add(Label::new(RichText::new(text).font(font::CODE).color(colours.text_strong)).wrap().selectable(true));
+            ui.add(Label::new(marked(ui, text, misses)).wrap().selectable(true));
         }
         Content::Row(cells) => {
             Grid::new(("cells", name)).min_row_height(0.0).spacing(vec2(space::WIDE, 2.0)).show(ui, |ui| {

@@ -24,17 +24,31 @@ pub fn closeup(judged: &Judged, id: Option<u64>) -> Result<Closeup> {
     let missing = || Error::input(format!("the reader `{}` has no sample with this id", study.reader));
     let verdict = verdict.ok_or_else(|| missing().hint("choose another one, or another reader"))?;
     let (mut samples, pairs) = with_outputs(judged, &[verdict.id])?;
-    let (sample, nodes) = (samples.remove(0), shown_nodes(study));
+    let (mut sample, nodes) = (samples.remove(0), shown_nodes(study));
+    name_roles(study, &mut sample);
     let fetched = if nodes.is_empty() { Vec::new() } else { values(study, &study.network, &nodes, &[verdict.id])? };
     Ok(Closeup {
         loss: verdict.loss,
         rank: rank.unwrap_or(0),
+        misses: verdicts
+            .guesses(verdict)
+            .iter()
+            .map(|guess| verdicts.classes > 0 && guess.output != guess.target)
+            .collect(),
         classes: pairs.first().map(|pair| likeliest(judged, pair)).unwrap_or_default(),
         overlay: pairs.first().and_then(|pair| overlay(study, pair)),
         activations: nodes.iter().zip(&fetched).filter_map(|(name, node)| activations(name, node)).collect(),
         filters: filters(study, &sample)?,
         sample,
     })
+}
+
+fn name_roles(study: &Study, sample: &mut Sample) {
+    let Some(pairing) = &study.pairing else { return };
+    for part in &mut sample.parts {
+        let roles = [(pairing.target.name(), " (target)"), (pairing.output.name(), " (output)")];
+        part.name += roles.into_iter().find(|(name, _)| *name == part.name).map_or("", |(_, role)| role);
+    }
 }
 
 /// The computed keys that have several values for a sample, and that the reader can feed.

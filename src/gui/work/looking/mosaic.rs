@@ -59,7 +59,7 @@ pub fn mosaic(name: &str, shape: &str, values: &[f64], tiles: Tiles) -> Mosaic {
     };
     let rgb = (0..rows * columns).map(pixel).flat_map(|colour| [colour.r(), colour.g(), colour.b()]).collect();
     let some = if all > count { format!(", first {count}") } else { String::new() };
-    let caption = format!("{shape}{some} · {} to {}", format::brief(low), format::brief(high));
+    let caption = format!("{shape}{some}, from {} to {}", format::brief(low), format::brief(high));
     Mosaic { name: name.into(), caption, picture: Picture::new(columns, rows, rgb) }
 }
 
@@ -84,6 +84,6 @@ mod tests {
         for (found, expected) in [at(19, 19), at(20, 0), at(21, 0), at(0, 40), at(40, 40)].into_iter().zip(expected) {
             assert_eq!(found, &expected.to_array()[..3]);
         }
-        assert_eq!(caption, "[3, 20, 20] · -2 to 2");
+        assert_eq!(caption, "[3, 20, 20], from -2 to 2");
     }
 }
