@@ -54,6 +54,15 @@ fn a_line_is_written_with_completions_and_signatures() {
 }
 
 #[test]
+fn an_empty_line_offers_the_settings_of_its_table() {
+    let mut user = User::with_experiment();
+    user.edits(("minibatch = 2\n", ""));
+    user.presses(Modifiers::CTRL, Key::Space);
+    user.clicks("Complete minibatch");
+    user.has_line("minibatch = ");
+}
+
+#[test]
 fn a_mismatch_names_both_shapes_and_marks_the_operand() {
     let mut user = User::with_experiment();
     user.edits(("dense(hidden, 2)", "dense(hidden + y, 2)"));

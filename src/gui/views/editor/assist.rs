@@ -61,7 +61,8 @@ impl Assist {
         let Subject { output, outline, .. } = subject;
         let cursor = output.state.cursor.char_range().map_or(0, |range| byte_of(&outline.text, range.primary));
         let is_asked = std::mem::take(&mut self.is_asked);
-        let has_left = !outline.lines_of(&(cursor..cursor)).contains(&self.cursor.saturating_sub(1));
+        let line = outline.lines_of(&(cursor..cursor));
+        let has_left = !(line.start..=line.end).contains(&self.cursor);
         if is_asked || (output.response.changed() && is_typing(ui)) {
             *self = Self { is_active: true, completion: complete::at(outline, cursor, is_asked), ..Self::default() };
         } else if has_left
