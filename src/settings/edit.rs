@@ -187,63 +187,6 @@ fn line_end(text: &str, at: usize) -> usize {
     text[at..].find('\n').map_or(text.len(), |offset| at + offset)
 }
 
-impl<'a> Node<'a> {
-    fn children(self) -> Vec<(Option<&'a Key>, Self)> {
-        let Some(table) = self.table() else {
-            return self.items().into_iter().flatten().map(|item| (None, item)).collect();
-        };
-        let entries = table.iter().filter_map(|(name, _)| table.get_key_value(name));
-        entries.filter_map(|(key, item)| Some((Some(key), Self::of(item)?))).collect()
-    }
-
-    /// Whether it is only the first part of dotted keys.
-    fn is_dotted(self) -> bool {
-        self.table().is_some_and(|table| table.is_dotted())
-    }
-
-    /// Whether it has bytes of its own: a value, or a header.
-    fn is_written(self) -> bool {
-        match self {
-            Self::Value(_) => !self.is_dotted(),
-            Self::Table(table) => !table.is_implicit() && !table.is_dotted(),
-            Self::Tables(_) => false,
-        }
-    }
-
-    fn span(self) -> Range<usize> {
-        let span = match self {
-            Self::Value(value) => value.span(),
-            Self::Table(table) => table.span(),
-            Self::Tables(tables) => tables.span(),
-        };
-        span.unwrap_or_default()
-    }
-
-    /// Its headers and `key = value` lines, those of inner tables too.
-    fn lines(self, key: Option<&Key>) -> Vec<Range<usize>> {
-        if let Self::Value(_) = self {
-            return Vec::from_iter(key.and_then(Key::span).map(|key| key.start..self.span().end));
-        }
-        let inner = self.children().into_iter().flat_map(|(key, child)| child.lines(key));
-        self.is_written().then(|| self.span()).into_iter().chain(inner).collect()
-    }
-
-    /// Where its last value ends, of those that stand under no further header.
-    fn own_end(self) -> Option<usize> {
-        let ends = self.children().into_iter().filter_map(|(_, child)| match child {
-            _ if child.is_dotted() => child.own_end(),
-            Self::Value(_) => Some(child.span().end),
-            Self::Table(_) | Self::Tables(_) => None,
-        });
-        ends.max()
-    }
-
-    fn end(self) -> usize {
-        let own = self.is_written().then(|| self.span().end);
-        self.children().into_iter().map(|(_, child)| child.end()).chain(own).max().unwrap_or_default()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

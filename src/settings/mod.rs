@@ -7,6 +7,7 @@
 mod convert;
 pub mod edit;
 mod key;
+mod node;
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -14,10 +15,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use toml_edit::{ArrayOfTables, Item, TableLike};
+use toml_edit::TableLike;
 
 pub use self::convert::{Fraction, FromValue, Located, NonNegative, OneOrMore, Positive};
 pub use self::key::{Asked, KeyPath, Kind, Step};
+use self::node::Node;
 use crate::diag::{Diagnostic, Error, Place, Result, Source, Span, nearest, quoted};
 
 /// A parsed file, and the mistakes found in it so far.
@@ -228,40 +230,6 @@ impl<'a> Table<'a> {
     fn report_missing(&self, key: &str) {
         let owner = if self.name.is_empty() { "the file".into() } else { format!("`{}`", self.name) };
         self.report(Error::input(format!("{owner} needs the key `{key}`")));
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Node<'a> {
-    Value(&'a toml_edit::Value),
-    Table(&'a toml_edit::Table),
-    Tables(&'a ArrayOfTables),
-}
-
-impl<'a> Node<'a> {
-    fn of(item: &'a Item) -> Option<Self> {
-        match item {
-            Item::None => None,
-            Item::Value(value) => Some(Self::Value(value)),
-            Item::Table(table) => Some(Self::Table(table)),
-            Item::ArrayOfTables(tables) => Some(Self::Tables(tables)),
-        }
-    }
-
-    fn table(self) -> Option<&'a dyn TableLike> {
-        match self {
-            Self::Value(value) => Some(value.as_inline_table()?),
-            Self::Table(table) => Some(table),
-            Self::Tables(_) => None,
-        }
-    }
-
-    fn items(self) -> Option<Vec<Self>> {
-        match self {
-            Self::Value(value) => Some(value.as_array()?.iter().map(Self::Value).collect()),
-            Self::Tables(tables) => Some(tables.iter().map(Self::Table).collect()),
-            Self::Table(_) => None,
-        }
     }
 }
 

@@ -124,6 +124,17 @@ fn queued_runs_keep_their_settings_and_their_place_through_a_crash() {
 }
 
 #[test]
+fn a_run_that_is_resumed_while_another_trains_waits_its_turn() {
+    let mut user = watching();
+    user.clicks("Stop");
+    user.clicks("Train");
+    user.sees("run 2, running");
+    user.clicks("run 1, stopped");
+    user.clicks("Resume");
+    user.sees("Queued 1: toy resume run 1");
+}
+
+#[test]
 fn closing_the_window_lets_the_run_and_the_queue_go_on_headless() {
     let mut user = watching();
     enqueue(&mut user, "0.2");

@@ -70,6 +70,11 @@ impl Task {
         matches!(self.work, Work::Run(Request::Train { .. }))
     }
 
+    /// The run that it goes on with, if it is such a task.
+    pub fn resumed(&self) -> Option<&Path> {
+        if let Work::Run(Request::Resume { run, .. }) = &self.work { Some(run) } else { None }
+    }
+
     /// The command that does the same.
     pub fn command(&self) -> String {
         let sets = |overrides: &[Override]| -> String {

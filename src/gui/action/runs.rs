@@ -104,6 +104,9 @@ impl Window {
 
     /// For what the user has just asked for. The queue's own runs leave the view as it is.
     fn start_now(&mut self, task: Task) {
+        if self.state.job.is_some() {
+            return self.enqueue(vec![task]);
+        }
         self.start(Task { options: self.state.engine, ..task });
         self.bring_curves_into_sight();
     }
@@ -115,7 +118,7 @@ impl Window {
         let experiment = task.experiment.clone();
         self.state.experiments.entry(experiment.clone()).and_modify(|known| known.training_problems.clear());
         self.state.note = None;
-        let run = if let Work::Run(Request::Resume { run, .. }) = &task.work { Some(run.clone()) } else { None };
+        let run = task.resumed().map(PathBuf::from);
         let stage = Stage::Loading { label: "Starting".into(), fraction: None };
         self.training = Some(Training::spawn(task.clone(), self.outbox.clone()));
         self.state.job = Some(Job { experiment, run, task, rate: None, stage, wish: Wish::Run });

@@ -207,7 +207,10 @@ impl State {
     pub fn resumable(&self) -> Available<&Run> {
         let can_resume =
             |run: &&Run| matches!(run.status(), Some(Status::Stopped | Status::Interrupted | Status::Failed));
-        self.idle().and(self.run().filter(can_resume).ok_or("Select a run that stopped before its end"))
+        let run = self.run().filter(can_resume).ok_or("Select a run that stopped before its end")?;
+        let mut tasks =
+            self.job.iter().map(|job| &job.task).chain(self.queue.waiting.iter().filter(|_| self.job.is_some()));
+        if tasks.any(|task| task.resumed() == Some(&run.folder)) { Err("The run is in the queue") } else { Ok(run) }
     }
 
     pub fn steerable_job(&self) -> Available<&Job> {

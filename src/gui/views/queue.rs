@@ -59,7 +59,9 @@ pub fn list(ui: &mut Ui, scene: &mut Scene) {
 
 fn row(ui: &mut Ui, scene: &mut Scene, index: usize, task: &Task) {
     let (experiment, number) = (format::name(&task.experiment), index + 1);
-    let row = widgets::row(ui, format!("Queued {number}: {experiment} {}", task.title).trim_end(), false, |ui| {
+    let run = task.resumed().and_then(|run| scene.state.owner_of(run)?.runs.iter().find(|own| own.folder == run));
+    let title = run.map_or(task.title.clone(), |run| format!("resume {}", run.title));
+    let row = widgets::row(ui, format!("Queued {number}: {experiment} {title}").trim_end(), false, |ui| {
         ui.spacing_mut().item_spacing.x = 0.0;
         let remove = widgets::icon_button(ui, icons::ICON_CLOSE, &format!("Remove {number} from the queue"));
         if remove.on_hover_text("Remove from the queue").clicked() {
@@ -75,7 +77,7 @@ fn row(ui: &mut Ui, scene: &mut Scene, index: usize, task: &Task) {
             ui.spacing_mut().item_spacing.x = space::NORMAL;
             ui.label(widgets::figures(format!("{number:>2}"), colours(ui).text_faint));
             widgets::line(ui, RichText::new(&experiment).color(colours(ui).text_strong));
-            widgets::line(ui, widgets::weak(ui, &task.title));
+            widgets::line(ui, widgets::weak(ui, &title));
         });
     });
     row.on_hover_ui(|ui| drop(ui.label(widgets::figures(task.command(), colours(ui).text))));

@@ -19,7 +19,10 @@ use crate::gui::model::Experiment;
 use crate::gui::model::preview::{Page, Preview, Reading, Stage};
 
 const FORM_WIDTH: f32 = 356.0;
-const NARROWEST_PANE: f32 = 280.0;
+const NARROWEST_FORM: f32 = 280.0;
+const NARROWEST_PREVIEW: f32 = 420.0;
+/// In a narrower header, the minibatch goes by its number alone.
+const WORDY_HEADER_WIDTH: f32 = 500.0;
 /// How much of what is out of date still shows.
 const STALE_OPACITY: f32 = 0.45;
 
@@ -29,6 +32,8 @@ enum Part {
     Samples,
     Statistics,
     Problems,
+    /// The form, where there is no room for it beside the others.
+    Reader,
 }
 
 #[derive(Default)]
@@ -48,13 +53,22 @@ impl DataView {
                 sheet.queue(DataAction::ShowReader(TRAINING_READER.into()));
             }
             sheet.columns = preview.columns.get(&preview.reader).map_or(&[], Vec::as_slice);
-            let widest = (ui.available_width() - NARROWEST_PANE).max(NARROWEST_PANE);
-            let panel = Panel::left("readers").default_size(FORM_WIDTH).size_range(NARROWEST_PANE..=widest);
-            panel.frame(Frame::new().fill(colours(ui).chrome)).show(ui, |ui| reader::pane(ui, &sheet, &preview.reader));
+            let widest = ui.available_width() - NARROWEST_PREVIEW;
+            let is_narrow = widest < NARROWEST_FORM;
+            if !is_narrow {
+                self.part = if self.part == Part::Reader { Part::default() } else { self.part };
+                let panel = Panel::left("readers").default_size(FORM_WIDTH).size_range(NARROWEST_FORM..=widest);
+                panel
+                    .frame(Frame::new().fill(colours(ui).chrome))
+                    .show(ui, |ui| reader::pane(ui, &sheet, &preview.reader));
+            }
             CentralPanel::no_frame().show(ui, |ui| {
                 let reading = preview.readers.get(&preview.reader).and_then(|reading| reading.as_ref().ok());
                 let reading = reading.filter(|_| matches!(preview.stage, Stage::Ready | Stage::Reading(_)));
-                widgets::header(ui, |ui| header(ui, &sheet, preview, reading, &mut self.part));
+                widgets::header(ui, |ui| header(ui, &sheet, preview, reading, &mut self.part, is_narrow));
+                if self.part == Part::Reader {
+                    return drop(ui.push_id("reader", |ui| reader::pane(ui, &sheet, &preview.reader)));
+                }
                 Frame::new().inner_margin(space::WIDE).show(ui, |ui| body(ui, &sheet, preview, reading, self.part));
             });
         });
@@ -62,7 +76,7 @@ impl DataView {
 }
 
 /// From the right.
-fn header(ui: &mut Ui, sheet: &Sheet, preview: &Preview, reading: Option<&Reading>, part: &mut Part) {
+fn header(ui: &mut Ui, sheet: &Sheet, preview: &Preview, reading: Option<&Reading>, part: &mut Part, is_narrow: bool) {
     if let Stage::Reading(progress) = &preview.stage {
         if widgets::icon_button(ui, icons::ICON_CLOSE, "Stop reading").on_hover_text("Stop reading").clicked() {
             sheet.queue(DataAction::Cancel);
@@ -80,7 +94,8 @@ fn header(ui: &mut Ui, sheet: &Sheet, preview: &Preview, reading: Option<&Readin
         let count = reading.map_or(0, |reading| reading.bad_rows.len() + reading.remarks().count());
         let problems =
             if count > 0 { format!("Problems ({})", format::exact(count as u64)) } else { "Problems".into() };
-        for (own, name) in [(Part::Samples, "Samples"), (Part::Statistics, "Statistics"), (Part::Problems, &problems)] {
+        let parts = [(Part::Samples, "Samples"), (Part::Statistics, "Statistics"), (Part::Problems, &problems)];
+        for (own, name) in is_narrow.then_some((Part::Reader, "Reader")).into_iter().chain(parts) {
             if widgets::chip(ui, *part == own, name).clicked() {
                 *part = own;
             }
@@ -108,10 +123,11 @@ fn pager(ui: &mut Ui, sheet: &Sheet, page: &Page) {
             sheet.queue(DataAction::Turn(number));
         }
     };
+    let word = if ui.max_rect().width() >= WORDY_HEADER_WIDTH { "Minibatch " } else { "" };
     turn(ui, icons::ICON_CHEVRON_RIGHT, "Next minibatch", (!page.is_last).then_some(page.number + 1));
     let cut = (page.samples.len() as u64) < page.size.sequences;
     let shown = if cut { format!(", of which the first {} are shown", page.samples.len()) } else { String::new() };
-    ui.label(format!("Minibatch {}", format::exact(page.number as u64 + 1)))
+    ui.label(format!("{word}{}", format::exact(page.number as u64 + 1)))
         .on_hover_text(format!("{}{shown}, after transforms and in the order of a run", amount(page.size)));
     turn(ui, icons::ICON_CHEVRON_LEFT, "Previous minibatch", page.number.checked_sub(1));
 }

@@ -74,14 +74,19 @@ fn streams(ui: &mut Ui, sheet: &Sheet, reader: &KeyPath) {
         divider(ui);
         let shape = sheet.experiment.nodes.iter().find(|node| node.name == *input).map(|node| node.shape.clone());
         form::heading(ui, widgets::strong(ui, input), |ui| {
-            ui.label(widgets::figures(shape.unwrap_or_default(), colours(ui).text_weak))
+            ui.label(widgets::figures(shape.clone().unwrap_or_default(), colours(ui).text_weak))
                 .on_hover_text("The input's shape");
         });
         let stream = table.key(input);
         let (lists, fields): (Vec<_>, Vec<_>) =
             sheet.form.fields_of(&stream).partition(|it| it.path.name() == "transforms");
         sheet.rows(ui, input, fields);
-        lists.into_iter().for_each(|list| transforms(ui, sheet, input, list));
+        // A label, which has one axis, comes from a file of images too.
+        let may_be_image = shape.is_none_or(|shape| shape.contains(','));
+        lists
+            .into_iter()
+            .filter(|list| may_be_image || list.value.is_some())
+            .for_each(|list| transforms(ui, sheet, input, list));
     }
 }
 

@@ -21,9 +21,12 @@ const WIDEST_COLUMN: f32 = 440.0;
 
 type Card = fn(&mut Ui, &Sheet);
 
-/// They stand side by side as far as the width allows.
-const COLUMNS: [&[Card]; 3] =
-    [&[learner, groups, early_stopping, waiting], &[schedule::card, compute::card], &[run, checkpoints]];
+/// The cards of each column, for one, two and three columns.
+const LAYOUTS: [&[&[Card]]; 3] = [
+    &[&[learner, groups, schedule::card, run, early_stopping, checkpoints, compute::card, waiting]],
+    &[&[learner, groups, run, early_stopping, checkpoints], &[schedule::card, compute::card, waiting]],
+    &[&[learner, groups, early_stopping, waiting], &[schedule::card, compute::card], &[run, checkpoints]],
+];
 
 #[derive(Default)]
 pub struct TrainingView {
@@ -54,12 +57,12 @@ impl TrainingView {
 }
 
 fn cards(ui: &mut Ui, sheet: &Sheet) {
-    let count = ((ui.available_width() / NARROWEST_COLUMN) as usize).clamp(1, COLUMNS.len());
+    let count = ((ui.available_width() / NARROWEST_COLUMN) as usize).clamp(1, LAYOUTS.len());
     ui.set_max_width(ui.available_width().min(count as f32 * WIDEST_COLUMN));
     ui.spacing_mut().item_spacing.x = space::WIDE;
     ui.columns(count, |columns| {
-        for (index, cards) in COLUMNS.into_iter().enumerate() {
-            columns[index % count].vertical(|ui| cards.iter().for_each(|card| card(ui, sheet)));
+        for (column, cards) in columns.iter_mut().zip(LAYOUTS[count - 1]) {
+            column.vertical(|ui| cards.iter().for_each(|card| card(ui, sheet)));
         }
     });
 }
