@@ -117,8 +117,9 @@ enum Exit {
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let can_share = matches!(arguments.command, Some(Command::Train(_) | Command::Resume(_) | Command::Eval(_)));
+    let only_looks = matches!(arguments.command, Some(Command::Check(_) | Command::Devices));
     let work = || dispatch(arguments).map(|exit| exit as u8);
-    let status = match Launch::find() {
+    let status = match Launch::find().filter(|_| !only_looks) {
         None => work(),
         Some(launch) if can_share => launch.join(work, fail),
         Some(launch) => Err(launch.refusal("only `train`, `resume` and `eval` can work that way", "start it once")),

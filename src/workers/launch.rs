@@ -74,7 +74,7 @@ impl Launch {
         let ranks = RANKS.get_or_init(|| Ranks { team, on_machine: world.on_machine, hurry });
         let result = work();
         if ranks.team.leads() {
-            let is_orderly = result.is_ok();
+            let is_orderly = result.is_ok() && !world.has_lost_a_rank();
             return Ok(world.dismiss(Farewell { status: result.unwrap_or_else(|error| fail(&error)), is_orderly }));
         }
         if let Err(error) = &result {

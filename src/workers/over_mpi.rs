@@ -171,6 +171,10 @@ impl World {
         Box::new(Mpi { link: self.link, rank: link.rank, size: link.silences.len() })
     }
 
+    pub fn has_lost_a_rank(&self) -> bool {
+        locked(self.link).lost.is_some()
+    }
+
     /// Ends the job, as its leader.
     pub fn dismiss(self, farewell: Farewell) -> u8 {
         let (mut link, started) = (locked(self.link), Instant::now());

@@ -36,7 +36,7 @@ pub fn show(ui: &mut Ui, workers: &Workers) {
 
 fn tints(ui: &Ui) -> [Color32; 3] {
     let colours = colours(ui);
-    [colours.text_faint, colours.accent_text, colours.warning]
+    [colours.success, colours.accent_text, colours.text_weak]
 }
 
 fn heading(ui: &mut Ui, Workers { count, are_ranks, loads }: &Workers) {
@@ -60,9 +60,9 @@ fn worker(ui: &mut Ui, rank: usize, load: &Load) {
     ui.label(widgets::figures(format!("{rank:>2}"), colours.text_weak));
     bar(ui, shares.into_iter().zip(tints), &description);
     for (share, tint) in shares.into_iter().zip(tints).skip(1) {
-        ui.label(widgets::figures(format!("{:>4}", format::percent(share)), tint));
+        ui.label(widgets::figures(format!("{:>5}", format::percent(share)), tint));
     }
-    ui.label(widgets::figures(format!("{speed:>16}   "), colours.text_strong));
+    ui.label(widgets::figures(format!("{speed:>17}  "), colours.text_strong));
 }
 
 fn bar(ui: &mut Ui, parts: impl Iterator<Item = (f64, Color32)>, description: &str) {
