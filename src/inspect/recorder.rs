@@ -120,7 +120,9 @@ impl ProgressWriter for Recorder<'_> {
     }
 
     fn observe(&mut self, view: &mut StepView) -> Result<()> {
-        if self.failure.is_none() && view.trainer.training.records {
+        // A step may take only microseconds, so waiting must cost next to nothing.
+        let is_idle = matches!(self.turn, Turn::Waiting) && view.seconds < self.cadence.earliest_seconds();
+        if !is_idle && view.trainer.training.records && self.failure.is_none() {
             match self.advance(view) {
                 Ok(turn) => self.turn = turn,
                 Err(error) => self.failure = Some(error),
@@ -131,6 +133,10 @@ impl ProgressWriter for Recorder<'_> {
 }
 
 impl Cadence {
+    fn earliest_seconds(&self) -> f64 {
+        if let Self::Budgeted(budget) = self { budget.earliest_seconds } else { 0.0 }
+    }
+
     /// Whether to time this step and read the next.
     fn is_due(&mut self, step: u64, seconds: f64) -> bool {
         let budget = match self {
@@ -138,11 +144,11 @@ impl Cadence {
             Self::Budgeted(budget) => budget,
         };
         let (first_step, first_seconds) = *budget.start.get_or_insert((step, seconds));
-        let elapsed = seconds - first_seconds;
-        let guess = || GUESSED_STEPS * elapsed / (step - first_step) as f64 + GUESSED_COMPILE_SECONDS;
-        elapsed >= QUIET_SECONDS
-            && seconds >= budget.earliest_seconds
-            && budget.spent_seconds + budget.last_cost_seconds.unwrap_or_else(guess) <= TIME_SHARE * elapsed
+        let step_seconds = (seconds - first_seconds) / (step - first_step).max(1) as f64;
+        let next_cost = budget.last_cost_seconds.unwrap_or(GUESSED_STEPS * step_seconds + GUESSED_COMPILE_SECONDS);
+        let affordable = first_seconds + ((budget.spent_seconds + next_cost) / TIME_SHARE).max(QUIET_SECONDS);
+        budget.earliest_seconds = budget.earliest_seconds.max(affordable);
+        seconds >= budget.earliest_seconds
     }
 
     fn pay(&mut self, cost_seconds: f64, seconds: f64) {
@@ -224,7 +230,7 @@ mod tests {
             let (mut cadence, mut seconds, mut spent, mut readings) =
                 (Cadence::Budgeted(Budget::default()), 0.0, 0.0, 0);
             for step in 1..=(600.0 / step_seconds) as u64 {
-                if cadence.is_due(step, seconds) {
+                if seconds >= cadence.earliest_seconds() && cadence.is_due(step, seconds) {
                     (seconds, spent, readings) = (seconds + cost_seconds, spent + cost_seconds, readings + 1);
                     cadence.pay(cost_seconds, seconds);
                     assert!(seconds >= QUIET_SECONDS && spent <= 0.025 * seconds, "{spent} s of {seconds} s");
