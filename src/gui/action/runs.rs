@@ -104,7 +104,8 @@ impl Window {
 
     /// For what the user has just asked for. The queue's own runs leave the view as it is.
     fn start_now(&mut self, task: Task) {
-        if self.state.job.is_some() {
+        // A second new run would be a double click.
+        if self.state.job.is_some() && task.resumed().is_some() {
             return self.enqueue(vec![task]);
         }
         self.start(Task { options: self.state.engine, ..task });
