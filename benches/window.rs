@@ -4,6 +4,9 @@
 //! timed up to its triangles, so only the graphics driver's work is left out. The exit status is 1 if the 95th
 //! percentile of any figure is over its budget.
 
+#[path = "comparing/window.rs"]
+mod comparing;
+
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -48,17 +51,22 @@ struct Desktop {
 impl Desktop {
     /// Opens an experiment with this many hidden layers.
     fn open(layers: usize, epochs: usize) -> Self {
-        let (home, ctx, (wake, wakes)) = (tempfile::tempdir().unwrap(), Context::default(), channel());
+        let home = tempfile::tempdir().unwrap();
         let folder = write_experiment(home.path(), layers, epochs);
+        let mut desktop = Self::on(home, folder);
+        desktop.run_until(|desktop| desktop.find("[10]").is_some());
+        desktop
+    }
+
+    fn on(home: tempfile::TempDir, folder: PathBuf) -> Self {
+        let (ctx, (wake, wakes)) = (Context::default(), channel());
         ctx.set_request_repaint_callback(move |request| {
             Instant::now().checked_add(request.delay).into_iter().for_each(|due| _ = wake.send(due));
         });
         let engine = Options { threads: Some(1), ..Options::default() };
         let setup = Setup { folders: vec![folder], engine, home: home.path().into() };
         let window = Window::new(&eframe::CreationContext::_new_kittest(ctx.clone()), setup);
-        let mut desktop = Self { window, ctx, wakes, opened: Instant::now(), shapes: Vec::new(), home };
-        desktop.run_until(|desktop| desktop.find("[10]").is_some());
-        desktop
+        Self { window, ctx, wakes, opened: Instant::now(), shapes: Vec::new(), home }
     }
 
     /// Returns how long it took.
@@ -208,6 +216,9 @@ fn report(name: &str, budget_ms: f64, mut times: Vec<Duration>) -> bool {
 
 fn main() -> ExitCode {
     println!("{:<44}{:>9}{:>9}{:>9}{:>9}", "milliseconds", "median", "95 %", "worst", "budget");
+    if let Some(folder) = std::env::args().nth(1).filter(|word| Path::new(word).is_dir()) {
+        return if comparing::measure(Path::new(&folder)) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let mut are_kept = report(&format!("keystroke to shapes, {NODES} nodes"), 50.0, keystrokes());
     are_kept &= report("report to drawn point", 250.0, new_points());
     for (layers, tabs) in [(4, &TABS[..]), (NODES - 6, &TABS[..1])] {

@@ -12,9 +12,9 @@ use crate::compare::table::{Layout, Table};
 use crate::compare::{Entry, gate, labels};
 use crate::diag::{Error, Fault, Result, Severity};
 use crate::engine::Options;
-use crate::experiment::queue::{Task, Work};
+use crate::experiment::queue::Task;
 use crate::experiment::trials::{Repeats, Trial};
-use crate::experiment::{self, Override, Request};
+use crate::experiment::{self, Override};
 use crate::run::files::{is_taken, shell_word};
 use crate::train::{Ending, Outcome};
 
@@ -57,6 +57,7 @@ impl Args {
         json: bool,
         options: Options,
     ) -> Result<Exit> {
+        refuse_ranks()?;
         let tasks = self.tasks(path, out, overrides, options)?;
         let audience = terminal::audience();
         super::train::stop_on_signals(&audience.control)?;
@@ -90,7 +91,7 @@ impl Args {
     fn tasks(&self, path: &Path, out: Option<&Path>, overrides: &[Override], options: Options) -> Result<Vec<Task>> {
         let (file, folder) = experiment::locate(path)?;
         let trials = self.repeats().trials(&experiment::read_source(&file, overrides)?, &folder)?;
-        let text = Some(experiment::read_source(&file, &[])?.text.clone());
+        let source = experiment::read_source(&file, &[])?;
         let is_single = trials.len() == 1 && self.seeds.is_none();
         let task = |Trial { name, overrides: own }: Trial| {
             let out = out.map(|out| if is_single { out.into() } else { out.join(&name) });
@@ -99,8 +100,8 @@ impl Args {
                     Error::input(format!("`{}` exists already, and a run never overwrites anything", out.display()));
                 return Err(error.hint("choose a new folder with `--out`"));
             }
-            let request = Request::Train { experiment: folder.clone(), out, overrides: [overrides, &own].concat() };
-            Ok(Task { text: text.clone(), options, ..Task::new(name, &folder, Work::Run(request)) })
+            let trial = Trial { name, overrides: [overrides, &own].concat() };
+            Ok(Task { options, ..trial.task(&folder, &source.text, out) })
         };
         trials.into_iter().map(task).collect()
     }
@@ -117,4 +118,10 @@ impl Args {
             runs.iter().zip(&titles).map(|(run, title)| gate::expectations(run, title)).collect::<Result<Vec<_>>>()?;
         self.reports.conclude(&table, &checks.concat())
     }
+}
+
+pub(super) fn refuse_ranks() -> Result<()> {
+    let error = Error::input("MPI's ranks make one run at a time, and write no reports");
+    let hint = "start each run by itself, such as with `--set seed=2`; `tallow compare --expect` then reports on them";
+    if crate::workers::ranks().is_some() { Err(error.hint(hint)) } else { Ok(()) }
 }

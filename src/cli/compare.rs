@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rayon::prelude::*;
 use serde_json::json;
 
 use super::output::{diagnose, fitted, print, print_json};
 use super::reports::Reports;
 use super::{Exit, terminal};
-use crate::compare::curves::{Axis, Curves};
+use crate::compare::curves::Axis;
 use crate::compare::export::{self, TableFormat, by_extension};
-use crate::compare::figure::{Figure, FigureFormat, Line};
+use crate::compare::figure::{self, Look};
 use crate::compare::gate::{self, Check};
 use crate::compare::group::{self, Group};
 use crate::compare::samples::Changes;
@@ -143,13 +142,14 @@ pub(super) fn run(args: Args, options: Options) -> Result<Exit> {
     let (table, groups) = (args.table.build(&rows, &layout)?, group::groups(&shown, &labels::names(&shown)));
     let Judgement { verdicts, checks } = judge(&args, &shown, &layout)?;
 
-    args.figure.draw(&layout.groups(&runs, &titles), &args.metrics)?;
-    for (file, format) in args.table.files.iter().zip(table_formats) {
-        export::save(file, |file| file.write_all(format.write(&table).as_bytes()))?;
+    let FigureArgs { plots, x, log, smoothing } = &args.figure;
+    if !plots.is_empty() {
+        let metrics = if args.metrics.is_empty() { vec!["loss".into()] } else { args.metrics.clone() };
+        let look = Look { metrics, axis: *x, is_log: *log, smoothing: *smoothing as f32 };
+        figure::save(&layout.groups(&runs, &titles), &look, plots)?;
     }
-    if let Some(file) = &args.table.csv {
-        export::save(file, |file| export::points(&shown, &labels::names(&shown), file))?;
-    }
+    args.table.files.iter().zip(table_formats).try_for_each(|(file, format)| format.save(&table, file))?;
+    args.table.csv.iter().try_for_each(|file| export::points(&shown, file))?;
     let changes = args.samples.then(|| {
         let runs = pair(&shown, &groups, "--samples")?.map(|run| &*run.folder);
         Changes::between(runs, args.reader.as_deref(), &Engine::new(options)?, &terminal::audience())
@@ -194,32 +194,6 @@ impl TableArgs {
         self.sort.iter().try_for_each(|column| table.place(column).map(drop))?;
         let places = self.columns.iter().map(|column| table.place(column.trim())).collect::<Result<Vec<_>>>()?;
         Ok(if places.is_empty() { table } else { table.narrowed(&places) })
-    }
-}
-
-impl FigureArgs {
-    fn draw(&self, groups: &[Group], metrics: &[String]) -> Result<()> {
-        let formats =
-            self.plots.iter().map(|file| by_extension(file, &FigureFormat::EXTENSIONS)).collect::<Result<Vec<_>>>()?;
-        if formats.is_empty() {
-            return Ok(());
-        }
-        let read = |run: &&Entry| {
-            let mut curves = run.read_curves().unwrap_or_default();
-            curves.smooth(self.smoothing as f32);
-            curves
-        };
-        let curves: Vec<Vec<Curves>> = groups.iter().map(|group| group.runs.par_iter().map(read).collect()).collect();
-        let lines = groups.iter().zip(&curves).enumerate().map(|(index, (group, curves))| Line {
-            label: group.label.clone(),
-            colour: group.runs[0].notes.colour.unwrap_or(index),
-            runs: group.runs.iter().copied().zip(curves).collect(),
-        });
-        let metrics = if metrics.is_empty() { vec!["loss".into()] } else { metrics.into() };
-        let figure = Figure { lines: lines.collect(), metrics, axis: self.x, is_log: self.log };
-        self.plots.iter().zip(formats).try_for_each(|(file, format)| {
-            figure.render(format).and_then(|bytes| export::save(file, |file| file.write_all(&bytes)))
-        })
     }
 }
 
@@ -288,7 +262,7 @@ fn pair<'a>(runs: &[&'a Entry], groups: &[Group<'a>], option: &str) -> Result<[&
 
 fn difference(runs: &[&Entry], groups: &[Group]) -> Result<String> {
     let [old, new] = pair(runs, groups, "--diff")?;
-    let lines = diff::experiments(old, new)
+    let lines = diff::experiments(&old.folder, &new.folder)
         .ok_or_else(|| Error::input("only Tallow's own runs have experiments to compare"))?;
     let text = String::from_iter(lines.iter().map(|line| format!("{line}\n")));
     Ok(if text.is_empty() {
@@ -302,12 +276,11 @@ fn listed(changes: &Changes) -> Result<String> {
     let mut text = String::new();
     for (heading, list) in changes.headings().into_iter().zip([&changes.fixed, &changes.broken]) {
         text += &format!("{heading}: {} of {} {} samples\n", list.len(), changes.shared, changes.reader);
-        let ids = Vec::from_iter(list.iter().take(LISTED_SAMPLES).map(|change| change.id));
-        let samples = if ids.is_empty() { Vec::new() } else { changes.sampler.fetch(&ids)? };
+        let samples = changes.fetch(list, LISTED_SAMPLES)?;
         text.extend(
             samples.iter().zip(list).map(|(sample, change)| format!("  {:20}  {}\n", sample.origin(), change.outputs)),
         );
-        text.extend((list.len() > ids.len()).then_some("  … --json lists all\n"));
+        text.extend((list.len() > samples.len()).then_some("  … --json lists all\n"));
     }
     Ok(text)
 }

@@ -40,6 +40,7 @@ pub(super) struct Args {
 
 /// For `tallow resume`.
 pub(super) fn resume(folder: &Path, overrides: Vec<Override>, json: bool, options: Options) -> Result<Exit> {
+    super::batch::refuse_ranks()?;
     run(Args { experiment: folder.into(), overrides, json, ..Args::default() }, options)
 }
 

@@ -1,5 +1,7 @@
 //! How two runs differ: their experiments, line by line, and their data.
 
+use std::path::Path;
+
 use similar::{ChangeTag, TextDiff};
 
 use super::Entry;
@@ -18,8 +20,8 @@ pub enum Line {
 }
 
 /// The lines that differ, with a few around them. `None` if a run has no experiment.
-pub fn experiments(old: &Entry, new: &Entry) -> Option<Vec<Line>> {
-    let [old, new] = [old, new].map(|run| std::fs::read_to_string(run.folder.join(EXPERIMENT_FILE)).ok());
+pub fn experiments(old: &Path, new: &Path) -> Option<Vec<Line>> {
+    let [old, new] = [old, new].map(|run| std::fs::read_to_string(run.join(EXPERIMENT_FILE)).ok());
     let (old, new) = (old?, new?);
     let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
     let diff = TextDiff::from_slices(&old, &new);

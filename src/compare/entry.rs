@@ -8,13 +8,11 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use regex::Regex;
 
-use super::curves::Curves;
-use super::labels::{self, Settings, VARIANT};
+use super::curves::{Axis, Curve, Curves};
+use super::labels::{self, Settings};
 use super::survey::Survey;
-use crate::diag::{Error, Result, Source};
+use crate::diag::{Error, Result};
 use crate::experiment::sweep::is_repeat;
-use crate::experiment::trials::{self, BASE_VARIANT};
-use crate::experiment::{DEFAULT_SEED, Override};
 use crate::format;
 use crate::run::foreign::{self, Format};
 use crate::run::{EXPERIMENT_FILE, Mark, Notes, Record, Run, Status, Tail, files, is_run};
@@ -91,7 +89,7 @@ impl Entry {
                 take(report);
             }),
             None => {
-                settings = settings_of(&std::fs::read_to_string(folder.join(EXPERIMENT_FILE)).unwrap_or_default());
+                settings = labels::of_run(&std::fs::read_to_string(folder.join(EXPERIMENT_FILE)).unwrap_or_default());
                 Run::open(&folder).map(|run| run.record)
             }
         };
@@ -206,6 +204,27 @@ impl Entry {
         })
     }
 
+    /// The curve of a score, among this run's `curves`.
+    pub fn curve_in<'a>(
+        &self,
+        curves: &'a Curves,
+        Score { phase, criterion }: &Score,
+        axis: Axis,
+    ) -> Option<Curve<'a>> {
+        curves.curve(criterion, *phase, axis).or_else(|| curves.curve(&self.own_name(criterion), *phase, axis))
+    }
+
+    /// Whether its experiment alone would make it again: it is no fork, and nothing was changed as it ran.
+    pub fn is_unsteered(&self) -> bool {
+        let is_plain = |mark: &Mark| matches!(mark, Mark::Resumed { earlier_experiment: None, forked_from: None, .. });
+        !self.settings.is_empty() && self.record.as_ref().is_ok_and(|record| record.marks.iter().all(is_plain))
+    }
+
+    /// Whether its group can grow by seeds alone, which one of folds cannot.
+    pub fn takes_more_seeds(&self) -> bool {
+        self.is_unsteered() && self.settings.keys().filter(|key| is_repeat(key)).count() == 1
+    }
+
     /// What it went on from.
     pub fn lineage(&self) -> Option<String> {
         let fork = self.record.as_ref().ok()?.lineage();
@@ -214,27 +233,6 @@ impl Entry {
             ["base", "training.init"].iter().find_map(|key| Some(format!("from {}", self.settings.get(*key)?)))
         })
     }
-}
-
-/// With the seed where it is left out, and the name of the variant that the settings amount to.
-fn settings_of(text: &str) -> Settings {
-    let mut settings = labels::settings(text);
-    if settings.is_empty() {
-        return settings;
-    }
-    settings.entry("seed".into()).or_insert_with(|| DEFAULT_SEED.to_string());
-    let variants = text.contains("variants").then(|| trials::variants(&Source::new("", text)).ok()).flatten();
-    if let Some(variants) = variants.filter(|variants| !variants.is_empty()) {
-        let holds = |setting: &Override| {
-            let mut wanted = Settings::new();
-            labels::flatten(setting.key(), &setting.value().clone().into(), &mut wanted);
-            wanted.iter().all(|(key, value)| settings.get(key) == Some(value))
-        };
-        let fitting = variants.into_iter().filter(|(_, overrides)| overrides.iter().all(holds));
-        let name = fitting.max_by_key(|(_, overrides)| overrides.len()).map_or(BASE_VARIANT.into(), |(name, _)| name);
-        settings.insert(VARIANT.into(), name);
-    }
-    settings
 }
 
 fn kin(folder: &Path, settings: &Settings, record: Option<&Record>) -> u64 {

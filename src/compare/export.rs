@@ -23,6 +23,10 @@ pub enum TableFormat {
 impl TableFormat {
     pub const EXTENSIONS: [(&str, Self); 3] = [("csv", Self::Csv), ("md", Self::Markdown), ("tex", Self::Latex)];
 
+    pub fn save(self, table: &Table, path: &Path) -> Result<()> {
+        save(path, |file| file.write_all(self.write(table).as_bytes()))
+    }
+
     pub fn write(self, table: &Table) -> String {
         match self {
             Self::Csv => csv(table).expect("writing to memory cannot fail"),
@@ -171,12 +175,16 @@ pub fn json(table: &Table) -> Vec<serde_json::Value> {
     table.rows.iter().map(object).collect()
 }
 
-/// Every point of every run, one a line. `names` has one for each run.
-pub fn points(runs: &[&Entry], names: &[String], file: &mut dyn Write) -> io::Result<()> {
+/// Every point of every run, one a line.
+pub fn points(runs: &[&Entry], path: &Path) -> Result<()> {
+    save(path, |file| write_points(runs, file))
+}
+
+fn write_points(runs: &[&Entry], file: &mut dyn Write) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(file);
     writer.write_record(["run", "metric", "step", "value", "scope", "epoch", "samples", "seconds"])?;
-    for (run, name) in runs.iter().zip(names) {
-        let (name, mut written) = (inert(name.clone()), Ok(()));
+    for (run, name) in runs.iter().zip(super::labels::names(runs)) {
+        let (name, mut written) = (inert(name), Ok(()));
         let mut write = |report @ &Report { phase, scope, epoch, step, samples, seconds, .. }: &Report| {
             let scope = if scope == Scope::Update { "update" } else { "summary" };
             let [epoch, samples] = [epoch, samples].map(|count| Some(count).filter(|&count| count > 0));

@@ -54,7 +54,20 @@ pub fn groups<'a>(runs: &[&'a Entry], titles: &[String]) -> Vec<Group<'a>> {
     groups
 }
 
-impl Group<'_> {
+/// Whether any two of the runs would share a group.
+pub fn has_repeats(runs: &[&Entry]) -> bool {
+    let mut seen = std::collections::HashSet::new();
+    !runs.iter().all(|run| seen.insert(run.kin))
+}
+
+impl<'a> Group<'a> {
+    /// The runs whose curves are drawn. One that diverged would swamp the mean of the others.
+    pub fn drawn(&self) -> impl Iterator<Item = &'a Entry> {
+        let has_failed = |run: &Entry| run.status() == Some(Status::Failed);
+        let have_all = self.runs.iter().all(|run| has_failed(run));
+        self.runs.iter().copied().filter(move |run| have_all || !has_failed(run))
+    }
+
     /// The runs whose values count: the finished ones if there are any, since the others' are not final.
     pub fn counted(&self) -> Vec<&Entry> {
         let finished = |run: &&Entry| run.status() == Some(Status::Finished);

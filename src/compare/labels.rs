@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 use toml_edit::{DocumentMut, Item};
 
 use super::Entry;
+use crate::diag::Source;
+use crate::experiment::trials::{self, BASE_VARIANT};
+use crate::experiment::{DEFAULT_SEED, Override};
 use crate::format;
 
 /// An experiment's values by dotted key.
@@ -29,7 +32,28 @@ pub fn settings(text: &str) -> Settings {
     settings
 }
 
-pub(super) fn flatten(key: String, item: &Item, settings: &mut Settings) {
+/// A run's settings, with the seed where it is left out, and the name of the variant that the settings amount to.
+pub fn of_run(text: &str) -> Settings {
+    let mut settings = settings(text);
+    if settings.is_empty() {
+        return settings;
+    }
+    settings.entry("seed".into()).or_insert_with(|| DEFAULT_SEED.to_string());
+    let variants = text.contains("variants").then(|| trials::variants(&Source::new("", text)).ok()).flatten();
+    if let Some(variants) = variants.filter(|variants| !variants.is_empty()) {
+        let holds = |setting: &Override| {
+            let mut wanted = Settings::new();
+            flatten(setting.key(), &setting.value().clone().into(), &mut wanted);
+            wanted.iter().all(|(key, value)| settings.get(key) == Some(value))
+        };
+        let fitting = variants.into_iter().filter(|(_, overrides)| overrides.iter().all(holds));
+        let name = fitting.max_by_key(|(_, overrides)| overrides.len()).map_or(BASE_VARIANT.into(), |(name, _)| name);
+        settings.insert(VARIANT.into(), name);
+    }
+    settings
+}
+
+fn flatten(key: String, item: &Item, settings: &mut Settings) {
     if let Some(table) = item.as_table_like() {
         table.iter().for_each(|(inner, item)| flatten(format!("{key}.{inner}"), item, settings));
     } else if let Some(value) = item.as_value() {

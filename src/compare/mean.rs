@@ -17,6 +17,12 @@ pub fn at(curves: &[Curve], position: f64) -> Option<Spread> {
     Spread::of(curves.iter().filter_map(value).filter(|value| value.is_finite()))
 }
 
+/// The point nearest to `position`: a single curve's own raw value, or the mean of several.
+pub fn near(curves: &[Curve], position: f64) -> Option<(f64, Spread)> {
+    let (position, value) = curves.iter().max_by_key(|curve| curve.len())?.point_near(position)?;
+    Some((position, if curves.len() == 1 { Spread::of([value.into()]) } else { at(curves, position) }?))
+}
+
 fn value_at(curve: &Curve, position: f64) -> Option<f64> {
     // Positions that are worked out from epochs may be off in their last digits.
     let slack = 1e-9 * position;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::data::explore::Sampler;
+use crate::data::explore::{Sample, Sampler};
 use crate::diag::{Error, Result};
 use crate::engine::Engine;
 use crate::experiment::{Audience, Study};
@@ -33,7 +33,7 @@ pub struct Changes {
     pub fixed: Vec<Change>,
     pub broken: Vec<Change>,
     #[serde(skip)]
-    pub sampler: Sampler,
+    sampler: Sampler,
 }
 
 impl Changes {
@@ -72,6 +72,12 @@ impl Changes {
             list.sort_by(|one, other| size(other).total_cmp(&size(one)));
         }
         Ok(changes)
+    }
+
+    /// The samples of the first changes in one of the lists.
+    pub fn fetch(&self, list: &[Change], most: usize) -> Result<Vec<Sample>> {
+        let ids = Vec::from_iter(list.iter().take(most).map(|change| change.id));
+        if ids.is_empty() { Ok(Vec::new()) } else { self.sampler.fetch(&ids) }
     }
 
     /// What to call the two lists.

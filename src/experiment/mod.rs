@@ -184,6 +184,11 @@ pub fn locate(path: &Path) -> Result<(PathBuf, PathBuf)> {
     Ok((file, folder))
 }
 
+/// `source` with `overrides` applied, and all else in it as it was.
+pub fn overridden(source: &Arc<Source>, overrides: &[Override]) -> Result<Arc<Source>> {
+    overrides::apply(source.clone(), overrides)
+}
+
 /// The text of an experiment file, with `overrides` applied.
 pub fn read_source(file: &Path, overrides: &[Override]) -> Result<Arc<Source>> {
     let text = String::from_utf8(files::read(file)?).map_err(|_| {

@@ -1,12 +1,13 @@
 //! Several runs of one experiment: its named variants, the folds of a cross-validation, and seeds.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checked, Experiment, Override, overrides};
+use super::queue::{Task, Work};
+use super::{Checked, Experiment, Override, Request, overrides};
 use crate::data::SplitMethod;
 use crate::diag::{Error, Result, Source};
 use crate::settings::{Document, Table, Value};
@@ -28,6 +29,16 @@ impl Trial {
     pub(super) fn new(name: &str, overrides: Vec<Override>) -> Self {
         let is_safe = |letter: char| letter.is_alphanumeric() || "-_+".contains(letter);
         Self { name: name.replace(|letter| !is_safe(letter), "-"), overrides }
+    }
+
+    pub fn of_seed(seed: u64) -> Result<Self> {
+        Ok(Self::new(&format!("seed-{seed}"), vec![Override::new("seed", seed)?]))
+    }
+
+    /// Its run, for a queue. `text` is that of the experiment in `folder`.
+    pub fn task(self, folder: &Path, text: &str, out: Option<PathBuf>) -> Task {
+        let request = Request::Train { experiment: folder.into(), out, overrides: self.overrides };
+        Task { text: Some(text.into()), ..Task::new(self.name, folder, Work::Run(request)) }
     }
 
     pub(super) fn and(&self, other: &Self) -> Self {
@@ -81,8 +92,7 @@ impl Repeats {
             let experiment = variant.check(source, folder)?;
             let folds: Vec<_> = (1..=folds).map(|number| fold(&experiment, number, folds)).collect::<Result<_>>()?;
             folds.iter().take(1).try_for_each(|fold| variant.and(fold).check(source, folder).map(drop))?;
-            let seed = |seed| Ok(Trial::new(&format!("seed-{seed}"), vec![Override::new("seed", seed)?]));
-            let seeds = (experiment.seed..).take(seeds).map(seed).collect::<Result<_>>()?;
+            let seeds = (experiment.seed..).take(seeds).map(Trial::of_seed).collect::<Result<_>>()?;
             let lists = [vec![variant], folds, seeds].into_iter().filter(|list| !list.is_empty());
             trials.extend(combinations(&Vec::from_iter(lists))?);
         }

@@ -1,5 +1,6 @@
 //! The table of commands. Menus, shortcuts, buttons and tooltips all read it, so they cannot disagree.
 
+pub mod compare;
 pub mod inspect;
 pub mod network;
 pub mod runs;
@@ -47,6 +48,8 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Separator,
             Do(&SAVE),
             Do(&REVERT),
+            Do(&compare::EXPORT),
+            Do(&compare::GUARD),
             Separator,
             Do(&CLOSE),
             Do(&QUIT),
@@ -66,6 +69,9 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Separator,
             Do(&network::GO_TO_NODE),
             Do(&NEXT_PROBLEM),
+            Separator,
+            Do(&compare::PIN),
+            Do(&compare::TRASH),
         ],
     ),
     (
@@ -81,6 +87,11 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Do(&inspect::EXPLAIN_SPIKE),
             Do(&inspect::FORK),
             Do(&inspect::RETAKE),
+            Separator,
+            Do(&compare::RUN_SEEDS),
+            Do(&compare::RUN_SEVERAL),
+            Do(&compare::START_SWEEP),
+            Do(&compare::RESUME_SWEEP),
             Separator,
             Do(&runs::ENQUEUE),
             Do(&runs::HOLD_QUEUE),

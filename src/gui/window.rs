@@ -107,6 +107,7 @@ impl Window {
         self.prepare_inspection();
         self.prepare_diagram();
         self.prepare_data();
+        self.prepare_comparison();
         self.update_title();
     }
 

@@ -1,6 +1,7 @@
 //! The window, driven as a user drives it: by the labels on screen, with real files and real runs.
 #![cfg(feature = "gui")]
 
+mod comparing;
 mod data;
 mod editing;
 mod forms;

@@ -5,14 +5,17 @@
 mod panel;
 mod pen;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use resvg::{tiny_skia, usvg};
 
 use self::panel::Panel;
 use self::pen::{Anchor, FONT_SIZE, Pen, Style};
-use super::Entry;
 use super::curves::{Axis, Curves};
+use super::group::{self, Group};
+use super::{Entry, export};
 use crate::diag::{Error, Result};
 use crate::run::foreign;
 use crate::train::{Phase, Score};
@@ -40,23 +43,50 @@ impl FigureFormat {
 }
 
 /// One run, or a group, which is drawn as its mean with a band of one standard deviation.
-pub struct Line<'a> {
-    pub label: String,
+struct Line<'a> {
+    label: &'a str,
     /// Its place in the palette.
-    pub colour: usize,
-    pub runs: Vec<(&'a Entry, &'a Curves)>,
+    colour: usize,
+    runs: Vec<(&'a Entry, Curves)>,
 }
 
-pub struct Figure<'a> {
-    pub lines: Vec<Line<'a>>,
+pub struct Look {
     /// Each a score such as `test.error`, or a criterion such as `loss` for all its phases.
     pub metrics: Vec<String>,
     pub axis: Axis,
     pub is_log: bool,
+    pub smoothing: f32,
+}
+
+struct Figure<'a> {
+    lines: Vec<Line<'a>>,
+    look: &'a Look,
+}
+
+/// Draws a line for each group, into each file in the format that its name says.
+pub fn save(groups: &[Group], look: &Look, files: &[PathBuf]) -> Result<()> {
+    let formats =
+        files.iter().map(|file| export::by_extension(file, &FigureFormat::EXTENSIONS)).collect::<Result<Vec<_>>>()?;
+    if groups.len() > MOST_LINES {
+        let error = Error::input(format!("a figure has room for {MOST_LINES} lines, not {}", groups.len()));
+        return Err(error.hint("filter or group the runs"));
+    }
+    let lines = groups.par_iter().enumerate().map(|(index, group)| {
+        let runs = group.drawn().map(|run| {
+            let mut curves = run.read_curves().unwrap_or_default();
+            curves.smooth(look.smoothing);
+            (run, curves)
+        });
+        Line { label: &group.label, colour: group.runs[0].notes.colour.unwrap_or(index), runs: runs.collect() }
+    });
+    let figure = Figure { lines: lines.collect(), look };
+    files.iter().zip(formats).try_for_each(|(file, format)| {
+        figure.render(format).and_then(|bytes| export::save(file, |file| file.write_all(&bytes)))
+    })
 }
 
 impl Figure<'_> {
-    pub fn render(&self, format: FigureFormat) -> Result<Vec<u8>> {
+    fn render(&self, format: FigureFormat) -> Result<Vec<u8>> {
         let svg = self.svg()?;
         if format == FigureFormat::Svg {
             return Ok(svg.into_bytes());
@@ -78,11 +108,7 @@ impl Figure<'_> {
     }
 
     fn svg(&self) -> Result<String> {
-        if self.lines.len() > MOST_LINES {
-            let error = Error::input(format!("a figure has room for {MOST_LINES} lines, not {}", self.lines.len()));
-            return Err(error.hint("filter or group the runs"));
-        }
-        let panels = self.metrics.iter().map(|metric| self.panel(metric)).collect::<Result<Vec<_>>>()?;
+        let panels = self.look.metrics.iter().map(|metric| self.panel(metric)).collect::<Result<Vec<_>>>()?;
         let (mut pen, width) = (Pen::default(), PANEL[0] * panels.len().clamp(1, PANELS_IN_A_ROW) as f64);
         for (index, panel) in panels.iter().enumerate() {
             panel.draw(
@@ -101,8 +127,8 @@ impl Figure<'_> {
         meanings.into_iter().find_map(|(phases, criterion)| Panel::new(self, &phases, &criterion)).ok_or_else(|| {
             let runs = Vec::from_iter(self.lines.iter().flat_map(|line| line.runs.iter().map(|run| run.0)));
             let error =
-                Error::input(format!("no run has a curve of `{metric}` by {}", self.axis.name().to_lowercase()));
-            error.suggest(metric, super::group::scores(&runs).iter().map(Score::to_string))
+                Error::input(format!("no run has a curve of `{metric}` by {}", self.look.axis.name().to_lowercase()));
+            error.suggest(metric, group::scores(&runs).iter().map(Score::to_string))
         })
     }
 
@@ -114,7 +140,7 @@ impl Figure<'_> {
             let size = if line.runs.len() > 1 { format!(" (n = {})", line.runs.len()) } else { String::new() };
             (
                 Style::of_line(line.colour, index),
-                pen::shortened(&line.label, width - 3.0 * LEGEND_SAMPLE - MARGIN) + &size,
+                pen::shortened(line.label, width - 3.0 * LEGEND_SAMPLE - MARGIN) + &size,
             )
         }));
         let is_told = |phase: &Phase| {

@@ -5,7 +5,7 @@ use super::{Figure, MARGIN, PANEL};
 use crate::compare::curves::{Axis, Curve};
 use crate::compare::{mean, ticks};
 use crate::format;
-use crate::train::Phase;
+use crate::train::{Phase, Score};
 
 /// A long curve is drawn as the extremes of so many stretches, which is finer than print.
 const COLUMNS: usize = 1000;
@@ -29,18 +29,16 @@ pub struct Panel<'a> {
 
 impl<'a> Panel<'a> {
     /// `None` if there is nothing to draw.
-    pub fn new(figure: &'a Figure, phases: &[Phase], criterion: &str) -> Option<Self> {
+    pub(super) fn new(figure: &'a Figure, phases: &[Phase], criterion: &str) -> Option<Self> {
         let runs = || figure.lines.iter().flat_map(|line| &line.runs);
         let is_known =
             criterion == "loss" || runs().any(|(_, curves)| curves.metrics().any(|metric| metric == criterion));
         let mut found: Vec<(usize, Phase, Vec<Curve>)> = Vec::new();
         for (index, line) in figure.lines.iter().enumerate().filter(|_| is_known) {
             for &phase in phases {
-                let curves = line.runs.iter().filter_map(|(run, curves)| {
-                    curves
-                        .curve(criterion, phase, figure.axis)
-                        .or_else(|| curves.curve(&run.own_name(criterion), phase, figure.axis))
-                });
+                let score = Score::new(phase, criterion);
+                let curves =
+                    line.runs.iter().filter_map(|(run, curves)| run.curve_in(curves, &score, figure.look.axis));
                 found.push((index, phase, curves.collect()));
             }
         }
@@ -58,7 +56,7 @@ impl<'a> Panel<'a> {
                     .map(|&(position, spread)| [position, spread.mean, spread.sd])
                     .collect(),
             };
-            points.retain(|point| !figure.is_log || point[1] > 0.0);
+            points.retain(|point| !figure.look.is_log || point[1] > 0.0);
             Trace { line, phase, points }
         });
         let traces: Vec<Trace> = traces.filter(|trace| !trace.points.is_empty()).collect();
@@ -71,7 +69,7 @@ impl<'a> Panel<'a> {
     }
 
     fn height_of(&self, value: f64) -> f64 {
-        if self.figure.is_log { value.log10() } else { value }
+        if self.figure.look.is_log { value.log10() } else { value }
     }
 
     /// The lowest and highest height, with some air, and the marks between them.
@@ -85,15 +83,16 @@ impl<'a> Panel<'a> {
         let (low, high) = (heights().fold(f64::INFINITY, f64::min), heights().fold(f64::NEG_INFINITY, f64::max));
         let air = if high > low { 0.05 * (high - low) } else { 0.1 * high.abs().max(0.1) };
         let (bounds, least) = ((low - air, high + air), (high - low + 2.0 * air) / 8.0);
-        let marks = if self.figure.is_log {
+        let marks = if self.figure.look.is_log {
             ticks::log_heights(bounds, least)
         } else {
             ticks::multiples(bounds, ticks::round_step(least))
         };
-        let values =
-            Vec::from_iter(marks.iter().map(|&height| if self.figure.is_log { 10f64.powf(height) } else { height }));
+        let values = Vec::from_iter(
+            marks.iter().map(|&height| if self.figure.look.is_log { 10f64.powf(height) } else { height }),
+        );
         let decimals = values.iter().map(|&value| format::round(value)).map(|text| match text.split_once('.') {
-            _ if self.figure.is_log || text.contains('e') => None,
+            _ if self.figure.look.is_log || text.contains('e') => None,
             parts => Some(parts.map_or(0, |(_, decimals)| decimals.len())),
         });
         let decimals = decimals.collect::<Option<Vec<_>>>().and_then(|each| each.into_iter().max());
@@ -116,7 +115,7 @@ impl<'a> Panel<'a> {
             pen.rule(&[[x0 - TICK, y(*height)], [x0, y(*height)]], INK);
             pen.text([x0 - 2.0 * TICK, y(*height) + 0.35 * FONT_SIZE], Anchor::End, label);
         }
-        let axis = self.figure.axis;
+        let axis = self.figure.look.axis;
         for position in ticks::positions(axis, (0.0, self.end), self.end / 6.0) {
             pen.rule(&[[x(position), y0], [x(position), y0 + TICK]], INK);
             pen.text(

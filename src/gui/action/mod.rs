@@ -1,5 +1,6 @@
 //! Every change that the window can make to itself. Each family is carried out in a file of its own.
 
+mod compare;
 mod data;
 mod files;
 mod import;
@@ -10,6 +11,7 @@ mod queue;
 mod runs;
 mod view;
 
+pub use self::compare::{Annotation, CompareAction, Export, counted};
 pub use self::data::{DataAction, DataWork, Finding, Purpose};
 pub use self::files::FileAction;
 pub use self::import::ImportAction;
@@ -27,6 +29,7 @@ pub enum Action {
     File(FileAction),
     Run(RunAction),
     Queue(QueueAction),
+    Compare(CompareAction),
     Data(DataAction),
     Import(ImportAction),
     View(ViewAction),
@@ -60,6 +63,7 @@ macro_rules! families {
 }
 families!(Queue(QueueAction), Network(NetworkAction));
 families!(Data(DataAction), Import(ImportAction), Inspect(InspectAction));
+families!(Compare(CompareAction));
 families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
 
 impl Window {
@@ -67,6 +71,7 @@ impl Window {
         match action {
             Action::File(action) => self.apply_file(action),
             Action::Run(action) => self.apply_run(action),
+            Action::Compare(action) => self.apply_compare(action),
             Action::Data(action) => self.apply_data(action),
             Action::Import(action) => self.apply_import(action),
             Action::Queue(action) => self.apply_queue(action),

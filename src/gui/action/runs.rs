@@ -198,8 +198,9 @@ impl Window {
     /// Asks for the curves of runs that have just come onto the charts, and smooths those that are there.
     pub(in crate::gui) fn prepare_curves(&mut self) {
         let (selected, smoothing) = (&self.state.selected, self.state.preferences.charts.smoothing);
+        let compares_all = self.state.comparison.choices.shows_all;
         for experiment in self.state.experiments.values_mut() {
-            let is_selected = selected.as_ref() == Some(&experiment.folder);
+            let is_selected = compares_all || selected.as_ref() == Some(&experiment.folder);
             for run in experiment.runs.iter_mut().rev().filter(|run| run.shown.unwrap_or(is_selected)) {
                 if run.curves.is_none() && !std::mem::replace(&mut run.is_loading, true) {
                     self.disk.ask(disk::Request::Follow(run.folder.clone()));

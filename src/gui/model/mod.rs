@@ -2,6 +2,7 @@
 //!
 //! Nothing here touches the disk or draws. Experiments and runs are known by their canonical folders.
 
+pub mod comparison;
 pub mod document;
 mod experiment;
 pub mod history;
@@ -53,6 +54,7 @@ pub struct State {
     /// The window closes as soon as no job is left.
     pub is_closing: bool,
     pub preferences: Preferences,
+    pub comparison: comparison::Comparison,
 }
 
 /// The run that this window is working on. Its curves and status come from its folder, like any other run's.
@@ -101,6 +103,12 @@ pub enum Dialog {
     Unsaved(Option<PathBuf>),
     /// Asks for the settings of a fork of the selected run, after this step.
     Fork(u64),
+    /// Asks which seeds, variants and folds to run.
+    Repeats,
+    /// Asks which figure or table to write.
+    Export,
+    /// Offers an expectation and a command for CI.
+    Guard,
     /// Asks for the new learning rate of the run in progress.
     Rate,
     /// Asks whether that run goes on once the window has closed.
@@ -229,7 +237,7 @@ impl State {
             let [folder, reader] = [&preview.folder, Path::new(&preview.reader)].map(format::shell_path);
             return Some(format!("tallow data {folder} --reader {reader}"));
         }
-        let running = self.job.as_ref().map(|job| job.task.command());
+        let running = self.job.as_ref().map(|job| job.task.command()).or_else(|| self.comparing_command());
         let resume = || {
             self.resumable().ok().filter(|_| self.selected_run.is_some()).map(|run| self.command("resume", &run.folder))
         };

@@ -27,6 +27,7 @@ pub struct Dialogs {
     typed_rate: Option<String>,
     import: super::import::ImportDialog,
     fork: Option<super::fork::Draft>,
+    compare: super::compare::CompareDialogs,
 }
 
 impl Dialogs {
@@ -39,6 +40,9 @@ impl Dialogs {
             &Some(Dialog::Fork(step)) => super::fork::show(ui, scene, step, &mut self.fork),
             Some(Dialog::Rate) => super::run_dialogs::rate(ui, scene, &mut self.typed_rate),
             Some(Dialog::Import) => self.import.show(ui, scene),
+            Some(Dialog::Repeats) => self.compare.repeats(ui, scene),
+            Some(Dialog::Export) => self.compare.export(ui, scene),
+            Some(Dialog::Guard) => self.compare.guard(ui, scene),
             Some(Dialog::Headless) => super::run_dialogs::headless(ui, scene),
             Some(Dialog::Commands) => self.palette.commands(ui, scene),
             Some(Dialog::Nodes) => self.palette.nodes(ui, scene),

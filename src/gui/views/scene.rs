@@ -113,6 +113,9 @@ impl<'a> Scene<'a> {
     pub fn status(&self, ui: &Ui, run: &Run) -> (&'static str, MaterialIcon, Color32) {
         let colours = colours(ui);
         let Some(status) = run.status() else { return ("unreadable", icons::ICON_QUESTION_MARK, colours.error) };
+        if run.format.is_some() {
+            return (run.status_name(), icons::ICON_INPUT, colours.text_weak);
+        }
         let (picture, colour) = match status {
             Status::Running if self.state.job_of(run).is_some_and(|job| job.is_paused()) => {
                 return ("paused", icons::ICON_PAUSE, colours.warning);

@@ -19,8 +19,8 @@ use super::{Outbox, Pace};
 use crate::compare::survey::{self, Survey};
 use crate::diag::{Error, Result};
 use crate::experiment::templates::Template;
-use crate::gui::action::{Action, FileAction, News};
-use crate::run::{EXPERIMENT_FILE, files};
+use crate::gui::action::{Action, Annotation, FileAction, News};
+use crate::run::{EXPERIMENT_FILE, Notes, files};
 
 /// Lets a burst of changes, such as another editor's save, end before looking.
 const SETTLING: Duration = Duration::from_millis(30);
@@ -44,6 +44,7 @@ pub enum Request {
     Follow(PathBuf),
     /// Reads a run again at once, and then has the action applied.
     Refresh(PathBuf, Action),
+    Annotate(Vec<PathBuf>, Annotation),
     Save(Save),
     /// Keeps a copy of what the file holds, then saves over it.
     Overrule(Save),
@@ -155,6 +156,10 @@ impl Worker {
                 self.survey();
                 self.mirror.look_at(&[run].into(), Pace::Now);
                 self.tell(then);
+            }
+            Request::Annotate(runs, change) => {
+                runs.iter().try_for_each(|run| Notes::change(run, &change))?;
+                self.mirror.look_at(&runs.into_iter().collect(), Pace::Now);
             }
             Request::Save(save) => self.save(save)?,
             Request::Overrule(save) => {

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use eframe::egui::Context;
 
-use super::action::Action;
+use super::action::{Action, News};
 use crate::diag::{Error, Result};
 
 /// The time between frames while a run streams in. More frames would take from its speed, and with fewer a new
@@ -66,6 +66,14 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
         .stack_size(STACK_BYTES)
         .spawn(work)
         .expect("the system can start a thread")
+}
+
+/// Does `work` on a thread of its own, and has the window apply its action or show its error.
+pub fn chore(outbox: &Outbox, work: impl FnOnce() -> Result<Action> + Send + 'static) {
+    let outbox = outbox.clone();
+    spawn("chore", move || {
+        outbox.send(Pace::Now, surviving(work).flatten().unwrap_or_else(|error| News::Failed(error).into()))
+    });
 }
 
 /// Turns a bug of ours into a message, so that the window, and the unsaved work in it, lives on.

@@ -8,10 +8,11 @@ use egui_plot::{AxisHints, Plot, PlotResponse, PlotTransform};
 use super::marks::{self, Flag};
 use super::scale::{self, Scale};
 use super::trace::{self, Trace};
+use crate::compare::mean;
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};
 use crate::gui::model::curves::{Axis, Curve};
-use crate::train::{Number, Phase};
+use crate::train::Phase;
 
 /// More would outgrow the window.
 const MOST_RUNS_IN_READOUT: usize = 12;
@@ -26,6 +27,8 @@ pub struct Drawn<'a> {
     /// Whether another run is being pointed at.
     pub is_dimmed: bool,
     pub curves: Vec<Curve<'a>>,
+    /// Whether the curves are those of several runs in one phase, and are drawn as their mean.
+    pub is_group: bool,
     /// Its folder, if its steps can be explained.
     pub replayable: Option<&'a Path>,
 }
@@ -61,6 +64,13 @@ struct Aim {
     at: Pos2,
 }
 
+impl<'a> Drawn<'a> {
+    /// The curves behind each of its lines.
+    fn lines(&self) -> impl Iterator<Item = &[Curve<'a>]> {
+        self.curves.chunks(if self.is_group { usize::MAX } else { 1 })
+    }
+}
+
 impl Chart<'_> {
     pub fn show(&self, ui: &mut Ui) -> Outcome {
         widgets::line(ui, widgets::strong(ui, self.metric));
@@ -69,10 +79,11 @@ impl Chart<'_> {
                 plot.set_auto_bounds(true);
             }
             let view = (!plot.auto_bounds().x && !self.fits).then(|| plot.plot_bounds().range_x());
+            let curve_count: usize = self.runs.iter().map(|run| if run.is_group { run.curves.len() } else { 1 }).sum();
             for run in &self.runs {
                 let colour = run.colour.gamma_multiply(if run.is_dimmed { 0.15 } else { 1.0 });
-                for &curve in &run.curves {
-                    plot.add(Trace::new(curve, self.scale, colour, view.clone()).among(self.charts * self.runs.len()));
+                for curves in run.lines() {
+                    plot.add(Trace::new(curves, self.scale, colour, view.clone()).among(self.charts * curve_count));
                 }
             }
             view.is_some()
@@ -96,7 +107,7 @@ impl Chart<'_> {
     }
 
     fn description(&self) -> String {
-        let phases = |run: &Drawn| run.curves.iter().map(|curve| curve.phase.name()).collect::<Vec<_>>().join(", ");
+        let phases = |run: &Drawn| run.lines().map(|curves| curves[0].phase.name()).collect::<Vec<_>>().join(", ");
         let runs: Vec<_> = self.runs.iter().map(|run| format!("{} ({})", run.label, phases(run))).collect();
         let kind = if self.scale == Scale::Log { "Log chart" } else { "Chart" };
         format!("{kind} of {} by {}: {}", self.metric, self.axis.name().to_lowercase(), runs.join("; "))
@@ -136,9 +147,8 @@ impl Chart<'_> {
         let x = plot.transform.position_from_point_x(position);
         painter.vline(x, frame.y_range(), Stroke::new(1.0, colours(ui).text_faint));
         for run in &self.runs {
-            for curve in &run.curves {
-                let Some((at, value)) = curve.point_near(position) else { continue };
-                let centre = trace::screen_point(&plot.transform, self.scale, at, value);
+            for (at, spread) in run.lines().filter_map(|curves| mean::near(curves, position)) {
+                let centre = trace::screen_point(&plot.transform, self.scale, at, spread.mean as f32);
                 painter.circle(centre, 4.0, run.colour, Stroke::new(1.5, colours(ui).canvas));
             }
         }
@@ -226,8 +236,11 @@ fn readout_row(ui: &mut Ui, run: &Drawn, phases: &[Phase], position: f64) {
     widgets::dot(ui, run.colour);
     ui.label(&run.label);
     for phase in phases {
-        let point = run.curves.iter().find(|curve| curve.phase == *phase).and_then(|curve| curve.point_near(position));
-        let text = point.map_or("–".into(), |(_, value)| Number(value.into()).to_string());
+        let point =
+            run.lines().find(|curves| curves[0].phase == *phase).and_then(|curves| mean::near(curves, position));
+        let text = point.map_or("–".into(), |(_, spread)| {
+            if run.is_group { format!("{spread}  n = {}", spread.n) } else { spread.to_string() }
+        });
         ui.label(widgets::figures(text, colours(ui).text_strong));
     }
     ui.end_row();

@@ -96,14 +96,7 @@ impl CurvesView {
         }
         scene.control(ui, &command::LOG_SCALE, |ui| widgets::chip(ui, options.is_log, "Log y"));
         scene.control(ui, &command::inspect::LOG_X, |ui| widgets::chip(ui, options.is_x_log, "Log x"));
-        let (axes, _) = MenuButton::from_button(widgets::dropdown(ui, None, options.axis.name())).ui(ui, |ui| {
-            for axis in Axis::ALL {
-                if widgets::menu_choice(ui, options.axis == axis, axis.name()).clicked() {
-                    options.axis = axis;
-                }
-            }
-        });
-        axes.accessible_name("X axis").on_hover_text("What the x axis counts");
+        axis_menu(ui, &mut options.axis);
         widgets::from_left(ui, |ui| {
             ui.spacing_mut().item_spacing.x = space::NORMAL;
             ui.add_space(space::TIGHT);
@@ -191,6 +184,17 @@ fn metrics(state: &State) -> Vec<&str> {
     metrics
 }
 
+pub fn axis_menu(ui: &mut Ui, chosen: &mut Axis) {
+    let (axes, _) = MenuButton::from_button(widgets::dropdown(ui, None, chosen.name())).ui(ui, |ui| {
+        for axis in Axis::ALL {
+            if widgets::menu_choice(ui, *chosen == axis, axis.name()).clicked() {
+                *chosen = axis;
+            }
+        }
+    });
+    axes.accessible_name("X axis").on_hover_text("What the x axis counts");
+}
+
 fn drawn<'a>(
     ui: &Ui,
     state: &State,
@@ -210,6 +214,7 @@ fn drawn<'a>(
             format!("{}: {}", experiment.name(), run.title)
         },
         colour: run_colour(ui, run),
+        is_group: false,
         replayable: run.is_replayable().then_some(&run.folder),
         is_dimmed: pointed_at.is_some_and(|folder| folder != run.folder),
         curves: curves.map(|curve| if options.shows_worst { curve } else { curve.without_worst() }).collect(),

@@ -9,6 +9,8 @@ use eframe::egui::{Color32, Mesh, Pos2, Rect, Shape, Stroke, Ui, pos2, vec2};
 use egui_plot::{PlotBounds, PlotGeometry, PlotItem, PlotItemBase, PlotPoint, PlotTransform};
 
 use super::scale::Scale;
+use crate::compare::mean;
+use crate::compare::verdict::Spread;
 use crate::gui::model::column::{Column, Extent, Line};
 use crate::gui::model::curves::Curve;
 use crate::train::Phase;
@@ -20,13 +22,16 @@ const LINE_WIDTH: f32 = 1.4;
 const COLUMNS_IN_A_FRAME: usize = 40_000;
 const LEAST_COLUMNS: usize = 60;
 const RAW_OPACITY: f32 = 0.3;
+const BAND_OPACITY: f32 = 0.16;
 const WORST_OPACITY: f32 = 0.1;
 const WORST_EDGE_OPACITY: f32 = 0.22;
 
-/// A curve as an item of a plot.
+/// A curve, or the mean of several, as an item of a plot.
 pub struct Trace<'a> {
     base: PlotItemBase,
+    /// The first of `curves`.
     curve: Curve<'a>,
+    curves: &'a [Curve<'a>],
     scale: Scale,
     colour: Color32,
     bounds: PlotBounds,
@@ -35,15 +40,18 @@ pub struct Trace<'a> {
 
 impl<'a> Trace<'a> {
     /// Its bounds take in the values over the positions in `view` alone, so that the height fits a zoomed stretch.
-    pub fn new(curve: Curve<'a>, scale: Scale, colour: Color32, view: Option<RangeInclusive<f64>>) -> Self {
-        let around = |view: RangeInclusive<f64>| {
-            curve.rows_before(*view.start()).saturating_sub(1)..curve.len().min(curve.rows_before(*view.end()) + 1)
-        };
-        let rows = view.map_or(0..curve.len(), around);
+    pub fn new(curves: &'a [Curve<'a>], scale: Scale, colour: Color32, view: Option<RangeInclusive<f64>>) -> Self {
         let mut bounds = PlotBounds::NOTHING;
-        bounds.extend_with_x(curve.start());
-        bounds.extend_with_x(curve.end());
-        for column in [Some(curve.values), curve.worst].into_iter().flatten() {
+        let columns = curves.iter().flat_map(|curve| {
+            [Some(curve.values), curve.worst].into_iter().flatten().map(move |column| (curve, column))
+        });
+        for (curve, column) in columns {
+            let around = |view: RangeInclusive<f64>| {
+                curve.rows_before(*view.start()).saturating_sub(1)..curve.len().min(curve.rows_before(*view.end()) + 1)
+            };
+            let rows = view.clone().map_or(0..curve.len(), around);
+            bounds.extend_with_x(curve.start());
+            bounds.extend_with_x(curve.end());
             let Extent { mut min, max } = column.extent(rows.clone());
             if scale == Scale::Log && min <= 0.0 {
                 min = column.values()[rows.clone()].iter().copied().filter(|&value| value > 0.0).fold(max, f32::min);
@@ -54,7 +62,15 @@ impl<'a> Trace<'a> {
                 .filter(|y| y.is_finite())
                 .for_each(|y| bounds.extend_with_y(y));
         }
-        Self { base: PlotItemBase::new(String::new()), curve, scale, colour, bounds, most_columns: usize::MAX / 2 }
+        Self {
+            base: PlotItemBase::new(String::new()),
+            curve: curves[0],
+            curves,
+            scale,
+            colour,
+            bounds,
+            most_columns: usize::MAX / 2,
+        }
     }
 
     /// Tells it how many long curves the frame has, so that together they stay quick to draw.
@@ -67,6 +83,24 @@ impl<'a> Trace<'a> {
         let mut points: Vec<Pos2> = line.outline(groups).map(point).collect();
         points.dedup();
         points
+    }
+
+    /// The mean line in a band of one standard deviation, which for a single point is a bar.
+    fn mean(&self, columns: usize, transform: &PlotTransform) -> impl Iterator<Item = Shape> {
+        let points = mean::along(self.curves, column_edges(transform, columns));
+        let at = |&(position, Spread { mean, sd, .. }): &(f64, Spread), side: f64| {
+            screen_point(transform, self.scale, position, (mean + side * sd) as f32)
+        };
+        let band = match &points[..] {
+            [only] => Shape::line_segment([at(only, -1.0), at(only, 1.0)], (LINE_WIDTH, self.colour)),
+            _ => strip(
+                points.iter().map(|point| [at(point, -1.0), at(point, 1.0)]),
+                self.colour.gamma_multiply(BAND_OPACITY),
+            ),
+        };
+        let line: Vec<Pos2> = points.iter().map(|point| at(point, 0.0)).collect();
+        let markers = marked(if line.len() == 1 { self.curve.phase } else { Phase::Train }, &line, self.colour);
+        [band, Shape::line(line, (LINE_WIDTH, self.colour))].into_iter().chain(markers)
     }
 
     /// The shade up to the worst minibatches, each at its own step. Without its edge, a spike a pixel wide would not show.
@@ -111,6 +145,9 @@ impl PlotItem for Trace<'_> {
     fn shapes(&self, ui: &Ui, transform: &PlotTransform, shapes: &mut Vec<Shape>) {
         let (curve, frame) = (self.curve, transform.frame());
         let pixels = (frame.width() * ui.pixels_per_point()) as usize;
+        if self.curves.len() > 1 {
+            return shapes.extend(self.mean(pixels.min(self.most_columns), transform));
+        }
         let groups = curve.groups(column_edges(transform, pixels.min(self.most_columns)));
         shapes.extend(
             curve
