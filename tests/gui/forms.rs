@@ -39,6 +39,16 @@ fn a_form_edits_only_its_setting_and_keeps_the_comments() {
 }
 
 #[test]
+fn a_group_of_parameters_comes_and_goes() {
+    let mut user = at_training_tab(EXPERIMENT);
+    user.clicks("Add a group");
+    user.fills("Learner for group1: Learning rate", "0.2");
+    user.saves_as(&EXPERIMENT.replace("0.1\n", "0.1\ngroups.group1.rank = 1\ngroups.group1.learning_rate = 0.2\n"));
+    user.clicks("Remove the group group1");
+    user.saves_as(EXPERIMENT);
+}
+
+#[test]
 fn the_form_and_the_drawn_schedule_follow_the_text() {
     let mut user = at_training_tab(EXPERIMENT);
     user.sees("Planned rate: 0.1 at first, 0.1 at most, 0.1 at the end");

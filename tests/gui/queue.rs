@@ -115,12 +115,17 @@ fn queued_runs_keep_their_settings_and_their_place_through_a_crash() {
     user.clicks("Stop");
     user.sees("run 1, stopped");
     user.relaunch();
+    user.sees("2 queued, on hold");
+    user.clicks("Training");
+    user.fills("Learner: Learning rate", "0.5");
+    user.clicks("Add to queue");
+    user.sees("lr 0.5, finished");
     user.clicks("2 queued, on hold");
     user.clicks("Start queue");
-    user.waits("three runs", |user| runs(user).iter().filter(|run| run.record.status == Status::Finished).count() == 2);
+    user.waits("four runs", |user| runs(user).iter().filter(|run| run.record.status == Status::Finished).count() == 3);
     let rate =
         |run: &Run| fs::read_to_string(run.folder.join("experiment.toml")).unwrap().contains("learning_rate = 0.4");
-    assert_eq!(runs(&user).iter().map(rate).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(runs(&user).iter().map(rate).collect::<Vec<_>>(), [false, false, true, false]);
 }
 
 #[test]

@@ -29,17 +29,17 @@ impl Window {
     pub(super) fn apply_queue(&mut self, action: QueueAction) {
         let queue = &mut self.state.queue;
         match action {
-            QueueAction::Hold(is_held) => queue.is_held = is_held,
-            QueueAction::Remove(index) if index < queue.waiting.len() => drop(queue.waiting.remove(index)),
+            QueueAction::Hold(is_held) => queue.hold(is_held),
+            QueueAction::Remove(index) => drop(queue.remove(index)),
             QueueAction::Advance(index @ 1..) if index < queue.waiting.len() => queue.waiting.swap(index - 1, index),
-            QueueAction::Remove(_) | QueueAction::Advance(_) => {}
+            QueueAction::Advance(_) => {}
             QueueAction::GoHeadless => {
                 queue.is_handing_over = true;
                 return self.apply(Action::CloseWindow);
             }
             QueueAction::TakeBack(file) => return self.keeper.ask(Request::TakeBack(file)),
             QueueAction::Found(tasks) => {
-                queue.is_held |= queue.waiting.is_empty();
+                queue.held += tasks.len();
                 let first = tasks.first().map(|task| task.experiment.clone());
                 queue.waiting.extend(tasks);
                 self.open_if_empty(first);
@@ -58,13 +58,9 @@ impl Window {
         for task in tasks {
             let document = self.state.experiments.get(&task.experiment).and_then(|known| known.document.as_ref());
             let text = document.filter(|_| task.is_new_run()).map(|document| document.content());
-            self.state.queue.waiting.push(Task {
-                text: task.text.clone().or(text),
-                options: self.state.engine,
-                ..task
-            });
+            self.state.queue.add(Task { text: task.text.clone().or(text), options: self.state.engine, ..task });
         }
-        self.state.queue.is_held = false;
+
         self.move_queue();
     }
 
@@ -72,6 +68,7 @@ impl Window {
     pub(super) fn move_queue(&mut self) {
         let (queue, is_idle) = (&mut self.state.queue, self.state.job.is_none());
         if is_idle && queue.is_handing_over {
+            queue.hold(false);
             return self
                 .keeper
                 .ask(Request::HandOver { tasks: std::mem::take(&mut queue.waiting), program: self.program.clone() });

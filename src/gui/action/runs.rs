@@ -64,7 +64,7 @@ impl Window {
             RunAction::Pause => self.steer(Wish::Pause, Command::Pause),
             RunAction::Continue => self.steer(Wish::Run, Command::Continue),
             RunAction::Stop => {
-                self.state.queue.is_held = true;
+                self.state.queue.hold(true);
                 self.steer(Wish::Stop, Command::Stop);
                 self.move_queue();
             }
@@ -107,6 +107,10 @@ impl Window {
         // A second new run would be a double click.
         if self.state.job.is_some() && task.resumed().is_some() {
             return self.enqueue(vec![task]);
+        }
+        let is_same = |queued: &Task| task.resumed().is_some() && queued.resumed() == task.resumed();
+        if let Some(index) = self.state.queue.waiting.iter().position(is_same) {
+            self.state.queue.remove(index);
         }
         self.start(Task { options: self.state.engine, ..task });
         self.bring_curves_into_sight();

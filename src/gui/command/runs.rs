@@ -23,8 +23,7 @@ pub const ENQUEUE: Command = Command::new("Add to queue", icons::ICON_PLAYLIST_A
 .key(SHIFT_COMMAND, Key::Enter);
 
 pub const START_QUEUE: Command = Command::new("Start queue", icons::ICON_PLAYLIST_PLAY, |state| {
-    let is_held = state.queue.is_held && !state.queue.waiting.is_empty();
-    is_held.then(|| QueueAction::Hold(false).into()).ok_or("No queue is on hold")
+    (state.queue.held > 0).then(|| QueueAction::Hold(false).into()).ok_or("No queue is on hold")
 })
 .help("Train the queued runs, one after another");
 

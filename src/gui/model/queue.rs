@@ -8,8 +8,8 @@ use crate::experiment::queue::Task;
 pub struct Queue {
     /// The next one first.
     pub waiting: Vec<Task>,
-    /// After a stop, and at launch, nothing starts until the user says so.
-    pub is_held: bool,
+    /// How many of the last ones do not start until the user says so, as after a stop and at launch.
+    pub held: usize,
     /// The queues that an earlier window left to go on headless.
     pub headless: Vec<Headless>,
     /// The window is closing, and first gives its work to another process.
@@ -28,6 +28,21 @@ pub struct Headless {
 impl Queue {
     /// Whether something will start once the window is idle.
     pub fn is_moving(&self) -> bool {
-        !self.is_held && !self.waiting.is_empty()
+        self.held < self.waiting.len()
+    }
+
+    /// Adds behind those that will start, and so before those on hold.
+    pub fn add(&mut self, task: Task) {
+        self.waiting.insert(self.waiting.len() - self.held, task);
+    }
+
+    pub fn remove(&mut self, index: usize) -> Option<Task> {
+        let after = self.waiting.len().checked_sub(index + 1)?;
+        self.held -= usize::from(after < self.held);
+        Some(self.waiting.remove(index))
+    }
+
+    pub fn hold(&mut self, is_held: bool) {
+        self.held = if is_held { self.waiting.len() } else { 0 };
     }
 }

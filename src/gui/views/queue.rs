@@ -9,7 +9,7 @@ use crate::experiment::queue::Task;
 use crate::gui::action::QueueAction;
 use crate::gui::command::runs;
 use crate::gui::look::format;
-use crate::gui::look::tokens::{colours, size, space};
+use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::widgets::{self, Weight};
 use crate::gui::model::queue::Headless;
 
@@ -23,7 +23,8 @@ pub fn status(ui: &mut Ui, scene: &mut Scene) {
     let (text, colour) = match queue.waiting.len() {
         0 if headless == 0 => return,
         0 => (format!("{headless} headless"), colours.text),
-        count if queue.is_held => (format!("{count} queued, on hold"), colours.warning),
+        count if queue.held == count => (format!("{count} queued, on hold"), colours.warning),
+        count if queue.held > 0 => (format!("{count} queued, {} on hold", queue.held), colours.warning),
         count => (format!("{count} queued"), colours.text),
     };
     let button = Button::new(widgets::figures(text, colour)).frame_when_inactive(false);
@@ -39,7 +40,7 @@ pub fn list(ui: &mut Ui, scene: &mut Scene) {
     let queue = &scene.state.queue;
     ui.allocate_ui_with_layout(vec2(ui.available_width(), size::CONTROL), Layout::right_to_left(Align::Center), |ui| {
         if !queue.waiting.is_empty() {
-            scene.button(ui, Weight::Normal, if queue.is_held { &runs::START_QUEUE } else { &runs::HOLD_QUEUE });
+            scene.button(ui, Weight::Normal, if queue.held > 0 { &runs::START_QUEUE } else { &runs::HOLD_QUEUE });
         }
         widgets::from_left(ui, |ui| drop(ui.label(widgets::strong(ui, "Queue"))));
     });
@@ -77,7 +78,10 @@ fn row(ui: &mut Ui, scene: &mut Scene, index: usize, task: &Task) {
             ui.spacing_mut().item_spacing.x = space::NORMAL;
             ui.label(widgets::figures(format!("{number:>2}"), colours(ui).text_faint));
             widgets::line(ui, RichText::new(&experiment).color(colours(ui).text_strong));
-            widgets::line(ui, widgets::weak(ui, &title));
+            widgets::line(ui, widgets::weak(ui, if title.is_empty() { "new run" } else { &title }));
+            if index + scene.state.queue.held >= scene.state.queue.waiting.len() {
+                widgets::line(ui, RichText::new("on hold").font(font::SMALL).color(colours(ui).warning));
+            }
         });
     });
     row.on_hover_ui(|ui| drop(ui.label(widgets::figures(task.command(), colours(ui).text))));

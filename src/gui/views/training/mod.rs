@@ -68,13 +68,22 @@ fn cards(ui: &mut Ui, sheet: &Sheet) {
 }
 
 fn learner(ui: &mut Ui, sheet: &Sheet) {
-    form::section(ui, "Learner", |ui| sheet.table(ui, "Learner", &KeyPath::of(&["learner"])));
+    let add_group = |ui: &mut Ui| {
+        let button = widgets::icon_button(ui, icons::ICON_ADD, "Add a group");
+        if button.on_hover_text("Give some parameters settings of their own; at first, the biases").clicked() {
+            let groups = KeyPath::of(&["learner", "groups"]);
+            let taken = sheet.form.tables_in(&groups);
+            let name = (1..).map(|number| format!("group{number}")).find(|name| !taken.contains(name));
+            sheet.set(&groups.key(&name.unwrap_or_default()).key("rank"), Some(1.into()));
+        }
+    };
+    form::section_with(ui, "Learner", add_group, |ui| sheet.table(ui, "Learner", &KeyPath::of(&["learner"])));
 }
 
 fn groups(ui: &mut Ui, sheet: &Sheet) {
     let groups = KeyPath::of(&["learner", "groups"]);
     for name in sheet.form.tables_in(&groups) {
-        let (title, path) = (format!("Group {name}"), groups.key(&name));
+        let (title, path) = (format!("Learner for {name}"), groups.key(&name));
         let remove = |ui: &mut Ui| {
             let button = widgets::icon_button(ui, icons::ICON_CLOSE, &format!("Remove the group {name}"));
             if button.on_hover_text("Treat these parameters like the rest").clicked() {
