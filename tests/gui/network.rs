@@ -134,3 +134,18 @@ fn the_graph_follows_the_selection_and_pans_and_zooms() {
     user.window.event(Event::Zoom(2.0));
     user.waits("a larger node", |user| width(user) > 1.9 * before);
 }
+
+#[test]
+fn the_lines_that_showed_shapes_show_a_sick_layer() {
+    let mut user = User::with_experiment();
+    user.edits(("tanh(dense(x, 7))", "relu(dense(x, 7) - 100)"));
+    user.clicks("Train");
+    user.sees("run 1, finished");
+    user.clicks("Health");
+    user.sees("time of hidden: ");
+    user.sees("gradient of logits: ");
+    assert!(!user.shows("shape of hidden"));
+    user.clicks("dead of hidden: 100 %");
+    user.waits("the Inspect tab", |user| !user.shows("Experiment text"));
+    user.sees("Try a lower rate, or normalize its input");
+}

@@ -2,13 +2,17 @@
 
 use eframe::egui::layers::ShapeIdx;
 use eframe::egui::text_edit::TextEditOutput;
-use eframe::egui::{Align, Align2, Layout, Margin, Rangef, Rect, Shape, Ui, UiBuilder, pos2};
+use eframe::egui::{
+    Align, Align2, Label, Layout, Margin, Rangef, Rect, Role, Sense, Shape, Ui, UiBuilder, WidgetInfo, pos2,
+};
 
+use crate::gui::action::ViewAction;
 use crate::gui::language::{Entry, Outline};
 use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets;
 use crate::gui::model::Experiment;
-use crate::gui::model::preferences::Lens;
+use crate::gui::model::preferences::{Lens, Tab};
+use crate::gui::views::Scene;
 use crate::gui::views::network::figures::{Figures, brief_shape};
 
 /// As wide as `4.16 k`, in characters.
@@ -50,7 +54,14 @@ impl<'a> Margins<'a> {
         Rangef::new(left, left + self.number_width)
     }
 
-    pub fn paint(&self, ui: &mut Ui, output: &TextEditOutput, outline: &Outline, behind_text: ShapeIdx) {
+    pub fn paint(
+        &self,
+        ui: &mut Ui,
+        scene: &mut Scene,
+        output: &TextEditOutput,
+        outline: &Outline,
+        behind_text: ShapeIdx,
+    ) {
         let (colours, numbers) = (colours(ui), self.number_column(output));
         let cursor = output.cursor_range.map(|range| output.galley.layout_from_cursor(range.primary).row);
         let picked = self.experiment.selected_spot().and_then(|spot| outline.find(&spot)).map(|entry| entry.line);
@@ -69,7 +80,10 @@ impl<'a> Margins<'a> {
                 let colour = if is_lit { colours.text } else { colours.text_faint };
                 let corner = pos2(numbers.max - space::NORMAL, first.center().y);
                 ui.painter().text(corner, Align2::RIGHT_CENTER, line + 1, font::FIGURES, colour);
-                self.beside(ui, outline, line, first, band.right() - space::WIDE);
+                if let Some(node) = self.beside(ui, outline, line, first, band.right() - space::WIDE) {
+                    scene.queue(ViewAction::SelectNode(Some(node)));
+                    scene.queue(ViewAction::ShowTab(Tab::Inspect));
+                }
             }
             first_row += rows.len();
         }
@@ -77,7 +91,8 @@ impl<'a> Margins<'a> {
     }
 
     /// The figures of a key's line, or the headings on that of `[network]`. Its text fills `row`.
-    fn beside(&self, ui: &mut Ui, outline: &Outline, line: usize, row: Rect, right: f32) {
+    /// Returns the key of `[network]` whose health was clicked.
+    fn beside(&self, ui: &mut Ui, outline: &Outline, line: usize, row: Rect, right: f32) -> Option<String> {
         let mut left = right - self.figures_width();
         let is_clear = row.right() <= left;
         let cells = self.column_widths.map(|width| {
@@ -96,16 +111,21 @@ impl<'a> Margins<'a> {
                 );
             }
         }
-        let entry = outline.entries.binary_search_by_key(&line, |entry| entry.line).ok();
-        let Some(path) = entry.and_then(|index| self.path(&outline.entries[index])) else { return };
-        for (column, (place, cell)) in cells.into_iter().zip(self.figures.row(&path).unwrap_or_default()).enumerate() {
+        let entry = &outline.entries[outline.entries.binary_search_by_key(&line, |entry| entry.line).ok()?];
+        let (path, mut is_clicked) = (self.path(entry)?, false);
+        let sense = if self.figures.lens == Lens::Health { Sense::CLICK } else { Sense::hover() };
+        for (column, (place, cell)) in cells.into_iter().zip(self.figures.row(&path)).enumerate() {
             if !cell.text.is_empty() {
                 let builder = UiBuilder::new().id_salt((line, column)).max_rect(place);
                 let mut ui = ui.new_child(builder.layout(Layout::right_to_left(Align::Center)));
-                widgets::line(&mut ui, widgets::figures(cell.text, cell.colour))
-                    .on_hover_ui(|ui| self.figures.tooltip(ui, &path));
+                let name = format!("{} of {path}: {}", self.figures.headings()[column], cell.text);
+                let label = Label::new(widgets::figures(cell.text, cell.colour)).sense(sense);
+                let response = ui.add(label.truncate().show_tooltip_when_elided(false));
+                response.widget_info(|| WidgetInfo::labeled(Role::Cell, true, &name));
+                is_clicked |= response.on_hover_ui(|ui| self.figures.tooltip(ui, &path)).clicked();
             }
         }
+        path.split('.').next().filter(|_| is_clicked).map(String::from)
     }
 
     fn path(&self, entry: &Entry) -> Option<String> {

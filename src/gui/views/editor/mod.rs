@@ -110,7 +110,7 @@ impl Editor {
         let behind_text = ui.painter().add(Shape::Noop);
         let output = self.text_edit(ui, id, &mut draft.text, &margins);
         let outline = self.outline_of(&draft.text);
-        margins.paint(ui, &output, &outline, behind_text);
+        margins.paint(ui, scene, &output, &outline, behind_text);
         problems::underline(ui, &output, experiment, margins.number_column(&output));
         self.assist.show(ui, &Subject { output: &output, outline: &outline, experiment, figures });
 

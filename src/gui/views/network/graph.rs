@@ -112,7 +112,8 @@ impl Canvas<'_> {
             let response = self.part(ui, paint::head(card), "Node", card);
             let has_mistake = card.spot.as_ref().is_some_and(|spot| self.mistakes.contains(spot));
             let is_hovered = response.contains_pointer() || response.has_focus();
-            self.brush.ground(card, Emphasis { is_selected: self.selected == Some(index), is_hovered, has_mistake });
+            let (is_selected, is_sick) = (self.selected == Some(index), self.figures.concern(&card.path).is_some());
+            self.brush.ground(card, Emphasis { is_selected, is_hovered, has_mistake, is_sick });
             is_clicked |= self.respond(ui, scene, card, response);
         }
         let is_lit = |ends: &[usize; 2]| self.selected.is_some_and(|index| ends.contains(&index));

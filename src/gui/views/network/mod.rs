@@ -15,8 +15,9 @@ use super::editor::Editor;
 use crate::gui::command::{self, network};
 use crate::gui::look::tokens::space;
 use crate::gui::look::{format, widgets};
-use crate::gui::model::Experiment;
+use crate::gui::model::inspection::Asked;
 use crate::gui::model::preferences::Lens;
+use crate::gui::model::{Experiment, Run, State};
 use crate::run::EXPERIMENT_FILE;
 
 /// With less room than both need, the text has it all.
@@ -85,12 +86,22 @@ fn header(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, both_fit: boo
         match scene.state.run().filter(|_| scene.state.lens() == Lens::Health) {
             Some(run) => {
                 widgets::dot(ui, super::scene::run_colour(ui, run));
-                widgets::line(ui, widgets::weak(ui, &run.title));
+                widgets::line(ui, widgets::weak(ui, format!("{} · {}", run.title, measured(scene.state, run))));
             }
             None if is_alone => totals(ui, experiment),
             None => drop(widgets::line(ui, widgets::weak(ui, EXPERIMENT_FILE))),
         }
     });
+}
+
+/// When the health that is shown was measured, or why none is.
+fn measured(state: &State, run: &Run) -> String {
+    match (state.inspection.last_step(), &state.inspection.retaking) {
+        (Some(step), _) => format!("at step {}", format::exact(step)),
+        (None, Asked::Waiting(_)) => "measuring…".into(),
+        (None, _) if run.live_progress().is_some() => "not measured yet".into(),
+        (None, _) => "not measured; Inspect says why".into(),
+    }
 }
 
 /// From the right.

@@ -29,6 +29,7 @@ pub struct Emphasis {
     pub is_selected: bool,
     pub is_hovered: bool,
     pub has_mistake: bool,
+    pub is_sick: bool,
 }
 
 /// The part of a card that has its text. An unfolded block has more below.
@@ -57,6 +58,7 @@ impl Brush {
                 Stroke::new(if is_selected { 2.0 } else { 1.0 }, colours.error)
             }
             Emphasis { is_selected: true, .. } => Stroke::new(1.5, colours.accent),
+            Emphasis { is_sick: true, .. } => Stroke::new(1.0, colours.warning),
             Emphasis { is_hovered: true, .. } => Stroke::new(1.0, colours.text_faint),
             _ => Stroke::new(1.0, colours.hovered),
         };
