@@ -49,6 +49,12 @@ pub fn class_name(name: &str) -> String {
     if name.trim().is_empty() || name.contains(char::is_control) { format!("{name:?}") } else { name.into() }
 }
 
+/// A part of a whole, to the nearest percent.
+pub fn share(share: f32) -> String {
+    format!("{:.0} %", 100.0 * share)
+}
+
+/// Progress, which reads 100 only at the end.
 pub fn percent(fraction: f64) -> String {
     format!("{:.0} %", (100.0 * fraction).floor())
 }

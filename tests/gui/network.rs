@@ -3,7 +3,7 @@
 use eframe::egui::{Event, Key, Modifiers};
 use egui_kittest::kittest::Queryable;
 
-use crate::user::{EXPERIMENT, User};
+use crate::user::{DATA, EXPERIMENT, User};
 
 const BLOCK: &str = "[blocks.pair]\nargs = ['v', 'n']\nwide = 'dense(v, 3 * n)'\nout = 'dense(wide, n)'\n\n[network]";
 
@@ -139,6 +139,9 @@ fn the_graph_follows_the_selection_and_pans_and_zooms() {
 fn the_lines_that_showed_shapes_show_a_sick_layer() {
     let mut user = User::with_experiment();
     user.edits(("tanh(dense(x, 7))", "relu(dense(x, 7) - 100)"));
+    // Only a larger minibatch can tell that a unit is dead.
+    std::fs::write(user.path("data.ctf"), DATA.repeat(16)).unwrap();
+    user.edits(("minibatch = 2", "minibatch = 32"));
     user.clicks("Train");
     user.sees("run 1, finished");
     user.clicks("Health");

@@ -10,7 +10,7 @@ use crate::diag::{Error, Result};
 use crate::experiment::{Override, Study, replay};
 use crate::gui::Window;
 use crate::gui::model::inspection::{Asked, Closeup, Explained, Inspection, Judged, Listed, Page};
-use crate::gui::model::preferences::Tab;
+use crate::gui::model::preferences::{Lens, Tab};
 use crate::gui::work::errands::{Errand, Errands, Kind};
 use crate::gui::work::{Outbox, Pace, looking};
 use crate::inspect::{Journal, Reading};
@@ -20,9 +20,7 @@ use crate::run::{Mark, Record, Run, Status};
 const RETAKEN_READINGS: u64 = 48;
 /// A run with fewer is replayed for more without being asked, if that is quick.
 const FEW_READINGS: usize = 12;
-/// What is quick: for the figures beside the network's lines, and for the Inspect tab.
-const QUICK_SECONDS: f64 = 4.0;
-const QUICK_DATA_BYTES: u64 = 100 << 20;
+/// What is quick.
 const BEARABLE_SECONDS: f64 = 15.0;
 
 pub enum InspectAction {
@@ -151,7 +149,8 @@ impl Window {
         self.follow_selected_run();
         let Some((run, record)) = self.inspected() else { return };
         let (run, updated, tab) = (run.to_owned(), record.updated, self.state.tab());
-        let wants_more = self.state.job.is_none() && is_worth_replaying(record, tab);
+        let is_in_view = tab == Tab::Inspect || (tab == Tab::Network && self.state.lens() == Lens::Health);
+        let wants_more = is_in_view && self.state.job.is_none() && is_worth_replaying(record);
         self.read(&run, updated);
         let inspection = &self.state.inspection;
         let is_sparse = inspection.is_read && inspection.readings().len() < FEW_READINGS;
@@ -259,13 +258,6 @@ impl Window {
     }
 }
 
-fn is_worth_replaying(record: &Record, tab: Tab) -> bool {
-    let data_bytes: u64 = record.data.values().flatten().map(|file| file.bytes).sum();
-    let seconds = record.progress.map_or(0.0, |progress| progress.seconds);
-    record.status != Status::Running
-        && match tab {
-            Tab::Inspect => seconds <= BEARABLE_SECONDS,
-            Tab::Network => seconds <= QUICK_SECONDS && data_bytes <= QUICK_DATA_BYTES,
-            _ => false,
-        }
+fn is_worth_replaying(record: &Record) -> bool {
+    record.status != Status::Running && record.progress.map_or(0.0, |progress| progress.seconds) <= BEARABLE_SECONDS
 }

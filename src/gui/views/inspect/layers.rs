@@ -111,7 +111,7 @@ fn row(
     let (colours, figures) = (colours(ui), subject.figures(last).unwrap_or_default());
     let vitals = inspection.vitals(subject.name()).filter(|_| matches!(subject, Subject::Node(_)));
     let Vitals { time_share, concern, .. } = vitals.cloned().unwrap_or_default();
-    let share = |share: f32| format!("{:.0} %", 100.0 * share);
+    let share = format::share;
     let facts = [
         figures.dead.map(|dead| format!("{} dead", share(dead as f32))),
         time_share.map(|time| format!("{} of the time", share(time))),

@@ -78,9 +78,9 @@ impl<'a> Figures<'a> {
         let is_slow = vitals.time_share.is_some_and(|share| share >= LARGE_SHARE);
         let state = if vitals.concern.is_some() { colours.warning } else { colours.text_weak };
         [
-            cell(vitals.time_share.map(percent), if is_slow { colours.text_strong } else { colours.text_weak }),
+            cell(vitals.time_share.map(format::share), if is_slow { colours.text_strong } else { colours.text_weak }),
             cell(vitals.gradient.map(format::brief), state),
-            cell(vitals.dead.map(percent), state),
+            cell(vitals.dead.map(format::share), state),
         ]
     }
 
@@ -110,18 +110,14 @@ impl<'a> Figures<'a> {
         if let Some(vitals) = self.vitals(path) {
             ui.separator();
             let lines = [
-                vitals.time_share.map(|share| format!("{} of a step's time", percent(share))),
+                vitals.time_share.map(|share| format!("{} of a step's time", format::share(share))),
                 vitals.gradient.map(|size| format!("{} is its gradient's root mean square", format::brief(size))),
-                vitals.dead.map(|share| format!("{} of its units are dead", percent(share))),
+                vitals.dead.map(|share| format!("{} of its units are dead", format::share(share))),
             ];
             lines.into_iter().flatten().for_each(|line| drop(ui.label(line)));
             vitals.concern.into_iter().for_each(|concern| drop(ui.colored_label(self.colours.warning, concern)));
         }
     }
-}
-
-fn percent(share: f32) -> String {
-    format::percent(share.into())
 }
 
 /// An input's line says already that it is sparse.
