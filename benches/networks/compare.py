@@ -1,58 +1,84 @@
-"""Times Tallow beside PyTorch, and in inference beside ONNX Runtime too. `docs/performance.md` has the method."""
+"""Times Tallow beside PyTorch, and beside JAX or ONNX Runtime where those are faster.
+
+`docs/performance.md` has the method.
+"""
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
-from workloads import MODELS, WORKLOADS, write
+from workloads import EVAL_MINIBATCHES, MODELS, WORKLOADS, write
 
 HERE = Path(__file__).resolve().parent
-EVAL_MINIBATCHES = 200
 
 
 def output_of(*command: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
 
 
-def training(tallow: Path, name: str, folder: Path, seconds: float) -> tuple[float, float]:
-    """Samples/s after the first fifth of the time, and the operations of a sample."""
-    workload = WORKLOADS[name]
-    write(workload, folder, max(20, 2000 // workload.minibatch // max(workload.steps, 1)))
+class Peer:
+    """Stays alive between turns, so that contestants alternate within seconds."""
+
+    def __init__(self, python: str, script: str) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen([python, HERE / script], stdin=pipe, stdout=pipe, text=True)
+        assert self.process.stdout and self.process.stdout.readline() == "ready\n", f"{script} did not start"
+
+    def rate(self, name: str, seconds: float, folder: Path) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(name, seconds, folder, file=self.process.stdin, flush=True)
+        return float(self.process.stdout.readline())
+
+
+def training(tallow: Path, folder: Path, seconds: float) -> float:
+    """Samples/s after the first fifth of the time."""
+    shutil.rmtree(folder / "run", ignore_errors=True)
     output_of(tallow, "train", folder, "--out", folder / "run", "--set", f"training.max_seconds={seconds}")
     reports = [json.loads(line) for line in (folder / "run/metrics.jsonl").read_text().splitlines()]
     steady = [report for report in reports if report["scope"] == "update" and report["seconds"] > seconds / 5]
-    rate = (steady[-1]["samples"] - steady[0]["samples"]) / (steady[-1]["seconds"] - steady[0]["seconds"])
-    one_step = [
-        "--set",
-        "training.epochs=1",
-        "--set",
-        f"training.epoch_size={workload.minibatch * max(workload.steps, 1)}",
-    ]
+    return float((steady[-1]["samples"] - steady[0]["samples"]) / (steady[-1]["seconds"] - steady[0]["seconds"]))
+
+
+def operations(tallow: Path, name: str, folder: Path) -> float:
+    """Those of training on one sample."""
+    samples = WORKLOADS[name].samples()
+    one_step = ["--set", "training.epochs=1", "--set", f"training.epoch_size={samples}", "--out", folder / "step"]
     profile = json.loads(output_of(tallow, "train", folder, *one_step, "--profile", "--json"))["profile"]
-    return rate, sum(step["flops"] for step in profile) / (workload.minibatch * max(workload.steps, 1))
+    report = json.loads((folder / "step/metrics.jsonl").read_text().splitlines()[0])
+    return float(sum(step["flops"] for step in profile) / report["samples"])
 
 
 def inference(tallow: Path, name: str, folder: Path) -> float:
-    """Samples/s of `tallow eval`, reading included, less the time of the same command on one minibatch."""
+    """Samples/s of the whole command `tallow eval`, from launch to exit."""
     seconds = []
-    for minibatches in (1, 1 + EVAL_MINIBATCHES):
-        write(MODELS[name], folder / str(minibatches), minibatches)
-        times = []
-        for _ in range(3):
-            start = time.perf_counter()
-            output_of(tallow, "eval", folder / str(minibatches), "--reader", "train", "--json")
-            times.append(time.perf_counter() - start)
-        seconds.append(min(times))
-    return EVAL_MINIBATCHES * MODELS[name].minibatch / (seconds[1] - seconds[0])
+    for _ in range(3):
+        start = time.perf_counter()
+        output_of(tallow, "eval", folder, "--reader", "train", "--json")
+        seconds.append(time.perf_counter() - start)
+    return EVAL_MINIBATCHES * MODELS[name].minibatch / median(seconds)
 
 
-def peer(python: str | None, script: str, names: list[str], seconds: float) -> dict[str, float]:
-    lines = output_of(python, HERE / script, seconds, *names).splitlines() if python and names else []
-    return {name: float(rate) for name, rate in map(str.split, lines)}
+def row(tallow: Path, name: str, peers: list[Peer | None], seconds: float, rounds: int, folder: Path) -> list[str]:
+    workload, trains = (WORKLOADS | MODELS)[name], name in WORKLOADS
+    minibatches = max(20, 2000 // workload.minibatch // max(workload.steps, 1))
+    write(workload, folder, minibatches if trains else EVAL_MINIBATCHES)
+    own: list[float] = []
+    theirs: list[list[float]] = [[] for _ in peers]
+    for _ in range(rounds):
+        own.append(training(tallow, folder, seconds) if trains else inference(tallow, name, folder))
+        for peer, rates in zip(peers, theirs):
+            rates += [peer.rate(name, seconds, folder)] if peer else []
+    gflops = f"{median(own) * operations(tallow, name, folder) / 1e9:.0f}" if trains else ""
+    cells = [name, f"{median(own):,.0f}", gflops]
+    for rates in theirs:
+        cells += [f"{median(rates):,.0f}", f"{median(own) / median(rates):.2f}"] if rates else ["", ""]
+    return cells
 
 
 def main() -> None:
@@ -60,24 +86,20 @@ def main() -> None:
     parser.add_argument("tallow", type=Path, help="a release build")
     parser.add_argument("names", nargs="*", help=f"of {', '.join(WORKLOADS | MODELS)}; all unless named")
     parser.add_argument("--torch", default=sys.executable, help="a Python with PyTorch, or '' to leave it out")
+    parser.add_argument("--jax", default=sys.executable, help="a Python with JAX, or ''")
     parser.add_argument("--onnx", default=sys.executable, help="a Python with onnx and onnxruntime, or ''")
-    parser.add_argument("--seconds", type=float, default=2.0)
+    parser.add_argument("--seconds", type=float, default=1.0)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_intermixed_args()
-    names = args.names or list(WORKLOADS | MODELS)
 
-    torch = peer(args.torch, "torch_peer.py", names, args.seconds)
-    onnx = peer(args.onnx, "onnx_peer.py", [name for name in names if name in MODELS], args.seconds)
-    print("| network | Tallow | GFLOP/s | PyTorch | ratio | ONNX Runtime | ratio |\n| --- |" + " --: |" * 6)
-    for name in names:
+    torch = Peer(args.torch, "torch_peer.py") if args.torch else None
+    jax = Peer(args.jax, "jax_peer.py") if args.jax else None
+    onnx = Peer(args.onnx, "onnx_peer.py") if args.onnx else None
+    print("| network | Tallow | GFLOP/s | PyTorch | ratio | JAX or ONNX Runtime | ratio |\n| --- |" + " --: |" * 6)
+    for name in args.names or list(WORKLOADS | MODELS):
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, name)
-            if name in WORKLOADS:
-                rate, flops = training(args.tallow, name, folder, args.seconds)
-            else:
-                rate, flops = inference(args.tallow, name, folder), 0
-        cells = [name, f"{rate:,.0f}", f"{rate * flops / 1e9:.0f}" if flops else ""]
-        for rates in (torch, onnx):
-            cells += [f"{rates[name]:,.0f}", f"{rate / rates[name]:.2f}"] if name in rates else ["", ""]
+            peers = [torch, onnx if name in MODELS else jax if name in ("mlp", "bag-of-words") else None]
+            cells = row(args.tallow, name, peers, args.seconds, args.rounds, Path(scratch, name))
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -1,14 +1,15 @@
-"""ONNX Runtime on the benchmark's models: `onnx_peer.py SECONDS NAME…` prints a name and its samples/s a line."""
+"""ONNX Runtime on the benchmark's models."""
 
-import sys
-import time
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
-from workloads import MODELS
+from peer import rate, serve
+from workloads import EVAL_MINIBATCHES, MODELS
 
-Layer = tuple[str, list[tuple[int, ...]], dict[str, list[int]]]
+Layer = tuple[str, list[tuple[int, ...]], dict[str, Any]]
 
 RELU: Layer = ("Relu", [], {})
 
@@ -33,26 +34,25 @@ LAYERS: dict[str, list[Layer]] = {
 }
 
 
-def measure(name: str, seconds: float) -> float:
+def measure(name: str, seconds: float, folder: Path) -> float:
     random, nodes, weights = np.random.default_rng(0), [], []
     for at, (op, shapes, attributes) in enumerate(LAYERS[name]):
         names = [f"w{at}.{index}" for index in range(len(shapes))]
         weights += [numpy_helper.from_array(random.random(s, np.float32) / 50, n) for s, n in zip(shapes, names)]
         nodes.append(helper.make_node(op, [f"v{at}", *names], [f"v{at + 1}"], **attributes))
-    x = random.random((MODELS[name].minibatch, *MODELS[name].shape), np.float32)
-    inputs = [helper.make_tensor_value_info("v0", TensorProto.FLOAT, x.shape)]
+    shape = (MODELS[name].minibatch, *MODELS[name].shape)
+    inputs = [helper.make_tensor_value_info("v0", TensorProto.FLOAT, shape)]
     outputs = [helper.make_tensor_value_info(f"v{len(nodes)}", TensorProto.FLOAT, None)]
     graph = helper.make_graph(nodes, name, inputs, outputs, weights)
     model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 19)])
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    session.run(None, {"v0": x})
-    runs, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        session.run(None, {"v0": x})
-        runs += 1
-    return runs * len(x) / elapsed
+
+    def evaluate() -> None:
+        for rows in np.split(np.load(folder / "x.npy"), EVAL_MINIBATCHES):
+            session.run(None, {"v0": rows})
+
+    return rate(evaluate, seconds) * EVAL_MINIBATCHES * shape[0]
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[2:]:
-        print(wanted, measure(wanted, float(sys.argv[1])), flush=True)
+    serve(measure)

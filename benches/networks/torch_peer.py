@@ -1,14 +1,15 @@
-"""PyTorch on the benchmark's networks: `torch_peer.py SECONDS NAME…` prints a name and its samples/s a line."""
+"""PyTorch on the benchmark's networks."""
 
 import ctypes
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
+import numpy as np
 import torch
+from peer import rate, serve
 from torch import Tensor, nn
 from torch.nn import functional as F
-from workloads import MODELS, WORKLOADS, Workload
+from workloads import EVAL_MINIBATCHES, MODELS, WORKLOADS, Workload
 
 Layers = list[nn.Module]
 
@@ -37,18 +38,49 @@ class Recurrent(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, is_causal: bool = True) -> None:
         super().__init__()
+        self.is_causal = is_causal
         self.into_heads = nn.Sequential(nn.LayerNorm(128), Dense(128, 3 * 128))
         self.out_of_heads = Dense(128, 128)
         self.widen = nn.Sequential(nn.LayerNorm(128), Dense(128, 512), nn.GELU(), Dense(512, 128))
 
     def forward(self, x: Tensor) -> Tensor:
         queries, keys, values = self.into_heads(x).unflatten(-1, (3, 4, 32)).permute(2, 1, 3, 0, 4)
-        found = F.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+        found = F.scaled_dot_product_attention(queries, keys, values, is_causal=self.is_causal)
         x = x + self.out_of_heads(found.permute(2, 0, 1, 3).flatten(2))
         result: Tensor = x + self.widen(x)
         return result
+
+
+class Encoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.words, self.places = nn.Embedding(4000, 128), nn.Parameter(torch.zeros(64, 1, 128))
+        self.blocks = nn.Sequential(Decoder(is_causal=False), Decoder(is_causal=False))
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps: Tensor = self.blocks(self.words(x) + self.places)
+        return steps.mean(0)
+
+
+class Level(nn.Module):
+    """A residual block, which halves the image where it widens it."""
+
+    def __init__(self, before: int, width: int) -> None:
+        super().__init__()
+        stride = width // before
+        self.branch = nn.Sequential(*unit(before, width, 3, stride), nn.ReLU(inplace=True), *unit(width, width, 3, 1))
+        self.skip = nn.Sequential(*unit(before, width, 1, stride) if stride > 1 else [])
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.branch(x)
+        y += self.skip(x)
+        return torch.relu_(y)
+
+
+def unit(inputs: int, outputs: int, size: int, stride: int) -> Layers:
+    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
 
 
 def rectified(*layers: nn.Module) -> Layers:
@@ -75,7 +107,31 @@ def pooled(inputs: int) -> Layers:
     return [*rectified(conv(inputs, 32)), nn.MaxPool2d(2)]
 
 
+RESNET_WIDTHS = [16, 16, 16, 16, 32, 32, 32, 64, 64, 64]
+LEARNERS: dict[str, Callable[[Iterable[Tensor]], torch.optim.Optimizer]] = {
+    "adamw": lambda parameters: torch.optim.AdamW(parameters, lr=1e-3, fused=True),
+    "momentum_sgd": lambda parameters: torch.optim.SGD(parameters, lr=1e-3, momentum=0.9, fused=True),
+    "sgd": lambda parameters: torch.optim.SGD(parameters, lr=1e-3),
+}
 NETWORKS: dict[str, Callable[[], Layers]] = {
+    "mlp": lambda: perceptron(784, 400, 400, 10),
+    "convnet": lambda: [
+        *rectified(conv(1, 32, 5)),
+        nn.MaxPool2d(3, 2),
+        *rectified(nn.Conv2d(32, 48, 3)),
+        nn.MaxPool2d(3, 2),
+        *rectified(nn.Conv2d(48, 64, 3)),
+        nn.Flatten(),
+        *rectified(Dense(576, 96)),
+        nn.Dropout(),
+        Dense(96, 10),
+    ],
+    "resnet20": lambda: imager(
+        64, *unit(3, 16, 3, 1), nn.ReLU(inplace=True), *map(Level, RESNET_WIDTHS, RESNET_WIDTHS[1:])
+    ),
+    "tagger": lambda: [nn.Embedding(943, 150), Recurrent(nn.LSTM(150, 300)), Dense(300, 129)],
+    "bag-of-words": lambda: [*rectified(nn.EmbeddingBag(200_000, 128, mode="sum", sparse=True)), Dense(128, 20)],
+    "encoder": lambda: [Encoder(), Dense(128, 4)],
     "odd-widths": lambda: perceptron(501, 333, 217, 10),
     "minibatch-1": lambda: perceptron(784, 400, 400, 10),
     "minibatch-8": lambda: perceptron(784, 400, 400, 10),
@@ -104,44 +160,36 @@ NETWORKS: dict[str, Callable[[], Layers]] = {
 
 
 def minibatch(workload: Workload) -> tuple[Tensor, Tensor]:
-    """Sequences are time-major and images channels last, which is how PyTorch's fastest kernels want them."""
+    """Sequences are time-major and padded, and images channels last, which is how its fastest kernels want them."""
     leading = (workload.steps, workload.minibatch) if workload.steps else (workload.minibatch,)
-    labels = torch.randint(workload.classes, leading).flatten()
+    labels = torch.randint(workload.classes, leading if workload.labels_steps else leading[1:]).flatten()
     if workload.is_sparse:
-        return torch.randint(workload.shape[0], leading), labels
+        return torch.randint(workload.shape[0], (*leading, workload.words)).squeeze(-1), labels
     x = torch.rand(*leading, *workload.shape)
     x = x.unsqueeze(2) if x.dim() == 3 else x
     return (x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x), labels
 
 
-def rate(step: Callable[[], object], seconds: float) -> float:
-    step()
-    step()
-    steps, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        step()
-        steps += 1
-    return steps / elapsed
-
-
-def measure(name: str, seconds: float) -> float:
+def measure(name: str, seconds: float, folder: Path) -> float:
     model = nn.Sequential(*NETWORKS[name]()).to(memory_format=torch.channels_last)
-    learner = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
-    x, labels = minibatch((WORKLOADS | MODELS)[name])
+    workload = (WORKLOADS | MODELS)[name]
+    learner, (x, labels) = LEARNERS[workload.learner](model.parameters()), minibatch(workload)
 
     def step() -> None:
-        with torch.set_grad_enabled(name in WORKLOADS):
-            loss = F.cross_entropy(model(x).flatten(0, -2), labels)
-        if name in WORKLOADS:
-            learner.zero_grad()
-            loss.backward()
-            learner.step()
+        learner.zero_grad()
+        F.cross_entropy(model(x).flatten(0, -2), labels).backward()
+        learner.step()
+
+    def evaluate() -> None:
+        for rows in torch.from_numpy(np.load(folder / "x.npy")).split(len(labels)):
+            with torch.inference_mode():
+                F.cross_entropy(model(rows), labels)
 
     rates = []
     for as_convolution in (False, True):
         Dense.as_convolution = as_convolution
-        rates.append(rate(step, seconds / 2))
-    return max(rates) * len(labels)
+        rates.append(rate(step, seconds / 2) if name in WORKLOADS else rate(evaluate, seconds / 2) * EVAL_MINIBATCHES)
+    return max(rates) * workload.samples()
 
 
 if __name__ == "__main__":
@@ -150,5 +198,4 @@ if __name__ == "__main__":
     ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
     ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
     torch.set_flush_denormal(True)
-    for wanted in sys.argv[2:]:
-        print(wanted, measure(wanted, float(sys.argv[1])), flush=True)
+    serve(measure)

@@ -1,7 +1,8 @@
 //! Turns a graph into steps over reused memory, and runs them.
 //!
 //! A plan is compiled once for a set of wanted values. Row counts are run-time numbers, so a shorter minibatch needs no
-//! new plan. The passes, in order: `outline` (what is live, and in what order), `fuse`, `bands`, `memory`; `run` executes.
+//! new plan. The passes, in order: `outline` (what is live, and in what order), `fuse`, `updates`, `bands`,
+//! `memory`; `run` executes.
 
 mod backend;
 mod bands;

@@ -212,12 +212,24 @@ struct Parser {
 impl Parser {
     fn parse(&self, bytes: Vec<u8>) -> Chunk {
         let mut chunk = ChunkBuilder::new(&self.request, &[self.form], &bytes);
-        if let (Form::Dense(width), Kind::Unsigned, 1, 1) =
-            (self.form, self.element.kind, self.element.bytes, self.steps)
-        {
+        let whole = |chunk: ChunkBuilder, width: usize, cells: Cells| {
+            let view = View::of_samples(Column::Dense { width, cells });
+            Chunk { rows: view.sequences(), fields: vec![(view, Vec::new())], ..chunk.finish() }
+        };
+        match (self.form, self.element, self.steps) {
             // Bytes are kept as they are, and cannot be bad.
-            let view = View::of_samples(Column::Dense { width, cells: Cells::U8(bytes) });
-            return Chunk { rows: view.sequences(), fields: vec![(view, Vec::new())], ..chunk.finish() };
+            (Form::Dense(width), Element { kind: Kind::Unsigned, bytes: 1, .. }, 1) => {
+                return whole(chunk, width, Cells::U8(bytes));
+            }
+            // So is f32, unless it is bad somewhere or might fit into bytes.
+            (Form::Dense(width), Element { kind: Kind::Float, bytes: 4, big_endian: false }, 1) => {
+                let values: Vec<f32> = bytes.as_chunks().0.iter().map(|&raw| f32::from_le_bytes(raw)).collect();
+                let is_finite = values.iter().fold(true, |all, value| all & value.is_finite());
+                if is_finite && values.iter().any(|&value| f32::from(value as u8) != value) {
+                    return whole(chunk, width, Cells::F32(values));
+                }
+            }
+            _ => {}
         }
         let name = self.request.fields[0].name();
         for (row, row_bytes) in (self.first_row..).zip(bytes.chunks(self.row_bytes)) {
