@@ -94,6 +94,10 @@ impl<'a, 'g> Call<'a, 'g> {
         self.read(name, "a number above 0", |arg| arg.number().filter(|&number| number > 0.0))
     }
 
+    pub fn fraction(&self, name: &str) -> Result<f64> {
+        self.read(name, "a number from 0 to 1", |arg| arg.number().filter(|number| (0.0..=1.0).contains(number)))
+    }
+
     pub fn integer(&self, name: &str) -> Result<isize> {
         self.read(name, "a whole number", Arg::integer)
     }

@@ -11,14 +11,16 @@ pub const FUNCTIONS: &[Function] = &[
     function(
         "conv",
         "x, filters, size, strides=1, pad=false, dilation=1, groups=1, bias=true, init=glorot_uniform(), share=None",
-        "Convolution of [channels, 1 to 3 spatial axes]. `pad=true` gives `ceil(length / stride)` outputs. \
+        "Convolution of [channels, 1 to 3 spatial axes]. `pad=true` gives `ceil(length / stride)` outputs; a \
+         number pads that many cells on either side, like PyTorch's `padding`, which differs from it with strides. \
          Parameters: `W` [filters, channels / groups, size…], `b` [filters].",
         conv,
     ),
     function(
         "conv_transpose",
-        "x, filters, size, strides=1, pad=false, bias=true, init=glorot_uniform(), share=None",
-        "The transpose of a convolution, which enlarges. Parameters: `W` [channels, filters, size…], `b` [filters].",
+        "x, filters, size, strides=1, pad=false, bias=true, init=glorot_uniform(), share=None, output_padding=0",
+        "The transpose of a convolution, which enlarges. `output_padding`, below the stride, adds cells at the end of \
+         each axis. Parameters: `W` [channels, filters, size…], `b` [filters].",
         conv_transpose,
     ),
     function(
@@ -80,7 +82,18 @@ fn conv<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 
 fn conv_transpose<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (x, paces) = layer(call)?;
-    biased(call, deconvolve(x, layer_weights(call, [x.shape()[0], call.size("filters")?], &paces)?, &paces, None)?)
+    let extras = per_axis(call, "output_padding", call.integers("output_padding")?, paces.len())?;
+    let length = |((pace, extra), &output): ((&Pace, isize), &usize)| {
+        let extra = usize::try_from(extra).ok().filter(|&extra| extra < pace.stride);
+        let extra = extra.ok_or_else(|| call.wrong("output_padding", "from 0 to below the stride"))?;
+        let length = Some(pace.image_length(output)).filter(|&length| length > 0);
+        length
+            .map(|length| length.saturating_add(extra))
+            .ok_or_else(|| call.wrong("pad", "small enough to leave a result"))
+    };
+    let image: Vec<usize> = paces.iter().zip(extras).zip(&x.shape()[1..]).map(length).collect::<Result<_>>()?;
+    let weights = layer_weights(call, [x.shape()[0], call.size("filters")?], &paces)?;
+    biased(call, deconvolve(x, weights, &paces, Some(&image))?)
 }
 
 /// The filters as [filters, channels, size…], their paces, and whether the user's have a channel axis.

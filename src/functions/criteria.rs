@@ -8,12 +8,14 @@ use crate::graph::{Type, Var, broadcast, elements};
 use crate::kernels::Func;
 use crate::ops::{Map, in_any_layout};
 
+const VECTORS: [&str; 2] = ["output_vector", "target_vector"];
+
 pub const FUNCTIONS: &[Function] = &[
     function(
         "cross_entropy_with_softmax",
         "output_vector, target_vector, axis=None",
         "The cross-entropy between the softmax of the scores and the target, along `axis`.",
-        cross_entropy,
+        |c| classes(c, VECTORS).and_then(|(scores, target, over)| class_entropy(scores, target, &over)),
     ),
     function(
         "classification_error",
@@ -21,7 +23,7 @@ pub const FUNCTIONS: &[Function] = &[
         "1 unless the target's class is among the `topN` highest scores; the mean over any other axes.",
         classification_error,
     ),
-    function("squared_error", "output, target", "The sum of the squared differences over a sample.", |c| {
+    function("squared_error", "output, target", "The sum of the squared differences; `mse` is their mean.", |c| {
         let (output, target) = pair(c)?;
         let squares = (output - target).square();
         squares.sum(&squares.all_axes()).reshape(&[])
@@ -67,10 +69,10 @@ pub(super) fn pair<'g>(call: &Call<'_, 'g>) -> Result<(Var<'g>, Var<'g>)> {
 }
 
 /// The scores, the target and the axis of the classes.
-fn classes<'g>(call: &Call<'_, 'g>) -> Result<(Var<'g>, Var<'g>, Over)> {
-    let (scores, target) = (call.node("output_vector")?.dense(), call.node("target_vector")?);
+pub(super) fn classes<'g>(call: &Call<'_, 'g>, names: [&str; 2]) -> Result<(Var<'g>, Var<'g>, Over)> {
+    let (scores, target) = (call.node(names[0])?.dense(), call.node(names[1])?);
     if long_axes(scores) != long_axes(target) {
-        return Err(clash(call, "target_vector", scores, target));
+        return Err(clash(call, names[1], scores, target));
     }
     let over = class_axes(call, scores)?;
     if over.rows {
@@ -86,9 +88,8 @@ fn classes<'g>(call: &Call<'_, 'g>) -> Result<(Var<'g>, Var<'g>, Over)> {
     Ok((scores, target, over))
 }
 
-fn cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
-    let (scores, target, over) = classes(call)?;
-    let (peak, log_sum) = peak_and_log_sum(scores, &over);
+pub(super) fn class_entropy<'g>(scores: Var<'g>, target: Var<'g>, over: &Over) -> Result<Var<'g>> {
+    let (peak, log_sum) = peak_and_log_sum(scores, over);
     // The gate keeps a masked score of minus infinity out of the sum.
     let of_target =
         if target.is_sparse() { scores.dot(target)? } else { over.sum((scores * target).only_where(target)) };
@@ -102,7 +103,7 @@ fn cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 }
 
 fn classification_error<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
-    let (scores, target, over) = classes(call)?;
+    let (scores, target, over) = classes(call, VECTORS)?;
     let class = argmax(target, &over.axes);
     let wrong = match call.size("topN")? {
         1 => argmax(scores, &over.axes).equal(class).is_zero(),

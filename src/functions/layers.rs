@@ -1,10 +1,13 @@
 //! Dense layers, embeddings, attention and positions.
 
 use super::reductions::{Over, softmax_along};
-use super::{Call, Function, function};
+use super::{Arg, Call, Function, function};
 use crate::diag::{Error, Result};
 use crate::graph::{Distribution, Initializer, Var};
-use crate::ops::Link;
+use crate::kernels::{Func, Library};
+use crate::ops::{Link, concat};
+
+const ROTARY_BASE: f64 = 10_000.0;
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -22,8 +25,9 @@ pub const FUNCTIONS: &[Function] = &[
     ),
     function(
         "attention",
-        "x, heads, causal=false, memory=x, init=glorot_uniform(), share=None",
-        "Multi-head attention along the sequence axis. Parameters: `Wq`, `Wk`, `Wv`, `Wo` [units, units], `bq`, `bk`, \
+        "x, heads, causal=false, memory=x, init=glorot_uniform(), share=None, rotary=false",
+        "Multi-head attention along the sequence axis. `rotary=true`, or a base in place of 10000, turns queries and keys by \
+         their steps, with the two halves of a head as the pairs. Parameters: `Wq`, `Wk`, `Wv`, `Wo` [units, units], `bq`, `bk`, \
          `bv`, `bo`.",
         attention,
     ),
@@ -73,10 +77,39 @@ fn attention<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     }
     let project = |x: Var<'g>, part: &str| affine(call, x, units, &format!("W{part}"), Some(&format!("b{part}")));
     let (queries, keys, values) = (project(x, "q")?, project(memory, "k")?, project(memory, "v")?);
+    let (queries, keys) = match call.arg("rotary") {
+        Arg::Bool(false) => (queries, keys),
+        _ if !(units / heads).is_multiple_of(2) => return Err(call.wrong("rotary", "false for heads of an odd length")),
+        given => {
+            let base = if matches!(given, Arg::Bool(true)) { ROTARY_BASE } else { call.positive("rotary")? };
+            let of_queries = Rotation::new(queries, heads, base);
+            let of_keys = if keys.rows() == queries.rows() { of_queries } else { Rotation::new(keys, heads, base) };
+            (of_queries.apply(queries)?, of_keys.apply(keys)?)
+        }
+    };
     if call.scope.is_recurrent && call.has("memory") {
         return project(attend_stepwise(call, queries, keys, values)?, "o");
     }
     project(queries.attend(keys, values, heads, call.flag("causal")?)?, "o")
+}
+
+/// The cosine and sine of each step's angle, for each pair of a head.
+#[derive(Clone, Copy)]
+struct Rotation<'g>([Var<'g>; 2]);
+
+impl<'g> Rotation<'g> {
+    fn new(x: Var<'g>, heads: usize, base: f64) -> Self {
+        let pairs = x.width() / heads / 2;
+        let speeds = x.graph.table((0..pairs).map(|pair| base.powf(-(pair as f64) / pairs as f64)), &[pairs]);
+        let angles = x.graph.step_numbers(x.rows()) * speeds;
+        Self([&Library::COS, &Library::SIN].map(|function| angles.unary(Func::Library(function))))
+    }
+
+    fn apply(self, x: Var<'g>) -> Result<Var<'g>> {
+        let ([cos, sin], depth) = (self.0, 2 * self.0[0].width());
+        let [first, second] = x.with_shape(&[x.width() / depth, depth]).split();
+        Ok(concat(&[first * cos - second * sin, second * cos + first * sin], 1)?.flat())
+    }
 }
 
 /// Attention in which each query needs only its own row, as inside a recurrence: the memory's steps are a static axis.

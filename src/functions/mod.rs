@@ -13,6 +13,7 @@ mod elementwise;
 mod images;
 mod layers;
 mod leaves;
+mod losses;
 mod normalization;
 mod pooling;
 mod random;
@@ -25,6 +26,7 @@ mod scope;
 mod sequence;
 mod shapes;
 mod statistics;
+mod upsampling;
 mod windows;
 
 use std::collections::HashMap;
@@ -47,6 +49,7 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Recurrent layers", recurrent::FUNCTIONS),
     ("Convolution", convolution::FUNCTIONS),
     ("Pooling", pooling::FUNCTIONS),
+    ("Upsampling", upsampling::FUNCTIONS),
     ("Images", images::FUNCTIONS),
     ("Crops", crops::FUNCTIONS),
     ("Normalization", normalization::FUNCTIONS),
@@ -56,6 +59,7 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Shapes, indexing and products", shapes::FUNCTIONS),
     ("Sequences", sequence::FUNCTIONS),
     ("Losses and metrics", criteria::FUNCTIONS),
+    ("Losses as PyTorch has them", losses::FUNCTIONS),
     ("Losses and metrics of whole sequences", alignment::FUNCTIONS),
     ("Similarity and ranking", ranking::FUNCTIONS),
     ("Large vocabularies", sampling::FUNCTIONS),
@@ -63,7 +67,7 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
 ];
 
 /// The families whose results judge a prediction, and so are none themselves.
-const JUDGES: &[&[Function]] = &[criteria::FUNCTIONS, alignment::FUNCTIONS];
+const JUDGES: &[&[Function]] = &[criteria::FUNCTIONS, losses::FUNCTIONS, alignment::FUNCTIONS];
 
 pub fn losses_and_metrics() -> impl Iterator<Item = &'static Function> {
     JUDGES.iter().copied().flatten()

@@ -9,9 +9,10 @@ use crate::ops::Meaning;
 pub const FUNCTIONS: &[Function] = &[
     function(
         "batch_norm",
-        "x, time_constant=5000, epsilon=1e-5, init=1, share=None",
+        "x, time_constant=5000, epsilon=1e-5, init=1, share=None, momentum=None",
         "Normalizes each index of the first axis: in training by the minibatch's statistics, otherwise by running \
-         ones over about `time_constant` samples. Parameters: `scale`, `bias`; also `running_mean`, \
+         ones over about `time_constant` samples, or with `momentum` as the share of each minibatch, as in PyTorch. \
+         Parameters: `scale`, `bias`; also `running_mean`, \
          `running_variance`, `running_count`.",
         batch_norm,
     ),
@@ -20,6 +21,22 @@ pub const FUNCTIONS: &[Function] = &[
         "x, epsilon=1e-5, init=1, share=None",
         "Normalizes each vector along the last axis. Parameters: `scale`, `bias`.",
         layer_norm,
+    ),
+    function(
+        "group_norm",
+        "x, groups, epsilon=1e-5, init=1, share=None",
+        "Normalizes each sample over each of `groups` equal ranges of its first axis. Parameters: `scale`, `bias`.",
+        group_norm,
+    ),
+    function(
+        "rms_norm",
+        "x, epsilon=1e-6, init=1, share=None",
+        "Divides each vector along the last axis by the root of its mean square. Parameters: `scale`.",
+        |c| {
+            let x = c.node("x")?.dense();
+            let scale = scale(c, x.shape().last())?;
+            Ok(x * (1.0 / (x.square().mean(&[x.rank() - 1]) + c.number("epsilon")?).sqrt()) * scale)
+        },
     ),
     function(
         "batch_normalization",
@@ -43,11 +60,16 @@ fn moments<'g>(x: Var<'g>, over: &Over) -> (Var<'g>, Var<'g>) {
     const LARGE_SAMPLE: usize = 16;
     if over.rows && x.count(&over.axes) >= LARGE_SAMPLE {
         let (means, variances) = moments(x, &Over { rows: false, ..over.clone() });
-        let mean = over.mean(means);
-        return (mean, over.mean((means - mean).square() + variances));
+        return pooled(means, variances, over);
     }
     let mean = over.mean(x);
     (mean, over.mean((x - mean).square()))
+}
+
+/// The mean and the variance of equally large parts together, from those of each.
+fn pooled<'g>(means: Var<'g>, variances: Var<'g>, over: &Over) -> (Var<'g>, Var<'g>) {
+    let mean = over.mean(means);
+    (mean, over.mean((means - mean).square() + variances))
 }
 
 /// `(x - mean) / deviation · scale + bias`, where `scale` and `bias` do not vary along the axes `over`.
@@ -67,10 +89,31 @@ fn standardize<'g>(x: Var<'g>, over: Over, epsilon: f64, scale: Var<'g>, bias: V
     Standardized { result, mean, variance }
 }
 
-fn scale_and_bias<'g>(call: &Call<'_, 'g>, channels: Option<&usize>) -> Result<(Var<'g>, Var<'g>)> {
+fn scale<'g>(call: &Call<'_, 'g>, channels: Option<&usize>) -> Result<Var<'g>> {
     let shape = [*channels.ok_or_else(|| call.wrong("x", "a value with a static axis"))?];
-    let init = if call.has("init") { call.init()? } else { Initializer::Constant(1.0) };
-    Ok((call.parameter("scale", &shape, init)?, call.zeros("bias", &shape)?))
+    call.parameter("scale", &shape, if call.has("init") { call.init()? } else { Initializer::Constant(1.0) })
+}
+
+fn scale_and_bias<'g>(call: &Call<'_, 'g>, channels: Option<&usize>) -> Result<(Var<'g>, Var<'g>)> {
+    let scale = scale(call, channels)?;
+    Ok((scale, call.zeros("bias", &scale.shape())?))
+}
+
+/// A group's statistics are put together from its channels', since whole vectors of channels are the fastest to walk.
+fn group_norm<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
+    let (x, groups) = (call.node("x")?.dense(), call.size("groups")?);
+    let (scale, bias) = scale_and_bias(call, x.shape().first())?;
+    let (x, channels) = (x.channels_last(), scale.width());
+    if !channels.is_multiple_of(groups) {
+        return Err(call.wrong("groups", &format!("a divisor of the {channels} channels")));
+    }
+    let grouped = Type::dense(x.rows(), [groups, channels / groups]);
+    let (means, variances) = moments(x, &Over { axes: (0..x.rank() - 1).collect(), rows: false });
+    let (mean, variance) =
+        pooled(means.with_shape(&grouped.shape), variances.with_shape(&grouped.shape), &Over::along(1));
+    let by_channel = |of_group: Var<'g>| of_group.expand(&grouped).map(Var::flat);
+    let inverse = 1.0 / (variance + call.number("epsilon")?).sqrt();
+    Ok(((x - by_channel(mean)?) * (by_channel(inverse)? * scale) + bias).channels_first())
 }
 
 fn layer_norm<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
@@ -122,7 +165,8 @@ impl<'g> Running<'g> {
         let decay =
             call.graph.dial(rows, move |context| -(-(context.total_rows(rows) as f64) / time_constant).exp_m1());
         let weight = if time_constant < 0.0 { samples / (count + samples) } else { count.is_zero().select(1.0, decay) };
-        let weight = weight.only_where(samples);
+        let momentum = call.optional("momentum", Call::fraction)?;
+        let weight = momentum.map_or(weight, |share| call.graph.number(share)).only_where(samples);
         let unbiased = batch.variance.flat() * (values / (values - 1.0).max(1.0));
         let blend = |old: Var<'g>, new: Var<'g>| old * (1.0 - weight) + new * weight;
         for (target, value) in [

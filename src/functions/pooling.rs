@@ -13,7 +13,12 @@ const POOL: &str = "x, size, strides=size, pad=false";
 
 pub const FUNCTIONS: &[Function] = &[
     function("max_pool", POOL, "The largest value in each window.", |c| pool(c, Pooling::Max)),
-    function("avg_pool", POOL, "The mean of the real cells in each window.", |c| pool(c, Pooling::Sum)),
+    function(
+        "avg_pool",
+        POOL,
+        "The mean of each window: of its real cells with `pad=true`, and of all where `pad` is a number, as in PyTorch.",
+        |c| pool(c, Pooling::Sum),
+    ),
     function("global_avg_pool", "x", "The mean over all spatial axes, which keep the length 1.", |c| {
         image(c, "x").map(|x| x.mean(&x.all_axes()[1..]))
     }),
@@ -55,7 +60,10 @@ fn pooled<'g>(x: Var<'g>, window: &Window, pooling: Pooling, counts_padding: boo
 
 fn pool<'g>(call: &Call<'_, 'g>, pooling: Pooling) -> Result<Var<'g>> {
     let (x, paces) = layer(call)?;
-    pooled(x, &window(&paces, &x.shape()[1..], false)?, pooling, false)
+    if paces.iter().any(|pace| 2 * pace.margin > pace.size) {
+        return Err(call.wrong("pad", "at most half of the window"));
+    }
+    pooled(x, &window(&paces, &x.shape()[1..], false)?, pooling, paces.iter().any(|pace| pace.margin > 0))
 }
 
 fn given_window(call: &Call, x: Var, name: &str, keeps_overhang: bool) -> Result<Window> {

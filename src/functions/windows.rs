@@ -1,6 +1,7 @@
-//! From the arguments of a convolution or a pooling to the geometry of its window, padded as CNTK pads.
+//! From the arguments of a convolution or a pooling to the geometry of its window, padded as CNTK pads or by
+//! a number of cells.
 
-use super::{Call, check_size};
+use super::{Arg, Call, check_size};
 use crate::diag::{Error, Result, bail};
 use crate::graph::{Var, elements};
 use crate::kernels::{Slide, Window};
@@ -15,24 +16,27 @@ pub struct Pace {
     pub stride: usize,
     pub dilation: usize,
     pub is_padded: bool,
+    /// The cells of padding on either side, unless it `is_padded`.
+    pub margin: usize,
 }
 
 impl Pace {
     pub fn over(self, input: usize, keeps_overhang: bool) -> Result<Slide> {
-        let Self { size, stride, dilation, is_padded } = self;
+        let Self { size, stride, dilation, is_padded, margin } = self;
         let mut slide = Slide { input, output: input.div_ceil(stride), size, stride, dilation, before: 0 };
         check_size(&[slide.span()])?;
         if is_padded {
             slide.before = ((slide.span() - 1) / 2) as isize - ((input - 1) % stride / 2) as isize;
             return Ok(slide);
         }
-        let Some(room) = input.checked_sub(slide.span()) else {
+        let Some(room) = (input + 2 * margin).checked_sub(slide.span()) else {
             return Err(Error::input(format!(
                 "a window that spans {} cells does not fit an axis of {input}",
                 slide.span()
             ))
             .hint("pad, or use a smaller window"));
         };
+        slide.before = margin as isize;
         // A last window may overhang, but it must start on the data.
         slide.output = if keeps_overhang { (room.div_ceil(stride) + 1).min(slide.output) } else { room / stride + 1 };
         Ok(slide)
@@ -40,11 +44,9 @@ impl Pace {
 
     /// The length of the image that gives `output` windows.
     pub fn image_length(self, output: usize) -> usize {
-        ((output - 1) * self.stride).saturating_add(if self.is_padded {
-            1
-        } else {
-            (self.size - 1).saturating_mul(self.dilation) + 1
-        })
+        ((output - 1) * self.stride)
+            .saturating_add(if self.is_padded { 1 } else { (self.size - 1).saturating_mul(self.dilation) + 1 })
+            .saturating_sub(2 * self.margin)
     }
 }
 
@@ -63,7 +65,19 @@ pub fn paces(call: &Call, sizes: &[usize], padding: &str) -> Result<Vec<Pace>> {
         per_axis(call, name, call.optional(name, Call::sizes)?.unwrap_or(default), sizes.len())
     };
     let (strides, dilations) = (listed("strides", sizes.into())?, listed("dilation", vec![1])?);
-    let padded = per_axis(call, padding, call.flags(padding)?, sizes.len())?;
+    let one = |arg: &Arg| match (arg, arg.integer().and_then(|cells| usize::try_from(cells).ok())) {
+        (Arg::Bool(is_padded), _) => Some((*is_padded, 0)),
+        (_, cells) => {
+            cells.filter(|&cells| padding == "pad" && cells <= MOST_SPANNED_CELLS).map(|cells| (false, cells))
+        }
+    };
+    let what = if padding == "pad" {
+        "true, false, a number of cells, or a list of them"
+    } else {
+        "true, false or a list of them"
+    };
+    let padded =
+        per_axis(call, padding, call.read(padding, what, |arg| arg.items().iter().map(one).collect())?, sizes.len())?;
     if call.has("sharing") && call.flags("sharing")?.contains(&false) {
         bail!("filters that are not shared along an axis are not supported");
     }
@@ -72,7 +86,8 @@ pub fn paces(call: &Call, sizes: &[usize], padding: &str) -> Result<Vec<Pace>> {
             size: sizes[axis],
             stride: strides[axis],
             dilation: dilations[axis],
-            is_padded: padded[axis],
+            is_padded: padded[axis].0,
+            margin: padded[axis].1,
         })
         .collect())
 }
@@ -81,6 +96,7 @@ pub fn window(paces: &[Pace], input: &[usize], keeps_overhang: bool) -> Result<W
     let slides = paces.iter().zip(input).map(|(pace, &length)| pace.over(length, keeps_overhang));
     let window = Window(slides.collect::<Result<_>>()?);
     check_size(&window.input())?;
+    check_size(&window.output())?;
     let spans: Vec<usize> = window.0.iter().map(|slide| slide.span()).collect();
     if elements(&spans) > MOST_SPANNED_CELLS || check_size(&[window.output(), window.size()].concat()).is_err() {
         return Err(

@@ -45,6 +45,7 @@ pub struct Library {
 
 impl Library {
     pub const COS: Self = Self { name: "cos", apply: libm::cos };
+    pub const SIN: Self = Self { name: "sin", apply: libm::sin };
 }
 
 impl PartialEq for Library {

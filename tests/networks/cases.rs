@@ -72,6 +72,9 @@ pub const STATIC: &[&str] = &[
     "v * one_hot(argmax(u), 4) + times(one_hot(argmin(u), 4, sparse_output=true), parameter([4, 4]))",
     "p = parameter([3, 4]); m * eye_like(p) + times(eye_like(p), parameter([4, 4])) * combine(u, v)[1]",
     "dense(m, 5) + dense(label, 5, bias=false) + embedding(label, 5)",
+    "rms_norm(m) + group_norm(m, 3)",
+    "mse(v, u) + mae(v, u) + huber(m, v, delta=0.5) + binary_cross_entropy_with_logits(v, label, pos_weight=3)",
+    "cross_entropy(v, label, label_smoothing=0.2) + cross_entropy(m, softmax(m * 2, axis=0))",
     "layer_norm(m) * per_dim_mean_variance_normalize(v, u, constant(2, shape=[4]))",
     "dropout(m, 0.4) + random.uniform_like(v) * v + random.normal_like(v, u, v)",
     "v * random.gumbel_like(v) + u * random.bernoulli_like(u)",
@@ -90,6 +93,9 @@ pub const WINDOWS: &[&str] = &[
     "conv(volume, 2, 2, strides=[1, 2, 1], bias=false)",
     "conv_transpose(image, 2, 3, strides=2, pad=true)",
     "conv_transpose(signal, 3, 4, strides=3)",
+    "conv_transpose(conv(image, 2, 3, strides=2, pad=[1, 2]), 3, 3, strides=2, pad=1, output_padding=[1, 0])",
+    "max_pool(image, 3, 2, pad=1) + avg_pool(group_norm(image, 2), 3, 2, pad=1)",
+    "upsample(image, [2, 3]) * upsample(image, [2, 3], mode='linear')",
     "max_pool(image, 3, 2, pad=true) + avg_pool(image, 3, 2, pad=true) + global_avg_pool(image)",
     "convolution(parameter([2, 4, 2, 3]), image, [2, 1], auto_padding=[false, true, false])",
     "convolution(parameter([2, 2]), m, reduction_rank=0)",
@@ -123,6 +129,7 @@ pub const SEQUENCES: &[&str] = &[
     "convolution(parameter([2, 3, 2]), s, [2], auto_padding=[false], sequential=true)",
     "attention(positions(embedding(word, 4), 9), 2, causal=true)",
     "attention(dense(s, 4), 2, memory=other)",
+    "attention(attention(dense(s, 4), 1, causal=true, rotary=true), 2, memory=other, rotary=50)",
     "embedding(sequence.past_value(word), 2) + cross_entropy_with_softmax(dense(s, 5), word)",
 ];
 
@@ -159,6 +166,7 @@ pub const RECURRENCES: &[&str] = &[
 
 /// A sample's result depends on the others of its minibatch.
 pub const ACROSS_SAMPLES: &[&str] = &[
+    "cross_entropy(v, label, weight=[1, 2, 3, 0.5], ignore_index=1, label_smoothing=0.1)",
     "m - reduce_mean(m, 'batch') + reduce_max(s, 'all')",
     "reduce_sum(s, 'all') * 0.1",
     "softmax(m, 'batch') + log_softmax(m, [0, 1]) * softmax(m, 'all')",

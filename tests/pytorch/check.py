@@ -1,0 +1,198 @@
+"""Trains beside PyTorch from the same weights and data, and compares the loss of every step.
+
+    check.py TALLOW
+
+It needs numpy, safetensors and torch. The learners are those of `docs/pytorch.md`.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file
+from torch import Tensor
+from torch.nn import functional as F
+
+MINIBATCH, TOLERANCE = 8, 2e-4
+SGD, ADAMW = re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/pytorch.md").read_text(), re.DOTALL)
+Weights = dict[str, Tensor]
+
+
+@dataclass
+class Case:
+    """The nodes `h` of `x` and `loss` of `h` and `target`, and the same in PyTorch."""
+
+    h: str
+    loss: str
+    twin: Callable[[Weights, Tensor, Tensor], Tensor]
+    x: tuple[int, ...] = (6,)
+    target: tuple[int, ...] = (4,)
+    learner: str = SGD
+    steps: int = 10
+
+
+def dense(p: Weights, x: Tensor, name: str = "h") -> Tensor:
+    return x @ p[f"{name}.W"] + p[f"{name}.b"]
+
+
+def conv(p: Weights, x: Tensor, stride: int = 1) -> Tensor:
+    return F.conv2d(x, p["h.W"], p["h.b"], stride, 1)
+
+
+def rotary_attention(p: Weights, x: Tensor) -> Tensor:
+    """Two heads of four."""
+    q, k, v = ((x @ p[f"h.W{part}"] + p[f"h.b{part}"]).unflatten(-1, (2, 4)).transpose(1, 2) for part in "qkv")
+    angles = torch.arange(x.shape[1])[:, None] * 10000 ** -(torch.arange(2) / 2)
+    turned = (torch.complex(*one.chunk(2, -1)) * torch.polar(torch.ones_like(angles), angles) for one in (q, k))
+    q, k = (torch.cat([one.real, one.imag], -1) for one in turned)
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2) @ p["h.Wo"] + p["h.bo"]
+
+
+def two_layers(p: Weights, x: Tensor, target: Tensor) -> Tensor:
+    return F.cross_entropy(dense(p, dense(p, x).tanh(), "loss"), target.argmax(1))
+
+
+DENSE, MSE, IMAGE, CLASS_WEIGHTS = "dense(x, 4)", "mse(h, target)", (3, 6, 6), torch.tensor([1, 2, 0.5, 3])
+CASES = [
+    *(
+        Case("tanh(dense(x, 9))", "cross_entropy(dense(h, 4), target)", two_layers, learner=learner, steps=100)
+        for learner in (SGD, ADAMW)
+    ),
+    Case(DENSE, MSE, lambda p, x, t: F.mse_loss(dense(p, x), t)),
+    Case(DENSE, "mae(h, target)", lambda p, x, t: F.l1_loss(dense(p, x), t)),
+    Case(DENSE, "huber(h, target, delta=0.6)", lambda p, x, t: F.huber_loss(dense(p, x), t, delta=0.6)),
+    Case(
+        DENSE,
+        "binary_cross_entropy_with_logits(h, target, pos_weight=[1, 2, 0.5, 3])",
+        lambda p, x, t: F.binary_cross_entropy_with_logits(dense(p, x), t, pos_weight=CLASS_WEIGHTS),
+    ),
+    Case(
+        DENSE,
+        "cross_entropy(h, target, label_smoothing=0.1)",
+        lambda p, x, t: F.cross_entropy(dense(p, x), t.argmax(1), label_smoothing=0.1),
+    ),
+    Case(
+        "conv(x, 4, 3, strides=2, pad=1)",
+        "cross_entropy(h, target, weight=[1, 2, 0.5, 3], ignore_index=2, label_smoothing=0.2)",
+        lambda p, x, t: F.cross_entropy(conv(p, x, 2), t.argmax(1), CLASS_WEIGHTS, ignore_index=2, label_smoothing=0.2),
+        IMAGE,
+        (4, 3, 3),
+    ),
+    Case(
+        "conv_transpose(x, 4, 3, strides=2, pad=1, output_padding=1)",
+        MSE,
+        lambda p, x, t: F.mse_loss(F.conv_transpose2d(x, p["h.W"], p["h.b"], 2, 1, 1), t),
+        IMAGE,
+        (4, 12, 12),
+    ),
+    Case(
+        "conv(x, 4, 3, pad=1)",
+        "mse(upsample(max_pool(h, 3, 2, pad=1), 3, mode='linear') * upsample(avg_pool(h, 3, 2, pad=1), 3), target)",
+        lambda p, x, t: F.mse_loss(
+            F.interpolate(F.max_pool2d(conv(p, x), 3, 2, 1), scale_factor=3, mode="bilinear")
+            * F.interpolate(F.avg_pool2d(conv(p, x), 3, 2, 1), scale_factor=3),
+            t,
+        ),
+        IMAGE,
+        (4, 9, 9),
+    ),
+    Case(
+        "conv(x, 4, 3, pad=1)",
+        "mse(group_norm(h, 2), target)",
+        lambda p, x, t: F.mse_loss(F.group_norm(conv(p, x), 2, p["loss.scale"], p["loss.bias"]), t),
+        IMAGE,
+        (4, 6, 6),
+    ),
+    Case(
+        "conv(x, 4, 3, pad=1)",
+        "mse(batch_norm(h, momentum=0.1), target)",
+        lambda p, x, t: F.mse_loss(
+            F.batch_norm(
+                conv(p, x), p["loss.running_mean"], p["loss.running_variance"], p["loss.scale"], p["loss.bias"], True
+            ),
+            t,
+        ),
+        IMAGE,
+        (4, 6, 6),
+    ),
+    Case(
+        DENSE, "mse(rms_norm(h), target)", lambda p, x, t: F.mse_loss(F.rms_norm(dense(p, x), [4], p["loss.scale"]), t)
+    ),
+    Case(
+        "attention(to_sequence(x), 2, causal=true, rotary=true)",
+        "mse(sequence.reduce_sum(h), target)",
+        lambda p, x, t: F.mse_loss(rotary_attention(p, x).sum(1), t),
+        (5, 8),
+        (8,),
+        ADAMW,
+    ),
+]
+
+
+def train(folder: Path, out: str, *settings: str) -> tuple[list[float], Weights]:
+    options = [word for setting in settings for word in ("--set", setting)]
+    subprocess.run([sys.argv[1], "train", folder, "--out", folder / out, *options], check=True, capture_output=True)
+    reports = map(json.loads, (folder / out / "metrics.jsonl").read_text().splitlines())
+    weights = {name: torch.tensor(value) for name, value in load_file(folder / out / "model.safetensors").items()}
+    return [report["metrics"]["loss"] for report in reports if report["scope"] == "update"], weights
+
+
+def difference(case: Case, folder: Path) -> float:
+    random, count = np.random.default_rng(0), case.steps * MINIBATCH
+    x = random.normal(size=(count, *case.x)).astype(np.float32)
+    classes = random.integers(case.target[0], size=(count, *case.target[1:]))
+    target = np.moveaxis(np.eye(case.target[0], dtype=np.float32)[classes], -1, 1).copy()
+    np.savez(folder / "data.npz", x=x, target=target)
+    (folder / "experiment.toml").write_text(f"""[network]
+x = "input({list(case.x)})"
+target = "input({list(case.target)})"
+h = "{case.h}"
+loss = "{case.loss}"
+[readers.train]
+path = "data.npz"
+randomize = false
+{case.learner}
+[training]
+loss = "loss"
+minibatch = {MINIBATCH}
+report_every = 1
+""")
+    # One step gives weights that are not all zeros and ones, from which both then start.
+    _, weights = train(folder, "start", f"training.epoch_size={MINIBATCH}")
+    own, trained = train(folder, "run", 'training.init="start/model.safetensors"')
+    parameters = [value.requires_grad_() for name, value in weights.items() if "running" not in name]
+    sgd = torch.optim.SGD(parameters, lr=0.05, momentum=0.9, weight_decay=1e-4)
+    learner = sgd if case.learner == SGD else torch.optim.AdamW(parameters, 3e-3, (0.9, 0.95), weight_decay=0.1)
+    theirs = []
+    for rows, targets in zip(torch.tensor(x).split(MINIBATCH), torch.tensor(target).split(MINIBATCH), strict=True):
+        learner.zero_grad()
+        loss = case.twin(weights, rows, targets)
+        loss.backward()
+        if learner is not sgd:
+            torch.nn.utils.clip_grad_norm_(parameters, 0.5)
+        learner.step()
+        theirs.append(loss.item())
+    statistics = [name for name in weights if name.endswith(("running_mean", "running_variance"))]
+    gaps = [(trained[name] - weights[name]).abs().max().item() for name in statistics]
+    return float(max([np.abs(np.divide(own, theirs) - 1).max(), *gaps]))
+
+
+def main() -> None:
+    worst = 0.0
+    for case in CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            gap = difference(case, Path(scratch))
+        print(f"{gap:.1e}  {case.h}; {case.loss}")
+        worst = max(worst, gap)
+    assert worst < TOLERANCE
+
+
+if __name__ == "__main__":
+    main()
