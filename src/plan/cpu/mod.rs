@@ -206,7 +206,10 @@ fn table_update(isa: Isa, step: &Step) -> Choice {
 
 fn dial(_: Isa, step: &Step) -> Choice {
     let Dial(value) = step.op_as::<Dial>()?.clone();
-    kernel(move |frame| frame.result(0).fill_with(|row| value(frame.context(), row) as f32))
+    kernel(move |frame| {
+        let first = frame.rows(frame.step.task.rows).start;
+        frame.result(0).fill_with(|row| value(frame.context(), first + row) as f32);
+    })
 }
 
 fn random(isa: Isa, step: &Step) -> Choice {
