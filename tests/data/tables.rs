@@ -9,6 +9,13 @@ use super::*;
 const PLAIN: &str = "test = { path = 'a.csv', streams.x.columns = ['a', 'b'] }";
 
 #[test]
+fn a_wrong_encoding_is_told_once() {
+    let folder = crate::folder(&[("a.csv", b"y\ncaf\xe9\nth\xe9\n")]);
+    let mut loader = crate::loader(crate::readers(folder.path(), "train.path = 'a.csv'"));
+    assert_eq!(loader.open("train", &crate::inputs("y ?")).err().unwrap().diagnostics.len(), 1);
+}
+
+#[test]
 fn spreadsheets_give_the_clean_result() {
     let clean: &[&str] = &["0 | 1.5 -2 | 0 1", "1 | 3 0.25 | 1 0"];
     let texts = [

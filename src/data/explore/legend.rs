@@ -122,7 +122,10 @@ impl Legend {
             Form::Binary(_) => Self::plain(name, &[1], self.is_sequence).part(values),
             Form::Sparse | Form::Numbers { .. } => self.part(values),
         };
-        Part { name: name.into(), ..part }
+        match part.content {
+            Content::Row(cells) if cells.len() == 1 => Self::plain(name, &[1], false).part(values),
+            content => Part { name: name.into(), content },
+        }
     }
 
     /// What to call the value at `index` of a sample.

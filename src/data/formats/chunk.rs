@@ -254,10 +254,11 @@ pub fn excerpt(bytes: &[u8]) -> String {
     shown
 }
 
+pub const SAVE_AS_UTF8: &str = "save the file with the encoding UTF-8, which Excel calls \"CSV UTF-8\"";
+
 pub fn utf8(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| {
-        Error::input(format!("`{}` is not UTF-8 text", excerpt(bytes))).hint("save the file with the encoding UTF-8")
-    })
+    str::from_utf8(bytes)
+        .map_err(|_| Error::input(format!("`{}` is not UTF-8 text", excerpt(bytes))).hint(SAVE_AS_UTF8))
 }
 
 /// The error for a value that [`Request::holds`] refuses.

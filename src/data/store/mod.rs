@@ -147,7 +147,13 @@ impl Store {
 
 /// Fails with the first bad rows beyond those that may be skipped.
 pub fn too_many_errors<'a>(bad: impl Iterator<Item = &'a Diagnostic>, max_errors: usize) -> Result<()> {
-    let beyond = Error::unless_empty(bad.skip(max_errors).take(SHOWN_ERRORS).cloned().collect());
+    let mut shown: Vec<Diagnostic> = bad.skip(max_errors).take(SHOWN_ERRORS).cloned().collect();
+    // A wrong encoding is one mistake, however many rows show it.
+    let mut is_told = false;
+    shown.retain(|bad| {
+        bad.hint.as_deref() != Some(super::formats::SAVE_AS_UTF8) || !std::mem::replace(&mut is_told, true)
+    });
+    let beyond = Error::unless_empty(shown);
     beyond.map_err(|error| match max_errors {
         0 => error.hint("correct it, or let the reader skip bad rows with `max_errors = N`"),
         _ => error.within(format_args!("more bad rows than `max_errors = {max_errors}` allows")),

@@ -25,6 +25,7 @@ pub struct Wording {
     pub label: String,
     pub help: String,
     pub unset: Option<String>,
+    pub unit: Option<String>,
     pub common: bool,
     pub names: Option<Names>,
     pub section: Option<String>,

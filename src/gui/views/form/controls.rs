@@ -8,6 +8,7 @@ use super::{Draft, Sheet};
 use crate::experiment::form::{Field, names};
 use crate::gui::action::{DataAction, Purpose};
 use crate::gui::look::form::{self, TextBox};
+use crate::gui::look::tokens::{font, space};
 use crate::gui::look::widgets;
 use crate::gui::views::import;
 use crate::settings::Kind;
@@ -38,6 +39,7 @@ impl Control<'_, '_, '_> {
             (_, "minibatch") => self.minibatch(ui),
             (_, "columns") if !suggestions.is_empty() => self.columns(ui, &suggestions),
             (Kind::File, _) => self.text(ui, field, |value| value, |ui| self.browse(ui)),
+            _ if suggestions.is_empty() => self.text(ui, field, |value| value, |ui| self.unit(ui)),
             _ => self.text(ui, field, |value| value, |ui| self.suggest(ui, &suggestions)),
         }
     }
@@ -80,10 +82,16 @@ impl Control<'_, '_, '_> {
         });
     }
 
-    fn suggest(&self, ui: &mut Ui, suggestions: &[String]) {
-        if suggestions.is_empty() {
-            return;
+    /// Beside a number, but not beside a default in words.
+    fn unit(&self, ui: &mut Ui) {
+        let has_number = self.field.value.is_some() || self.field.unset().parse::<f64>().is_ok();
+        if let Some(unit) = self.field.wording.unit.as_ref().filter(|_| has_number) {
+            ui.add_space(space::NORMAL);
+            ui.label(widgets::weak(ui, unit).font(font::SMALL));
         }
+    }
+
+    fn suggest(&self, ui: &mut Ui, suggestions: &[String]) {
         let (chosen, is_list) = (self.field.names(), self.field.asked.kind == Kind::Names);
         let button = widgets::icon_button(ui, icons::ICON_EXPAND_MORE, &format!("Choose {}", self.name));
         form::menu(&button, is_list, |ui| {

@@ -72,7 +72,7 @@ fn cells(sample: &Sample) -> Vec<(&str, Cell)> {
     for part in &sample.parts {
         match &part.content {
             Content::Label(label) => single.push((part.name.as_str(), Cell::Word(label.clone()))),
-            Content::Row(cells) if cells.len() == 1 => single.push((part.name.as_str(), cells[0].1.clone())),
+            Content::Row(cells) if cells.len() == 1 => single.push((cells[0].0.as_str(), cells[0].1.clone())),
             Content::Row(cells) => wide.extend(cells.iter().map(|(name, cell)| (name.as_str(), cell.clone()))),
             _ => {}
         }
