@@ -25,6 +25,7 @@ use crate::diag::{Error, Result};
 use crate::engine::Options;
 
 const NAME: &str = "Tallow";
+const FIRST_SIZE: [f32; 2] = [1400.0, 860.0];
 
 /// Shows the window with `folders` open, until the user closes it. Its runs use the `engine`.
 pub fn open(folders: Vec<PathBuf>, engine: Options) -> Result<()> {
@@ -34,7 +35,7 @@ pub fn open(folders: Vec<PathBuf>, engine: Options) -> Result<()> {
     let viewport = ViewportBuilder::default()
         .with_app_id("tallow")
         .with_icon(look::icon())
-        .with_inner_size([1400.0, 860.0])
+        .with_inner_size(FIRST_SIZE)
         .with_min_inner_size([640.0, 420.0]);
     let options = eframe::NativeOptions { viewport, dithering: false, ..Default::default() };
     let create: eframe::AppCreator = Box::new(|creation| {

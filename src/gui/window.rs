@@ -16,11 +16,14 @@ use super::work::drafter::Drafter;
 use super::work::keeper::Keeper;
 use super::work::training::Training;
 use super::work::{self, Outbox};
-use super::{NAME, command, look};
+use super::{FIRST_SIZE, NAME, command, look};
 use crate::engine::{Device, Options};
 
 /// How much typing a crash can lose.
 const DRAFT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The height that a title bar and a task bar may take.
+const DESKTOP_BARS: f32 = 100.0;
 
 /// What a window starts with.
 pub struct Setup {
@@ -47,14 +50,19 @@ pub struct Window {
     pub(super) program: PathBuf,
     inbox: Receiver<Action>,
     title: String,
+    /// Whether the window has yet to be fitted to the screen, which is done on the first launch only.
+    is_unfitted: bool,
 }
 
 impl Window {
     pub fn new(creation: &eframe::CreationContext, Setup { folders, engine, home }: Setup) -> Self {
         let ctx = creation.egui_ctx.clone();
         look::install(&ctx);
-        let stored = creation.storage.and_then(|storage| eframe::get_value(storage, eframe::APP_KEY));
-        let preferences: Preferences = stored.unwrap_or_default();
+        let stored: Option<Preferences> =
+            creation.storage.and_then(|storage| eframe::get_value(storage, eframe::APP_KEY));
+        let is_unfitted = stored.is_none();
+        let preferences = stored.unwrap_or_default();
+        let engine = Options { threads: engine.threads.or(preferences.threads), ..engine };
         let drafted: Vec<PathBuf> = preferences.drafts.keys().filter(|_| folders.is_empty()).cloned().collect();
         let devices = Device::available().into_iter().map(|(device, _)| device).collect();
         let (outbox, inbox) = Outbox::new(ctx.clone());
@@ -73,6 +81,7 @@ impl Window {
             outbox,
             inbox,
             title: NAME.into(),
+            is_unfitted,
         };
         // The last one opened is the one selected.
         drafted.into_iter().chain(folders).rev().for_each(|folder| window.apply(FileAction::Open(folder).into()));
@@ -121,6 +130,15 @@ impl Window {
         }
     }
 
+    /// On a small screen, the title bar and the desktop's panels would push the status bar out of sight.
+    fn fit_to_screen(&mut self) {
+        let screen = self.ctx.input(|input| input.viewport().monitor_size);
+        if screen.is_some_and(|screen| std::mem::take(&mut self.is_unfitted) && screen.y < FIRST_SIZE[1] + DESKTOP_BARS)
+        {
+            self.ctx.send_viewport_cmd(ViewportCommand::Maximized(true));
+        }
+    }
+
     fn may_close(&self) -> bool {
         self.state.is_closing && self.state.job.is_none() && !self.state.queue.is_handing_over
     }
@@ -135,6 +153,7 @@ impl eframe::App for Window {
             actions.push(Action::Quit);
         }
         self.perform(actions);
+        self.fit_to_screen();
         match (is_asked_to_close, self.may_close()) {
             (true, false) => ctx.send_viewport_cmd(ViewportCommand::CancelClose),
             (false, true) => ctx.send_viewport_cmd(ViewportCommand::Close),

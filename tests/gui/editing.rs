@@ -80,6 +80,8 @@ fn a_collision_asks_and_loses_neither_side() {
         user.clicks(answer);
         user.waits("the end of the conflict", |user| !user.shows("The file changed"));
         assert_eq!([&user.text(), &user.read("experiment.toml"), &user.read(copy)], [kept, kept, copied]);
+        user.sees("The other version is kept");
+        user.waits("the news to go by itself", |user| !user.shows("The other version is kept"));
     }
 }
 

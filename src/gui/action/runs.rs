@@ -68,7 +68,11 @@ impl Window {
                 self.steer(Wish::Stop, Command::Stop);
                 self.move_queue();
             }
-            RunAction::UseEngine(options) => self.state.engine = options,
+            RunAction::UseEngine(options) => {
+                if std::mem::replace(&mut self.state.engine, options).threads != options.threads {
+                    self.state.preferences.threads = options.threads;
+                }
+            }
             RunAction::UseDevice(device) => self.state.engine.device = device,
             RunAction::Chart(folder, is_shown) => {
                 let by_default = self.state.owner_of(&folder).is_some_and(|owner| self.state.is_selected(owner));

@@ -35,7 +35,9 @@ impl Window {
     pub(super) fn apply_view(&mut self, action: ViewAction) {
         let state = &mut self.state;
         match action {
-            ViewAction::Select { experiment, run } => (state.selected, state.selected_run) = (Some(experiment), run),
+            ViewAction::Select { experiment, run } => {
+                (state.selected, state.selected_run, state.note) = (Some(experiment), run, None);
+            }
             ViewAction::SelectNode(node) => self.pick(None, node),
             ViewAction::ShowTab(tab) => state.preferences.tab = tab,
             ViewAction::ShowTemplates => state.selected = None,

@@ -104,9 +104,13 @@ impl Outline {
         strings.filter_map(|(bytes, _)| between_quotes(&self.text, bytes.clone()))
     }
 
-    /// The strings outside the network that name its keys: those of the loss and the metrics.
+    /// The strings outside the network that name its keys: the outputs, the loss and the metrics.
     pub fn criteria(&self) -> impl Iterator<Item = Range<usize>> {
-        let names_keys = |entry: &&Entry| entry.table == ["training"] && ["loss", "metrics"].contains(&&*entry.name);
+        let names_keys = |entry: &&Entry| match &entry.table[..] {
+            [] => entry.name == "outputs",
+            [table] => table == "training" && ["loss", "metrics", "maximize"].contains(&&*entry.name),
+            _ => false,
+        };
         self.entries.iter().filter(names_keys).flat_map(|entry| self.strings(entry))
     }
 

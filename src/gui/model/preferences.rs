@@ -22,6 +22,8 @@ pub struct Preferences {
     pub shows_editor: bool,
     pub shows_graph: bool,
     pub lens: Lens,
+    /// As last chosen in the window. `--threads` goes before it.
+    pub threads: Option<usize>,
     /// Whether the curves show in small below Network and Training.
     pub shows_dock: bool,
     pub tab: Tab,
@@ -82,6 +84,7 @@ impl Default for Preferences {
             shows_editor: true,
             shows_graph: true,
             lens: Lens::Shapes,
+            threads: None,
             shows_dock: true,
             tab: Tab::Network,
             charts,

@@ -136,7 +136,7 @@ pub fn status(ui: &mut Ui, scene: &mut Scene) {
             (None, Some(progress)) => training(ui, "Training elsewhere", progress, true),
             (None, None) => {
                 let text = if state.opening > 0 { "Opening…" } else { state.note.as_deref().unwrap_or("Ready") };
-                widgets::line(ui, widgets::weak(ui, text));
+                widgets::prose_line(ui, text, colours(ui).text_weak);
             }
         }
         problems(ui, scene);

@@ -19,6 +19,7 @@ use crate::gui::model::document::Side;
 use crate::gui::model::{Dialog, Notice};
 
 const WIDTH: f32 = 400.0;
+const NEWS_SECONDS: f64 = 10.0;
 
 #[derive(Default)]
 pub struct Dialogs {
@@ -138,7 +139,7 @@ pub fn answers(ui: &mut Ui, scene: &mut Scene, buttons: impl FnOnce(&mut Ui, &mu
     });
 }
 
-/// They stay until dismissed: a timer would draw frames, and might outrun the reader.
+/// Plain news goes by itself. What asks for something to be done stays until it is dismissed.
 fn notices(ctx: &Context, scene: &mut Scene) {
     if scene.state.notices.is_empty() {
         return;
@@ -156,6 +157,9 @@ fn notice(ui: &mut Ui, scene: &mut Scene, notice: &Notice) {
         Some(Severity::Warning) => (icons::ICON_WARNING, colours.warning),
         None => (icons::ICON_INFO, colours.text_weak),
     };
+    if notice.severity.is_none() && notice.diagnostic.hint.is_none() && is_old_news(ui, notice) {
+        scene.queue(ViewAction::Dismiss(notice.clone()));
+    }
     let folder = scene.state.selected.as_deref().unwrap_or(Path::new(""));
     widgets::card(ui).shadow(ui.visuals().popup_shadow).show(ui, |ui| {
         ui.horizontal_top(|ui| {
@@ -168,6 +172,17 @@ fn notice(ui: &mut Ui, scene: &mut Scene, notice: &Notice) {
             }
         });
     });
+}
+
+/// Asks for a frame at the time when it will be.
+fn is_old_news(ui: &Ui, notice: &Notice) -> bool {
+    let (id, now) = (Id::unique(("notice", &notice.diagnostic.message)), ui.time());
+    let seconds_left = ui.data_mut(|data| *data.get_temp_mut_or(id, now)) + NEWS_SECONDS - now;
+    match seconds_left > 0.0 {
+        true => ui.request_repaint_after_secs(seconds_left as f32),
+        false => ui.data_mut(|data| data.remove::<f64>(id)),
+    }
+    seconds_left <= 0.0
 }
 
 fn drop_target(ui: &Ui) {

@@ -93,6 +93,11 @@ impl<'a> Key<'a> {
         self.spot.block.is_some() && self.spot.name == "out"
     }
 
+    fn is_fed_by_readers(&self) -> bool {
+        self.entry.terms.calls.iter().any(|call| call.function == "input")
+            && self.outline.entries.iter().any(|entry| entry.table.first().is_some_and(|table| table == "readers"))
+    }
+
     fn lines(&self) -> Range<usize> {
         self.outline.lines_of(&(self.entry.name_bytes.start..self.entry.value_bytes.end))
     }
@@ -145,7 +150,10 @@ impl<'a> Key<'a> {
             mention.name != *name && !mention.is_part && !is_setting && !self.outline.is_block(&mention.name)
         };
         let input = self.entry.terms.mentions.iter().find(is_node);
-        let stranded = self.uses_by_others().filter(|(_, mention)| input.is_none() || mention.is_part);
+        // In a block, the input's name may mean something of the block's own.
+        let meaning = |user: &Entry| input.map(|input| self.outline.resolve(user.block(), &input.name));
+        let is_served = |user: &Entry| input.is_some() && meaning(user) == meaning(self.entry);
+        let stranded = self.uses_by_others().filter(|(user, mention)| !is_served(user) || mention.is_part);
         let mut stranded: Vec<&str> = stranded.map(|(user, _)| user.name.as_str()).collect();
         stranded.dedup();
         if !stranded.is_empty() {
@@ -167,6 +175,10 @@ impl<'a> Key<'a> {
             return Err(Error::input(format!("`{name}` is not a name")).hint("use letters, digits and underscores"));
         } else if self.is_result_of_block() {
             bail!("`out` cannot be renamed: it is the result of its block");
+        } else if self.is_fed_by_readers() {
+            let error =
+                Error::input(format!("`{}` cannot be renamed here: readers feed it by its name", self.spot.name));
+            return Err(error.hint("rename it in the text, and give its stream the old name as `field`"));
         } else if !self.is_free(name) {
             bail!("the name `{name}` is taken");
         }

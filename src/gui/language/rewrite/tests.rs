@@ -1,6 +1,8 @@
 use super::*;
 
-const TEXT: &str = r#"[blocks.wide]
+const TEXT: &str = r#"outputs = ["logits"]
+
+[blocks.wide]
 args = ["x"]
 out  = "2 * relu(x + units)"
 
@@ -75,6 +77,16 @@ fn a_change_that_would_break_the_text_says_why() {
         ("hidden", set(1, 1, ""), "needs a value for `units`"),
     ] {
         let error = changed(key, change).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn a_change_never_alters_what_a_name_means() {
+    let text = "[blocks.b]\nargs = ['x']\nout = 'x + h'\n[network]\nx = 'input([2])'\nh = 'relu(x)'\n[readers.train]\npath = 'a.csv'";
+    for (key, change, message) in [("h", Change::Remove, "in `out`"), ("x", Change::Rename("y".into()), "by its name")]
+    {
+        let error = apply(text, &Spot::new(None, key), change).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }
 }
