@@ -9,7 +9,7 @@ const ZOOMS: Rangef = Rangef { min: 0.01, max: 2.5 };
 /// Left to itself, the graph shrinks no further than this to fit its height, and scrolls instead.
 const LEAST_LEGIBLE_ZOOM: f32 = 0.8;
 /// The same for its width, which is more of a loss.
-const LEAST_ZOOM_ACROSS: f32 = 0.55;
+const LEAST_ZOOM_ACROSS: f32 = 0.5;
 /// How much of the graph stays in view however far it is moved.
 const KEPT_IN_VIEW: f32 = 60.0;
 
