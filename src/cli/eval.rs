@@ -7,10 +7,11 @@ use indicatif::HumanCount;
 
 use super::output::{print_json, print_table};
 use super::terminal;
-use crate::data::Dataset;
+use crate::data::{Dataset, Format};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Evaluator, Options};
 use crate::experiment::{Audience, Target};
+use crate::run::files::shell_word;
 use crate::train::{Number, evaluate_together, reader_inputs};
 
 #[derive(clap::Args)]
@@ -52,7 +53,17 @@ impl Args {
                 return Err(error.hint(format!("name the data with `--data FILE`{others}")));
             }
         }
-        audience.open(&mut target.loader, &self.reader, &reader_inputs(evaluator.inputs()))
+        let is_bare = target.readers.0.is_empty() && target.usage.step == 0;
+        let table = self.data.as_ref().filter(|file| is_bare && Format::of(file).is_some_and(Format::is_table));
+        audience.open(&mut target.loader, &self.reader, &reader_inputs(evaluator.inputs())).map_err(|mut error| {
+            let advice = |table: &PathBuf| {
+                let [model, table] = [&self.target, table].map(|path| shell_word(path));
+                let hint = format!("name them in an experiment: tallow new FOLDER --model {model} --data {table}");
+                Error::input("the model does not say which columns feed its inputs").hint(hint).diagnostics
+            };
+            error.diagnostics.extend(table.into_iter().flat_map(advice));
+            error
+        })
     }
 }
 

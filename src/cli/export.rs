@@ -31,5 +31,6 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
     say(format_args!("Wrote `{}`.", args.out.display()));
     inputs.iter().for_each(|port| say(format_args!("  takes {port}")));
     outputs.iter().for_each(|port| say(format_args!("  gives {port}")));
+    say("Its metadata has the order of the columns and classes, and all other preprocessing, as JSON.");
     Ok(())
 }

@@ -38,10 +38,15 @@ impl Download {
     pub fn fetch(&self, wanted: &Path, watch: &Watch) -> Result<PathBuf> {
         fetch(self, wanted, &folder(), watch)
     }
+
+    /// Whether the file is neither at `wanted` nor in the cache.
+    pub fn is_needed(&self, wanted: &Path) -> bool {
+        !wanted.exists() && !place(self, wanted, &folder()).is_file()
+    }
 }
 
 /// The path of the download under `cache`, with the file name of `wanted`. Only a verified file ever stands there.
-pub fn place(download: &Download, wanted: &Path, cache: &Path) -> PathBuf {
+fn place(download: &Download, wanted: &Path, cache: &Path) -> PathBuf {
     cache.join("downloads").join(&download.sha256).join(wanted.file_name().unwrap_or("data".as_ref()))
 }
 
@@ -105,7 +110,8 @@ fn trusted() -> Result<RootCerts, ureq::Error> {
         return Ok(RootCerts::WebPki);
     };
     let certificate = |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
-    Ok(parse_pem(&std::fs::read(path)?).filter_map(certificate).into())
+    let unreadable = |error| io::Error::other(format!("SSL_CERT_FILE names `{}`: {error}", path.display()));
+    Ok(parse_pem(&std::fs::read(&path).map_err(unreadable)?).filter_map(certificate).into())
 }
 
 /// Delivers pieces with the total length, and at last an empty one, for as long as `deliver` wants them.

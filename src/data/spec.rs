@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::cache;
 use crate::diag::{Error, Result, Span};
 
 /// The reader that preprocessing is fitted on.
@@ -117,8 +116,7 @@ impl FileSpec {
 
     /// Whether reading it would first fetch it.
     pub fn needs_download(&self, folder: &Path) -> bool {
-        let is_cached = |download| cache::place(download, &self.path, &cache::folder()).is_file();
-        self.download.as_ref().is_some_and(|download| !folder.join(&self.path).exists() && !is_cached(download))
+        self.download.as_ref().is_some_and(|download| download.is_needed(&folder.join(&self.path)))
     }
 }
 

@@ -7,8 +7,10 @@ use toml_edit::{Array, Key, Value};
 
 use super::templates::{check_is_free, path_from};
 use crate::cntk::{self, Imported};
+use crate::data::Format;
+use crate::data::explore::Guess;
 use crate::diag::Result;
-use crate::network::Term;
+use crate::network::{Network, Term};
 use crate::run::files::{self, cannot_write};
 use crate::run::{EXPERIMENT_FILE, MODEL_FILE};
 use crate::train::Model;
@@ -39,12 +41,16 @@ const OF_IMAGES: &str = r#"#
 pub fn create_for_model(folder: &Path, model: &Path, data: Option<&Path>) -> Result<(String, Vec<String>)> {
     check_is_free(folder)?;
     let bytes = files::read(model)?;
+    let is_table = |data: &&Path| Format::of(data).is_some_and(Format::is_table);
+    let table = data.filter(is_table).map(|table| Guess::of(table, None)).transpose()?;
     let data = data.map(|data| path_from(folder, data)).transpose()?;
     let description = format!("The model of {}", model.file_name().unwrap_or_default().display());
     let mut text = format!("description = {}\n", Value::from(&description));
     let (name, weights, remarks) = if cntk::is_model(&bytes) {
-        let imported = cntk::import(&bytes).map_err(|error| error.in_file(model))?;
-        text += &written_out(&imported, data.as_deref());
+        let mut imported = cntk::import(&bytes).map_err(|error| error.in_file(model))?;
+        let (columns, remark) = table.map(|table| columns(&imported.network, &table)).unzip();
+        text += &written_out(&imported, &(reader(data.as_deref(), &imported.fields) + &columns.unwrap_or_default()));
+        imported.remarks.extend(remark);
         (WEIGHTS_FILE, Model::from(&imported).to_bytes()?, imported.remarks)
     } else {
         let Model { network, usage, .. } = Model::from_bytes(&bytes).map_err(|error| error.in_file(model))?;
@@ -58,7 +64,7 @@ pub fn create_for_model(folder: &Path, model: &Path, data: Option<&Path>) -> Res
     files::write_atomically(&folder.join(EXPERIMENT_FILE), text.as_bytes()).map(|()| (description, remarks))
 }
 
-fn written_out(Imported { network, criteria: names, fields, .. }: &Imported, data: Option<&Path>) -> String {
+fn written_out(Imported { network, criteria: names, .. }: &Imported, reader: &str) -> String {
     let definition = network.definition();
     let mut text = format!("dtype = {}\n", serde_json::json!(network.dtype()));
     if !definition.outputs.is_empty() {
@@ -73,13 +79,28 @@ fn written_out(Imported { network, criteria: names, fields, .. }: &Imported, dat
         }
     }
     text += &format!("\n[training]\ninit = \"{WEIGHTS_FILE}\"\n{}", criteria(names));
-    text += &format!("minibatch = {{ sequences = {} }}\n{}{TO_TRAIN}", cntk::MINIBATCH_SEQUENCES, reader(data, fields));
+    text += &format!("minibatch = {{ sequences = {} }}\n{reader}{TO_TRAIN}", cntk::MINIBATCH_SEQUENCES);
     text + if network.inputs().iter().any(|input| matches!(input.shape(), [3, _, _])) { OF_IMAGES } else { "" }
 }
 
 fn criteria(names: &[String]) -> String {
     let Some((loss, metrics)) = names.split_first() else { return String::new() };
     format!("loss = {}\nmetrics = {}\n", Value::from(loss), Array::from_iter(metrics))
+}
+
+/// The line that feeds the model's input from a table, where the number of columns leaves no doubt, and a remark on it.
+fn columns(network: &Network, table: &Guess) -> (String, String) {
+    let names: Vec<String> = table.fields().into_iter().map(|(name, _)| name).collect();
+    match &network.inputs()[..] {
+        [input] if input.shape().iter().product::<usize>() == names.len() => (
+            format!("streams.{}.columns = {}\n", Key::new(input.name()), Array::from_iter(&names)),
+            format!("The table's columns feed `{}` in their order. Check that the model was trained so.", input.name()),
+        ),
+        _ => (
+            String::new(),
+            "First say which columns feed each input, with `streams.INPUT.columns` in `[readers.test]`.".into(),
+        ),
+    }
 }
 
 /// The test reader, if there is anything to say of it.

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Checked, Experiment};
+use super::{Checked, Experiment, Init};
 use crate::cntk;
 use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
 use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
-use crate::network::{Loaded, Network};
+use crate::network::{Loaded, Network, Variable};
 use crate::settings::Located;
 use crate::train::{
     Control, Data, Event, Model, Phase, ProgressWriter, SnapshotView, Trainer, compute_statistics, reader_inputs,
@@ -83,6 +83,23 @@ impl Checked {
     /// The network with the values of `base` and `training.init`.
     pub(super) fn initial_network(&mut self, loader: &mut Loader, audience: &Audience) -> Result<Network> {
         let network = self.sized_network(loader)?;
+        self.load_values(&network, audience).map(|()| network)
+    }
+
+    /// The stored variables that `base` and `training.init` set, unless that takes reading data or a download.
+    pub fn values_at_hand(&self) -> Result<Vec<Variable>> {
+        let needs_download =
+            |init: &Init| init.download.as_ref().is_some_and(|download| download.is_needed(&init.path.value));
+        let Some(network) =
+            self.network.as_ref().filter(|_| !self.experiment.init.as_ref().is_some_and(needs_download))
+        else {
+            return Ok(Vec::new());
+        };
+        self.load_values(network, &Audience::new(|_: &Event| {}, Control::default()))?;
+        Ok(network.stored().into_iter().filter(|variable| variable.timestamp() > 0).collect())
+    }
+
+    fn load_values(&self, network: &Network, audience: &Audience) -> Result<()> {
         if let Some(base) = &self.base {
             base.remarks.iter().for_each(|remark| audience.tell(Event::Note(remark.clone())));
             report_loading(&base.path, network.take_values(&base.model.network), audience)?;
@@ -95,7 +112,7 @@ impl Checked {
             };
             report_loading(&init.path, loaded, audience)?;
         }
-        Ok(network)
+        Ok(())
     }
 }
 

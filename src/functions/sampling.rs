@@ -9,6 +9,7 @@ use super::reductions::{Over, softmax_along};
 use super::{Arg, Call, Function, function, other_function};
 use crate::diag::{Error, Result, bail};
 use crate::graph::{Rows, Type, Var};
+use crate::ops::Meaning;
 
 const SAMPLED: &str = "weights, num_samples, allow_duplicates, seed=None";
 
@@ -78,7 +79,7 @@ impl<'g> Sampler<'g> {
                 }
                 Ok(drawn.into_iter().map(|class| class as f64).collect())
             });
-        Ok(classes.one_hot(shares.width()))
+        Ok(classes.meaning(Meaning::SampledClasses, &[]).one_hot(shares.width()))
     }
 
     /// Drawing without duplicates is drawing with them until enough classes differ. The estimate takes the number of

@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod inspect;
+pub mod models;
 pub mod network;
 pub mod runs;
 
@@ -42,12 +43,14 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
         &[
             Do(&NEW),
             Do(&runs::NEW_FROM_DATA),
+            Do(&models::OPEN_MODEL),
             Do(&OPEN),
             Do(&OPEN_PATH),
             Entry::RecentFolders,
             Separator,
             Do(&SAVE),
             Do(&REVERT),
+            Do(&models::EXPORT),
             Do(&compare::EXPORT),
             Do(&compare::GUARD),
             Separator,

@@ -6,8 +6,8 @@ use candle_core::{DType, Device, Tensor};
 
 use super::stretch::Stretch;
 use crate::diag::Result;
-use crate::graph::{Call, Context, Entry, Graph, Node, Role, Rows, Source, Value};
-use crate::ops::{Dial, Random};
+use crate::graph::{Call, Context, Entry, Graph, Node, Role, Rows, Source, Value, Var};
+use crate::ops::{Dial, Meaning, Random};
 
 /// The results of each constant node, in single precision.
 pub struct Constants(HashMap<Node, Vec<Value>>);
@@ -20,6 +20,7 @@ impl Constants {
             let entry = graph.var(node).entry();
             if entry.ty.rows == Rows::One
                 && stretch.is_fixed(node)
+                && !varies(graph.var(node))
                 && entry.inputs.iter().all(|&input| constants.has(input))
             {
                 let results = constants.compute(&entry).map_err(|error| entry.origin.blame(error))?;
@@ -47,7 +48,7 @@ impl Constants {
             Source::Table(values) => dense(Tensor::from_slice(values, width, cpu)?),
             Source::Counting => dense(Tensor::arange(0, width as u32, cpu)?),
             Source::Extra(index) => Ok(Some(vec![self.0[&entry.inputs[0]][*index].clone()])),
-            Source::Op(op) if !varies(entry) => {
+            Source::Op(op) => {
                 let inputs = entry.inputs.iter().map(|input| self.0[input][0].clone()).collect();
                 let context = &Context::default();
                 op.run(&Call { inputs, result: &entry.ty, rows: 0..1, context, dtype: DType::F32, device: cpu })
@@ -63,8 +64,8 @@ impl Constants {
     }
 }
 
-/// Whether an op gives something else with each minibatch.
-fn varies(entry: &Entry) -> bool {
-    let is_sampler = entry.op().is_some_and(|op| format!("{op:?}") == "random_sample");
-    is_sampler || entry.op_as::<Dial>().is_some() || entry.op_as::<Random>().is_some()
+/// Whether a node gives something else with each minibatch.
+fn varies(x: Var) -> bool {
+    let is_sampled = x.explained().is_some_and(|explained| matches!(explained.meaning, Meaning::SampledClasses));
+    is_sampled || x.entry().op_as::<Dial>().is_some() || x.entry().op_as::<Random>().is_some()
 }

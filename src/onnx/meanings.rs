@@ -1,7 +1,7 @@
 //! The nodes that are written as what they mean, and not as their own op.
 
 use super::builder::Wire;
-use super::exporter::{Exporter, Held};
+use super::exporter::{Exporter, Held, no_form};
 use super::message::{Element, float, int};
 use crate::diag::Result;
 use crate::graph::{Rows, Var};
@@ -14,6 +14,7 @@ impl Exporter<'_> {
         let real = |wire: Wire| onnx.cast(wire, Element::Float);
         let wire = match *meaning {
             Meaning::Same => self.get(x)?,
+            Meaning::SampledClasses => return Err(no_form("`random_sample`")),
             Meaning::RowCount(Rows::Batch) => real(onnx.squeeze(self.batch_size.get(), 0..1)),
             Meaning::RowCount(rows) => real(onnx.squeeze(onnx.sum(self.steps(y, rows)?.0, &[0]), 0..1)),
             Meaning::SampleNumber => real(onnx.counting(self.batch_size.get())),

@@ -13,6 +13,8 @@ use crate::kernels::Window;
 pub enum Meaning {
     /// The only operand's value.
     Same,
+    /// Classes that are drawn anew for each minibatch.
+    SampledClasses,
     RowCount(Rows),
     StepNumber,
     SampleNumber,

@@ -82,6 +82,15 @@ fn a_checkpoint_evaluates_its_criteria_and_predicts_without_labels() {
 }
 
 #[test]
+fn a_table_feeds_a_cntk_model_through_an_experiment() {
+    let fixture = unpacked();
+    fixture.write("table.csv", "a,b,c\n1,2,3\n");
+    fixture.expect(2, "predict special/half.model --data table.csv", &[]).says(&["tallow new FOLDER --model"]);
+    fixture.expect(0, "new made --model special/half.model --data table.csv", &[]).says(&["columns feed `x`"]);
+    assert_eq!(fixture.expect(0, "predict made --json", &[]).json_lines()[0]["output"][0], 3.0);
+}
+
+#[test]
 fn a_cntk_base_trains_on_but_for_its_constants() {
     let fixture = unpacked();
     let experiment = "base = 'frozen/saved.model'\nnetwork.loss = 'squared_error(head, 1)'

@@ -7,6 +7,7 @@ mod editing;
 mod forms;
 mod inspecting;
 mod manners;
+mod models;
 mod network;
 mod queue;
 mod training;

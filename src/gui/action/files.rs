@@ -16,6 +16,7 @@ use crate::gui::work::picker;
 /// A path is that of an experiment's folder, unless it is said to be something else.
 pub enum FileAction {
     Browse,
+    BrowseModel,
     /// Any path that the user gave.
     Open(PathBuf),
     /// A root.
@@ -49,9 +50,10 @@ impl Window {
     pub(super) fn apply_file(&mut self, action: FileAction) {
         match action {
             FileAction::Browse => picker::browse(self.outbox.clone(), self.state.roots.last().cloned()),
+            FileAction::BrowseModel => picker::browse_model(self.outbox.clone()),
             FileAction::Open(path) => {
                 self.state.dialog = None;
-                self.open(Request::Open(path));
+                self.open(Request::Open { path, home: self.state.home.clone() });
             }
             FileAction::Create { template, train } => {
                 self.open(Request::Create { template, parent: self.state.home.clone(), train });

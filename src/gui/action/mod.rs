@@ -5,6 +5,7 @@ mod data;
 mod files;
 mod import;
 mod inspect;
+mod models;
 mod network;
 mod news;
 mod queue;
@@ -16,6 +17,7 @@ pub use self::data::{DataAction, DataWork, Finding, Purpose};
 pub use self::files::FileAction;
 pub use self::import::ImportAction;
 pub use self::inspect::{Answer, InspectAction, Inspector};
+pub use self::models::ModelAction;
 pub use self::network::NetworkAction;
 pub use self::news::News;
 pub use self::queue::QueueAction;
@@ -32,6 +34,7 @@ pub enum Action {
     Compare(CompareAction),
     Data(DataAction),
     Import(ImportAction),
+    Model(ModelAction),
     View(ViewAction),
     Editor(EditorAction),
     Network(NetworkAction),
@@ -64,6 +67,7 @@ macro_rules! families {
 families!(Queue(QueueAction), Network(NetworkAction));
 families!(Data(DataAction), Import(ImportAction), Inspect(InspectAction));
 families!(Compare(CompareAction));
+families!(Model(ModelAction));
 families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
 
 impl Window {
@@ -74,6 +78,7 @@ impl Window {
             Action::Compare(action) => self.apply_compare(action),
             Action::Data(action) => self.apply_data(action),
             Action::Import(action) => self.apply_import(action),
+            Action::Model(action) => self.apply_model(action),
             Action::Queue(action) => self.apply_queue(action),
             Action::View(action) => self.apply_view(action),
             Action::Network(action) => self.apply_network(action),

@@ -36,6 +36,7 @@ pub struct Experiment {
     /// The nodes of the latest text whose network was sound.
     pub nodes: Vec<Summary>,
     pub nodes_are_stale: bool,
+    pub starting_weights: super::models::StartingWeights,
     pub text_problems: Vec<Diagnostic>,
     /// Why the latest attempt to train failed, until the text changes.
     pub training_problems: Vec<Diagnostic>,

@@ -7,6 +7,7 @@ pub mod document;
 mod experiment;
 pub mod history;
 pub mod inspection;
+pub mod models;
 pub mod preferences;
 pub mod preview;
 pub mod queue;
@@ -41,6 +42,7 @@ pub struct State {
     /// Of the selected experiment, once a tab has needed it.
     pub preview: Option<preview::Preview>,
     pub import: preview::Import,
+    pub export: models::Export,
     pub inspection: inspection::Inspection,
     /// The latest thing that a job had to say.
     pub note: Option<String>,
@@ -115,6 +117,8 @@ pub enum Dialog {
     Headless,
     /// Asks how to make an experiment for a data file.
     Import,
+    /// Asks where to export a model to.
+    Onnx,
 }
 
 /// Either the thing, or why the user cannot have it now.

@@ -27,6 +27,7 @@ pub struct Dialogs {
     palette: Palette,
     typed_rate: Option<String>,
     import: super::import::ImportDialog,
+    export: super::export::ExportDialog,
     fork: Option<super::fork::Draft>,
     compare: super::compare::CompareDialogs,
 }
@@ -44,11 +45,12 @@ impl Dialogs {
             Some(Dialog::Repeats) => self.compare.repeats(ui, scene),
             Some(Dialog::Export) => self.compare.export(ui, scene),
             Some(Dialog::Guard) => self.compare.guard(ui, scene),
+            Some(Dialog::Onnx) => self.export.show(ui, scene),
             Some(Dialog::Headless) => super::run_dialogs::headless(ui, scene),
             Some(Dialog::Commands) => self.palette.commands(ui, scene),
             Some(Dialog::Nodes) => self.palette.nodes(ui, scene),
             Some(Dialog::Layers(after)) => self.palette.layers(ui, scene, after),
-            Some(Dialog::Path) => modal(ui, scene, "Open a folder", |ui, scene| self.ask_path(ui, scene)),
+            Some(Dialog::Path) => modal(ui, scene, "Open a folder or a model", |ui, scene| self.ask_path(ui, scene)),
             Some(Dialog::Unsaved(root)) => {
                 modal(ui, scene, "Save your edits?", |ui, scene| ask_to_save(ui, scene, root))
             }
@@ -201,7 +203,7 @@ fn drop_target(ui: &Ui) {
     painter.text(
         rect.center(),
         Align2::CENTER_CENTER,
-        "Drop a folder to open it, or data to learn from",
+        "Drop a folder or a model to open it, or data to learn from",
         font::heading(),
         colours.text_strong,
     );

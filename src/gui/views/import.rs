@@ -125,11 +125,7 @@ impl ImportDialog {
                 }
                 ui.add_space(space::TIGHT);
                 let command = self.recipe(contents).command(&self.folder(scene, contents));
-                let label =
-                    ui.add(Label::new(widgets::figures(&command, colours.text_weak)).wrap().sense(Sense::CLICK));
-                if label.on_hover_text("Copy the command that does the same").clicked() {
-                    scene.queue(ViewAction::Copy(command));
-                }
+                command_line(ui, scene, command);
                 use_in_reader(ui, scene, &self.file);
             }
         }
@@ -184,7 +180,15 @@ fn use_in_reader(ui: &mut Ui, scene: &mut Scene, file: &Path) {
     });
 }
 
-fn errors(ui: &mut Ui, error: &Error, file: &Path) {
+/// The command that does what a dialog does.
+pub fn command_line(ui: &mut Ui, scene: &mut Scene, command: String) {
+    let label = ui.add(Label::new(widgets::figures(&command, colours(ui).text_weak)).wrap().sense(Sense::CLICK));
+    if label.on_hover_text("Copy the command that does the same").clicked() {
+        scene.queue(ViewAction::Copy(command));
+    }
+}
+
+pub fn errors(ui: &mut Ui, error: &Error, file: &Path) {
     let tallest = 6.0 * size::CONTROL;
     ScrollArea::vertical().max_height(tallest).min_scrolled_height(tallest).show(ui, |ui| {
         for diagnostic in error.diagnostics.iter().take(MOST_SHOWN_ERRORS) {

@@ -7,6 +7,7 @@ mod data;
 mod dialogs;
 mod dock;
 mod editor;
+mod export;
 mod fork;
 mod form;
 mod import;

@@ -109,7 +109,7 @@ fn offer(ui: &mut Ui, scene: &mut Scene, template: &Template) {
 fn own(ui: &mut Ui, scene: &mut Scene) {
     section(ui, "Or bring your data", "Drop a table, a CTF file, text or a folder of images here.");
     ui.horizontal(|ui| scene.button(ui, Weight::Normal, &command::runs::NEW_FROM_DATA));
-    section(ui, "Or open your own", "Drop a folder here, or choose one.");
+    section(ui, "Or open your own", "Drop a folder or a CNTK model here, or choose one.");
     ui.horizontal(|ui| scene.button(ui, Weight::Normal, &command::OPEN));
     ui.add_space(space::NORMAL);
     ui.spacing_mut().item_spacing.y = 1.0;

@@ -19,7 +19,8 @@ use super::{Outbox, Pace};
 use crate::compare::survey::{self, Survey};
 use crate::diag::{Error, Result};
 use crate::experiment::templates::Template;
-use crate::gui::action::{Action, Annotation, FileAction, News};
+use crate::experiment::{create_for_model, is_model_file};
+use crate::gui::action::{Action, Annotation, FileAction, ModelAction, News};
 use crate::run::{EXPERIMENT_FILE, Notes, files};
 
 /// Lets a burst of changes, such as another editor's save, end before looking.
@@ -32,7 +33,11 @@ const ROUND_REST: u32 = 100;
 const FOLLOW_SLICE: Duration = Duration::from_millis(100);
 
 pub enum Request {
-    Open(PathBuf),
+    /// A model file first becomes an experiment in `home`.
+    Open {
+        path: PathBuf,
+        home: PathBuf,
+    },
     Close(PathBuf),
     /// Copies a bundled experiment into a new folder, and opens that.
     Create {
@@ -142,7 +147,10 @@ impl Worker {
 
     fn handle(&mut self, request: Request) -> Result<()> {
         match request {
-            Request::Open(path) => self.open(survey::root_for(&path), path, false),
+            Request::Open { path, home } => match survey::root_for(&path) {
+                Err(_) if is_model_file(&path) => self.adopt(&path, &home),
+                root => self.open(root, path, false),
+            },
             Request::Create { template, parent, train } => {
                 let folder = files::unused(|suffix| parent.join(format!("{}{suffix}", template.name)));
                 self.open(template.create(&folder).and_then(|()| survey::root_for(&folder)), folder, train);
@@ -184,6 +192,15 @@ impl Worker {
 
     fn tell(&self, action: impl Into<Action>) {
         self.outbox.send(Pace::Now, action);
+    }
+
+    fn adopt(&mut self, model: &Path, home: &Path) {
+        let stem = model.file_stem().unwrap_or_default().display();
+        let folder = files::unused(|suffix| home.join(format!("{stem}{suffix}")));
+        let made = super::surviving(|| create_for_model(&folder, model, None)).flatten();
+        let root =
+            made.map(|(_, remarks)| self.tell(ModelAction::Adopted(remarks))).and_then(|()| survey::root_for(&folder));
+        self.open(root, folder, false);
     }
 
     fn open(&mut self, root: Result<PathBuf>, asked: PathBuf, train: bool) {

@@ -9,12 +9,13 @@ use crate::compare::survey::{self, Survey};
 use crate::data::Watch;
 use crate::data::explore::Guess;
 use crate::diag::Result;
+use crate::experiment::is_model_file;
 use crate::experiment::templates::{self, Recipe};
 use crate::gui::action::{FileAction, ImportAction};
 use crate::gui::look::format;
 use crate::gui::model::preview::Contents;
 
-/// Opens what holds experiments or runs, and offers an experiment for anything else.
+/// Opens what holds experiments, runs or a model, and offers an experiment for anything else.
 pub fn sort_dropped(path: PathBuf, outbox: Outbox) {
     super::spawn("drop", move || {
         let is_data = match survey::root_for(&path) {
@@ -22,7 +23,7 @@ pub fn sort_dropped(path: PathBuf, outbox: Outbox) {
                 let Survey { experiments, runs, .. } = Survey::of(&[root]);
                 experiments.is_empty() && runs.is_empty() && Guess::of(&path, None).is_ok()
             }
-            opened => opened.is_err() && path.is_file(),
+            opened => opened.is_err() && path.is_file() && !is_model_file(&path),
         };
         match is_data {
             true => outbox.send(Pace::Now, ImportAction::Choose(path)),

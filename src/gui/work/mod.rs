@@ -8,6 +8,7 @@ pub mod importer;
 pub mod keeper;
 pub mod looking;
 mod mirror;
+pub mod models;
 pub mod picker;
 pub mod previewer;
 pub mod training;

@@ -11,10 +11,15 @@ use crate::gui::model::Dialog;
 const QUICKEST_CANCEL: Duration = Duration::from_millis(500);
 
 pub fn browse(outbox: Outbox, near: Option<PathBuf>) {
-    ask(outbox, "Open a folder of experiments or runs", near, true, |folder| match folder {
-        Some(folder) => FileAction::Open(folder).into(),
-        None => ViewAction::Ask(Some(Dialog::Path)).into(),
-    });
+    ask(outbox, "Open a folder of experiments or runs", near, true, open_or_ask);
+}
+
+pub fn browse_model(outbox: Outbox) {
+    ask(outbox, "Open a model file", None, false, open_or_ask);
+}
+
+fn open_or_ask(path: Option<PathBuf>) -> Action {
+    path.map_or(ViewAction::Ask(Some(Dialog::Path)).into(), |path| FileAction::Open(path).into())
 }
 
 /// `answer` gets `None` if there is no dialog, and is not called if the user cancels.

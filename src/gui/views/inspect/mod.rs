@@ -5,6 +5,7 @@ mod layers;
 mod mistakes;
 pub(super) mod parts;
 mod sample;
+mod weights;
 
 use eframe::egui::Ui;
 use eframe::egui::containers::menu::MenuButton;
@@ -37,6 +38,9 @@ impl InspectView {
     pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
         let (inspection, icon) = (&scene.state.inspection, icons::ICON_TROUBLESHOOT);
         let Some(run) = scene.state.run() else {
+            if weights::show(ui, scene, experiment) {
+                return;
+            }
             let advice = "Train a run, and see here which layer is slow or sick, and which samples it gets wrong.";
             return widgets::empty_view(ui, icon, "No run to inspect", advice, |ui| {
                 scene.control(ui, &command::TRAIN, |ui| {
