@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("tallow", type=Path, help="a release build")
     parser.add_argument("names", nargs="*", help=f"of {', '.join(NAMES)}; all unless named")
     parser.add_argument("--cntk", required=True, help="a Python with CNTK 2.7")
-    parser.add_argument("--rounds", type=int, default=3, help="of which each figure is the best")
+    parser.add_argument("--rounds", type=int, default=2, help="of which each figure is the best")
     args = parser.parse_intermixed_args()
     print("| model | Tallow | CNTK | ratio | CNTK's `eval` alone | ratio |\n| --- |" + " --: |" * 5)
     for name in args.names or NAMES:

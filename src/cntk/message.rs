@@ -7,6 +7,8 @@ use prost::{Message, Oneof};
 
 use crate::diag::{Error, Result};
 
+/// More than a network may have, so that a list which is cut to this is still refused.
+const MOST_AXES: usize = 32;
 /// What a model of more than 2 GiB begins with. The message's length follows, and after the message its tensors.
 const LARGE_SIGNATURE: &[u8] = &0x636e_746b_u32.to_le_bytes();
 
@@ -182,8 +184,8 @@ impl Value {
     /// A shape, or a list with a number or a flag for each axis.
     pub fn per_axis(&self) -> Vec<i64> {
         match &self.payload {
-            Some(Payload::Shape(shape)) => shape.lengths.iter().rev().copied().collect(),
-            _ => self.items().iter().rev().map(Self::integer).collect(),
+            Some(Payload::Shape(shape)) => shape.lengths.iter().rev().take(MOST_AXES).copied().collect(),
+            _ => self.items().iter().rev().take(MOST_AXES).map(Self::integer).collect(),
         }
     }
 

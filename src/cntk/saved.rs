@@ -13,6 +13,7 @@ use crate::graph::elements;
 
 const NEWEST_VERSION: i64 = 3;
 const MOST_FORWARDINGS: usize = 1000;
+const MOST_RESULTS_OF_BLOCK: usize = 256;
 
 /// The ops by their codes. The two sigmoids are one.
 const OPS: &str = "\
@@ -172,8 +173,8 @@ impl Reading {
                     .map(|side| function.get(&format!("block_function_composite_arguments_map_{side}")).texts());
                 self.forwards.extend(inner.into_iter().zip(outer));
                 let body = function.take("block_function_composite").into_dictionary();
-                let results = self.results.remove(body.get("root").text());
-                results.ok_or_else(|| damaged(format_args!("the block `{uid}` has no body")))?
+                let results = self.results.remove(body.get("root").text()).filter(|results| results.len() <= MOST_RESULTS_OF_BLOCK);
+                results.ok_or_else(|| damaged(format_args!("the block `{uid}` has no body, or too many results")))?
             }
             _ => {
                 let attributes = function.take("attributes").into_dictionary();
