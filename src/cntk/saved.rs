@@ -173,7 +173,10 @@ impl Reading {
                     .map(|side| function.get(&format!("block_function_composite_arguments_map_{side}")).texts());
                 self.forwards.extend(inner.into_iter().zip(outer));
                 let body = function.take("block_function_composite").into_dictionary();
-                let results = self.results.remove(body.get("root").text()).filter(|results| results.len() <= MOST_RESULTS_OF_BLOCK);
+                let results = self
+                    .results
+                    .remove(body.get("root").text())
+                    .filter(|results| results.len() <= MOST_RESULTS_OF_BLOCK);
                 results.ok_or_else(|| damaged(format_args!("the block `{uid}` has no body, or too many results")))?
             }
             _ => {
