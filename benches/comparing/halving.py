@@ -15,7 +15,7 @@ from common import tallow
 
 SPACE = """{ "learner.learning_rate" = { min = 1e-4, max = 0.1, log = true },
     "network.units" = { min = 16, max = 256, log = true }, "learner.l2" = { min = 1e-6, max = 0.01, log = true } }"""
-PLAIN_TRIALS, HALVING_TRIALS, EPOCHS = 20, 54, 27
+PLAIN_TRIALS, HALVING_TRIALS, EPOCHS = 20, 81, 27
 
 
 def search(binary: str, experiment: Path, seed: int, trials: int, halving: str) -> tuple[float, int]:

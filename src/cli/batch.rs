@@ -12,9 +12,9 @@ use crate::compare::table::{Layout, Table};
 use crate::compare::{Entry, gate, labels};
 use crate::diag::{Error, Fault, Result, Severity};
 use crate::engine::Options;
-use crate::experiment::queue::Task;
+use crate::experiment::queue::{Task, Work};
 use crate::experiment::trials::{Repeats, Trial};
-use crate::experiment::{self, Override};
+use crate::experiment::{self, Override, Request};
 use crate::run::files::{is_taken, shell_word};
 use crate::train::{Ending, Outcome};
 
@@ -68,7 +68,8 @@ impl Args {
                 Ok(Outcome { ending: Ending::Stopped, .. }) => {
                     let resume =
                         folders.last().map(|run| format!("\ntallow resume {}", shell_word(run))).unwrap_or_default();
-                    let rest = String::from_iter(tasks[number..].iter().map(|task| format!("\n{}", task.command())));
+                    let rest =
+                        String::from_iter(tasks[number..].iter().map(|task| format!("\n{}", command(task, path))));
                     say(format_args!("Stopped. To go on:{resume}{rest}"));
                     return Ok(Exit::Interrupted);
                 }
@@ -118,6 +119,15 @@ impl Args {
             runs.iter().zip(&titles).map(|(run, title)| gate::expectations(run, title)).collect::<Result<Vec<_>>>()?;
         self.reports.conclude(&table, &checks.concat())
     }
+}
+
+/// A task knows only its experiment's folder, in which `path` may be a file of any name.
+fn command(task: &Task, path: &Path) -> String {
+    let mut task = task.clone();
+    if let Work::Run(Request::Train { experiment, .. }) = &mut task.work {
+        *experiment = path.into();
+    }
+    task.command()
 }
 
 pub(super) fn refuse_ranks() -> Result<()> {

@@ -15,10 +15,11 @@ use crate::compare::gate::{self, Check};
 use crate::compare::group::{self, Group};
 use crate::compare::samples::Changes;
 use crate::compare::table::{Layout, Table};
-use crate::compare::verdict::Verdict;
+use crate::compare::verdict::{Finding, Verdict};
 use crate::compare::{Entry, diff, find, labels};
 use crate::diag::{Error, Result, Severity};
 use crate::engine::{Engine, Options};
+use crate::run::Status;
 
 const LISTED_SAMPLES: usize = 20;
 
@@ -214,6 +215,17 @@ fn judge(args: &Args, runs: &[&Entry], layout: &Layout) -> Result<Judgement> {
     {
         judgement.checks.extend(gate::expectations(run, &name)?);
     }
+    if args.gate.expect && judgement.checks.iter().all(|check| check.holds && check.name == gate::FINISHES) {
+        let warning = Error::input("no run has an `[expect]`, so all that is checked is that they have finished");
+        diagnose(Severity::Warning, &warning.hint("`--print-expect` suggests one").diagnostics);
+    }
+    // A gate that had nothing to judge must not pass.
+    if is_gate && args.runs != args.gate.baseline && runs.iter().all(|run| layout.baseline.contains(&run.folder)) {
+        let error = Error::input("there is no run besides the baseline's to judge");
+        return Err(
+            error.hint("the run may never have begun, have been filtered out, or lie inside the baseline's folder")
+        );
+    }
     let named = args.metrics.iter().map(|name| group::score_named(name, runs));
     let mut scores =
         named.filter(|score| score.is_ok() || is_gate || args.figure.plots.is_empty()).collect::<Result<Vec<_>>>()?;
@@ -236,8 +248,21 @@ fn judge(args: &Args, runs: &[&Entry], layout: &Layout) -> Result<Judgement> {
         if is_gate {
             judgement.checks.extend(gate::against(baseline, other, score, args.gate.tolerance)?);
         }
-        if let Some(verdict) = Verdict::between(baseline, other, score) {
-            let text = format!("{}.\n{}\n", verdict.headline(&baseline.label, &other.label), verdict.evidence(score));
+        let has_failed = |side: &&Group| side.runs.iter().all(|run| run.status() == Some(Status::Failed));
+        if let Some(failed) = [other, baseline].into_iter().find(has_failed) {
+            let text = format!("No verdict: every run of {} has failed.\n", failed.label);
+            judgement.verdicts.push((text, json!({ "metric": score.to_string(), "failed": failed.label })));
+        } else if let Some(verdict) = Verdict::between(baseline, other, score) {
+            let headline = match verdict.finding {
+                Finding::CannotTell if is_gate && verdict.exceeds(args.gate.tolerance) => {
+                    format!(
+                        "{} falls short of {} by more than the tolerance of {}",
+                        other.label, baseline.label, args.gate.tolerance
+                    )
+                }
+                _ => verdict.headline(&baseline.label, &other.label),
+            };
+            let text = format!("{headline}.\n{}\n", verdict.evidence(score));
             let mut json = json!(verdict);
             (json["metric"], json["baseline"]["name"], json["other"]["name"]) =
                 (json!(score.to_string()), json!(baseline.label), json!(other.label));
@@ -275,7 +300,7 @@ fn difference(runs: &[&Entry], groups: &[Group]) -> Result<String> {
 fn listed(changes: &Changes) -> Result<String> {
     let mut text = String::new();
     for (heading, list) in changes.headings().into_iter().zip([&changes.fixed, &changes.broken]) {
-        text += &format!("{heading}: {} of {} {} samples\n", list.len(), changes.shared, changes.reader);
+        text += &format!("{heading}: {} of {}\n", list.len(), changes.scope());
         let samples = changes.fetch(list, LISTED_SAMPLES)?;
         text.extend(
             samples.iter().zip(list).map(|(sample, change)| format!("  {:20}  {}\n", sample.origin(), change.outputs)),

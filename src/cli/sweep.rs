@@ -11,8 +11,8 @@ use crate::compare::export;
 use crate::compare::table::Table;
 use crate::diag::{Error, Result};
 use crate::engine::Options;
+use crate::experiment::Override;
 use crate::experiment::sweep::{Sweep, is_sweep};
-use crate::experiment::{Override, locate};
 use crate::run::Run;
 use crate::run::files::shell_word;
 use crate::train::Ending;
@@ -45,13 +45,13 @@ pub(super) fn resume(folder: &Path, overrides: Vec<Override>, json: bool, option
 }
 
 pub(super) fn run(Args { experiment, out, overrides, parallel, apply, json }: Args, options: Options) -> Result<Exit> {
-    let (mut sweep, file) = match is_sweep(&experiment) {
+    let mut sweep = match is_sweep(&experiment) {
         true if out.is_some() || !overrides.is_empty() => {
             let error = Error::input("a sweep that has begun takes neither `--out` nor `--set`");
             return Err(error.hint("to begin another, name the experiment"));
         }
-        true => (Sweep::open(&experiment)?, None),
-        false => (Sweep::begin(&experiment, out.as_deref(), &overrides)?, Some(locate(&experiment)?.0)),
+        true => Sweep::open(&experiment)?,
+        false => Sweep::begin(&experiment, out.as_deref(), &overrides)?,
     };
     sweep.plan.parallel = parallel.map_or(sweep.plan.parallel, NonZeroUsize::get);
     let (audience, word) = (terminal::audience(), shell_word(&sweep.folder));
@@ -78,11 +78,9 @@ pub(super) fn run(Args { experiment, out, overrides, parallel, apply, json }: Ar
     let unranked = Error::input("the trials are not ranked, since test data must not choose among them")
         .hint("`holdout = 0.2` in `[sweep]` takes validation data from the training data");
     match winner.map(|winner| winner.candidate) {
-        Some(winner) if apply => say(format_args!(
-            "Wrote the settings of {} into `{}`.",
-            winner.name,
-            sweep.adopt(winner, file.as_deref())?.display()
-        )),
+        Some(winner) if apply => {
+            say(format_args!("Wrote the settings of {} into `{}`.", winner.name, sweep.adopt(winner)?.display()))
+        }
         Some(winner) => say(format_args!(
             "The winner is {}. To write it into the experiment: tallow sweep {word} --apply",
             winner.name

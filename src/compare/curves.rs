@@ -55,7 +55,7 @@ struct Track {
     seconds: Vec<f32>,
     /// The loss comes first.
     series: Vec<Series>,
-    /// The loss of the worst minibatch behind each point, and how many steps earlier it was. Empty if none is known.
+    /// The loss of the worst minibatch behind each point, and how many steps earlier it was. Empty if none stands out.
     worst: Column,
     worst_lags: Vec<u32>,
 }
@@ -198,7 +198,10 @@ impl Track {
         {
             self.column(metric, index).push(value as f32);
         }
-        if let Some(worst) = report.worst {
+        // Where each report is of one step, the worst minibatch is the point itself.
+        let is_of_one_step =
+            self.worst_lags.is_empty() && report.step <= self.steps.last().map_or(1, |last| last.saturating_add(1));
+        if let Some(worst) = report.worst.filter(|_| !is_of_one_step) {
             self.start_worst().push(worst.loss.0 as f32);
             self.worst_lags.push(report.step.saturating_sub(worst.step) as u32);
         }
@@ -240,6 +243,8 @@ impl Track {
 
     fn start_worst(&mut self) -> &mut Column {
         self.worst_lags.resize(self.seconds.len(), 0);
+        let losses = self.series.first().map_or(&[][..], |loss| loss.values.values());
+        self.worst.extend(losses.iter().take(self.seconds.len()).skip(self.worst.values().len()).copied());
         self.worst.pad_to(self.seconds.len());
         &mut self.worst
     }

@@ -56,6 +56,7 @@ pub fn data(one: &Entry, other: &Entry) -> Option<Diagnostic> {
             .is_some_and(|files| files.iter().map(|file| &file.hash).ne(mine[*reader].iter().map(|file| &file.hash)))
     };
     let readers = Vec::from_iter(mine.keys().filter(differs).map(String::as_str));
-    let message = format!("`{}` and `{}` read different {} data", one.name(), other.name(), readers.join(" and "));
+    let names = super::labels::names(&[one, other]);
+    let message = format!("`{}` and `{}` read different {} data", names[0], names[1], readers.join(" and "));
     Error::input(message).hint("their values may not be comparable").diagnostics.pop().filter(|_| !readers.is_empty())
 }

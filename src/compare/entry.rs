@@ -16,7 +16,7 @@ use crate::experiment::sweep::is_repeat;
 use crate::format;
 use crate::run::foreign::{self, Format};
 use crate::run::{EXPERIMENT_FILE, Mark, Notes, Record, Run, Status, Tail, files, is_run};
-use crate::train::{Best, Phase, Report, Scope, Score};
+use crate::train::{Best, Phase, Report, Score};
 
 /// How other tools' runs are named after their seeds.
 static SEED_IN_NAME: LazyLock<Regex> =
@@ -32,8 +32,8 @@ pub struct Entry {
     /// Empty for other tools' runs.
     pub settings: Settings,
     pub notes: Notes,
-    /// Its test summaries, as far as [`Entry::hear`] has been told of them.
-    pub tests: Vec<Report>,
+    /// Its validations and tests, as far as [`Entry::hear`] has been told of them.
+    pub evaluations: Vec<Report>,
     /// The same for runs that differ only in seed or fold.
     pub(super) kin: u64,
 }
@@ -82,10 +82,10 @@ pub fn trash(run: &Path) -> Result<()> {
 impl Entry {
     /// Reads only the small files of one of Tallow's runs. Another tool's must be read whole, and `take` gets its reports.
     pub fn open(folder: PathBuf, format: Option<Format>, mut take: impl FnMut(&Report)) -> Self {
-        let (mut tests, mut settings) = (Vec::new(), Settings::new());
+        let (mut evaluations, mut settings) = (Vec::new(), Settings::new());
         let record = match format {
             Some(format) => format.read(&folder, |report| {
-                tests.extend((report.phase == Phase::Test).then(|| report.clone()));
+                evaluations.extend((report.phase == Phase::Test).then(|| report.clone()));
                 take(report);
             }),
             None => {
@@ -94,14 +94,24 @@ impl Entry {
             }
         };
         let notes = Notes::read(&folder).unwrap_or_default();
-        Self { kin: kin(&folder, &settings, record.as_ref().ok()), folder, format, record, settings, notes, tests }
+        Self {
+            kin: kin(&folder, &settings, record.as_ref().ok()),
+            folder,
+            format,
+            record,
+            settings,
+            notes,
+            evaluations,
+        }
     }
 
     /// With all that only the curves tell.
     pub fn whole(folder: PathBuf, format: Option<Format>) -> Self {
         let mut entry = Self::open(folder, format, |_| {});
         let has = |phase| entry.scores().any(|score| score.phase == phase);
-        if format.is_none() && (entry.is_provisional() || (has(Phase::Validation) && has(Phase::Test))) {
+        if format.is_none()
+            && (entry.is_provisional() || (has(Phase::Validation) && (has(Phase::Test) || entry.kept_by().is_some())))
+        {
             entry.hear(Tail::new(&entry.folder).summaries().unwrap_or_default());
         }
         entry
@@ -117,8 +127,7 @@ impl Entry {
         if let Some(record) = self.record.as_mut().ok().filter(|_| is_provisional) {
             reports.iter().for_each(|report| record.scores.record(report));
         }
-        self.tests
-            .extend(reports.into_iter().filter(|report| (report.phase, report.scope) == (Phase::Test, Scope::Summary)));
+        self.evaluations.extend(reports.into_iter().filter(|report| report.phase != Phase::Train));
     }
 
     /// Every report, exactly as it was written.
@@ -182,14 +191,27 @@ impl Entry {
 
     /// A test criterion of the model that had the best value of the score `chosen_by`, if that model was tested.
     pub fn test_at_best(&self, criterion: &str, chosen_by: &str) -> Option<f64> {
-        let kept = self.settings.get("training.keep_best").filter(|_| self.status() == Some(Status::Finished));
+        let mut tests = self.evaluations.iter().filter(|report| report.phase == Phase::Test);
         // The final test is then of the kept model, whatever its step.
-        let (last, earlier) = self.tests.split_last().filter(|_| kept.is_some()).unzip();
-        if kept.is_some_and(|kept| kept == chosen_by) {
-            return last?.metrics.get(criterion);
+        let kept = self.kept_by().map(|score| (score, tests.next_back()));
+        if let Some((_, test)) = kept.filter(|(score, _)| *score == chosen_by) {
+            return test?.metrics.get(criterion);
         }
         let step = self.best(chosen_by)?.step;
-        earlier.unwrap_or(&self.tests).iter().find(|test| test.step == step)?.metrics.get(criterion)
+        tests.find(|test| test.step == step)?.metrics.get(criterion)
+    }
+
+    /// The score by which a finished run has kept its best model.
+    fn kept_by(&self) -> Option<&str> {
+        self.settings.get("training.keep_best").filter(|_| self.status() == Some(Status::Finished)).map(String::as_str)
+    }
+
+    /// A validation score of the model that `keep_best` chose. That is the one which is used, and which the test is of.
+    pub fn of_kept_model(&self, score: &Score) -> Option<f64> {
+        let name = self.kept_by().filter(|_| score.phase == Phase::Validation)?;
+        let (best, criterion) = (self.best(name)?, self.own_name(&score.criterion));
+        let there = self.evaluations.iter().find(|report| (report.phase, report.step) == (score.phase, best.step));
+        there.and_then(|report| report.metrics.get(&criterion)).or((score.to_string() == name).then_some(best.value))
     }
 
     /// The one score that best sums up the run, with its name: a metric rather than the loss, on held-out data if there is any.

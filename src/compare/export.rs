@@ -1,6 +1,6 @@
 //! Tables and points as text: for a terminal, and as CSV, Markdown and LaTeX. What users wrote stays text in each.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use serde_json::json;
@@ -13,6 +13,8 @@ use crate::diag::{Error, Result};
 use crate::run::files;
 use crate::train::{Number, Report, Scope};
 
+const LATEX_OPENING: &str = r"% Needs \usepackage{booktabs}.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TableFormat {
     Csv,
@@ -24,6 +26,7 @@ impl TableFormat {
     pub const EXTENSIONS: [(&str, Self); 3] = [("csv", Self::Csv), ("md", Self::Markdown), ("tex", Self::Latex)];
 
     pub fn save(self, table: &Table, path: &Path) -> Result<()> {
+        check_replaceable(path)?;
         save(path, |file| file.write_all(self.write(table).as_bytes()))
     }
 
@@ -31,7 +34,7 @@ impl TableFormat {
         match self {
             Self::Csv => csv(table).expect("writing to memory cannot fail"),
             Self::Markdown => markdown(table),
-            Self::Latex => latex(table),
+            Self::Latex => latex(&table.clone().for_a_page()),
         }
     }
 }
@@ -44,6 +47,18 @@ pub fn by_extension<T: Copy>(path: &Path, options: &[(&str, T)]) -> Result<T> {
         Error::input(format!("cannot tell in which format to write `{}`", path.display()))
             .hint(format!("end its name with one of {known}"))
     })
+}
+
+/// A slip must not cost someone their data or their paper, so only an earlier table is written over.
+fn check_replaceable(path: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    std::fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).ok();
+    let openings = ["run,", "group,", "run\n", "group\n", "| run ", "| group ", LATEX_OPENING];
+    if start.is_empty() || openings.iter().any(|opening| start.starts_with(opening.as_bytes())) {
+        return Ok(());
+    }
+    let error = Error::input(format!("`{}` exists, and is not a table that Tallow wrote", path.display()));
+    Err(error.hint("choose another name, or remove the file first"))
 }
 
 /// Writes a result, and makes its folder if need be.
@@ -108,7 +123,7 @@ fn latex(table: &Table) -> String {
     let lines = Vec::from_iter(aligned(table, in_latex).iter().map(|line| format!("{} \\\\\n", line.join(" & "))));
     let (heading, rows) = (&lines[0], lines[1..].concat());
     format!(
-        "% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{sides}}}\n\\toprule\n{heading}\\midrule\n{rows}\\bottomrule\n\\end{{tabular}}\n"
+        "{LATEX_OPENING}\n\\begin{{tabular}}{{{sides}}}\n\\toprule\n{heading}\\midrule\n{rows}\\bottomrule\n\\end{{tabular}}\n"
     )
 }
 
@@ -177,6 +192,7 @@ pub fn json(table: &Table) -> Vec<serde_json::Value> {
 
 /// Every point of every run, one a line.
 pub fn points(runs: &[&Entry], path: &Path) -> Result<()> {
+    check_replaceable(path)?;
     save(path, |file| write_points(runs, file))
 }
 

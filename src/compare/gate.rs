@@ -12,6 +12,8 @@ use crate::experiment::{Experiment, Override, read_source};
 use crate::run::{EXPERIMENT_FILE, Status};
 use crate::train::{Number, Phase, Score};
 
+/// The name of the check that every run gets.
+pub const FINISHES: &str = "finishes";
 /// The room that a suggested limit leaves, at least: in deviations between seeds, and as a share of the value.
 const DEVIATIONS: f64 = 3.0;
 const SHARE: f64 = 0.1;
@@ -33,7 +35,7 @@ fn completion(run: &Entry, subject: &str) -> Check {
         run.status_name(),
         error.map(|why| format!(": {why}")).unwrap_or_default()
     );
-    Check { subject: subject.into(), name: "finishes".into(), holds: run.status() == Some(Status::Finished), detail }
+    Check { subject: subject.into(), name: FINISHES.into(), holds: run.status() == Some(Status::Finished), detail }
 }
 
 /// That the run has finished, and each limit in its `[expect]`.
@@ -142,7 +144,9 @@ pub fn suggested_limit(group: &Group) -> Option<Override> {
     let main = group::main_score(&group.runs)?;
     let score =
         [Score::new(Phase::Test, &main.criterion), main].into_iter().find(|score| !group.values(score).is_empty())?;
-    let (values, maximizes) = (group.values(&score), group.runs[0].maximizes(&score.criterion));
+    // `[expect]` looks at last values, whichever model is kept.
+    let values = Vec::from_iter(group.counted().iter().filter_map(|run| run.last(&score)));
+    let maximizes = group.runs[0].maximizes(&score.criterion);
     let Spread { mean, sd, .. } = Spread::of(values.iter().copied()).filter(|spread| spread.mean.is_finite())?;
     // An accuracy of 0.98 has as little room as an error of 0.02.
     let size = if maximizes && (0.0..=1.0).contains(&mean) { 1.0 - mean } else { mean.abs() };

@@ -1,5 +1,7 @@
 //! Runs that differ only in their seeds or folds, and so measure the same thing.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 
 use super::entry::without_seed;
@@ -75,21 +77,31 @@ impl<'a> Group<'a> {
         let mut counted: Vec<&Entry> =
             if all.clone().any(|run| finished(&run)) { all.filter(finished).collect() } else { all.collect() };
         // The same run made twice is no further evidence.
+        let mut by_settings: HashMap<_, Vec<&Entry>> = HashMap::new();
         if counted.len() > 1 {
-            let mut seen = std::collections::HashSet::new();
             counted.retain(|run| {
-                let values =
-                    run.record.iter().flat_map(|record| record.scores.last.iter()).map(|(_, value)| value.to_bits());
-                run.settings.is_empty() || seen.insert((&run.settings, Vec::from_iter(values)))
+                let earlier = by_settings.entry(&run.settings).or_default();
+                let is_new = run.settings.is_empty() || !earlier.iter().any(|other| have_equal_results(run, other));
+                earlier.extend(is_new.then_some(*run));
+                is_new
             });
         }
         counted
     }
 
-    /// The last value of a score in each run that counts.
+    /// The final value of a score in each run that counts: the last, or that of the kept model.
     pub fn values(&self, score: &Score) -> Vec<f64> {
-        self.counted().iter().filter_map(|run| run.last(score)).collect()
+        self.counted().iter().filter_map(|run| run.of_kept_model(score).or(run.last(score))).collect()
     }
+}
+
+/// But for rounding, in which other workers or another processor make them differ.
+fn have_equal_results(one: &Entry, other: &Entry) -> bool {
+    let (Ok(one), Ok(other)) = (&one.record, &other.record) else { return false };
+    let agrees = |(name, value): (&str, f64)| {
+        other.scores.last.get(name).is_some_and(|own| (own - value).abs() <= 1e-3 * own.abs())
+    };
+    one.scores.last.iter().all(agrees)
 }
 
 /// Every score that any of the runs has, held-out data first.

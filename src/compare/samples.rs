@@ -27,6 +27,8 @@ pub struct Changes {
     pub reader: String,
     /// How many samples both runs have. Splits by other seeds share only some.
     pub shared: usize,
+    /// How many the old run has.
+    total: usize,
     /// Without classes, a sample counts as fixed if its loss fell at all.
     pub has_classes: bool,
     /// The greatest change of loss first.
@@ -53,8 +55,15 @@ impl Changes {
         let by_id: HashMap<u64, &Verdict> = after.samples.iter().map(|sample| (sample.id, sample)).collect();
         let (has_classes, sampler) =
             (before.classes > 0 && after.classes > 0, Sampler::new(&old.dataset, &old.preprocessing));
-        let mut changes =
-            Self { reader: old.reader, shared: 0, has_classes, fixed: Vec::new(), broken: Vec::new(), sampler };
+        let mut changes = Self {
+            reader: old.reader,
+            shared: 0,
+            total: before.samples.len(),
+            has_classes,
+            fixed: Vec::new(),
+            broken: Vec::new(),
+            sampler,
+        };
         for (one, other) in before.samples.iter().filter_map(|one| Some((one, *by_id.get(&one.id)?))) {
             let (was_right, is_right) = before
                 .is_right(one)
@@ -78,6 +87,17 @@ impl Changes {
     pub fn fetch(&self, list: &[Change], most: usize) -> Result<Vec<Sample>> {
         let ids = Vec::from_iter(list.iter().take(most).map(|change| change.id));
         if ids.is_empty() { Ok(Vec::new()) } else { self.sampler.fetch(&ids) }
+    }
+
+    /// Such as `359 test samples`.
+    pub fn scope(&self) -> String {
+        let Self { shared, total, reader, .. } = self;
+        let why = if shared < total {
+            format!(" that both have, of {total}: their seeds split the data differently")
+        } else {
+            String::new()
+        };
+        format!("{shared} {reader} samples{why}")
     }
 
     /// What to call the two lists.

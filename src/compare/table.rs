@@ -62,6 +62,8 @@ pub struct Table {
     /// The first has the labels. None is blank throughout.
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
+    /// Whether someone has chosen the columns.
+    is_narrowed: bool,
 }
 
 type Getter<'a, T> = Box<dyn Fn(&Entry) -> Option<T> + 'a>;
@@ -105,7 +107,7 @@ impl Table {
             let runs = group.runs.iter().map(|run| run.folder.clone()).collect();
             Row { label: group.label.clone(), runs, is_baseline: layout.is_baseline(group), cells: Vec::new() }
         };
-        let mut table = Self { columns: Vec::new(), rows: groups.iter().map(row).collect() };
+        let mut table = Self { rows: groups.iter().map(row).collect(), ..Self::default() };
         let counted: Vec<Vec<&Entry>> = groups.iter().map(Group::counted).collect();
         for (name, kind, source) in sources(&runs, layout.is_grouped) {
             let cells: Vec<Cell> =
@@ -139,7 +141,7 @@ impl Table {
             cells.extend([epochs, samples].map(|&count| number(status.map(|_| count as f64))));
             Row { label: candidate.name.clone(), runs: runs.clone(), is_baseline: false, cells }
         };
-        Self { columns, rows: standings.iter().map(row).collect() }
+        Self { columns, rows: standings.iter().map(row).collect(), is_narrowed: false }
     }
 
     pub fn sort(&mut self, layout: &Layout) {
@@ -165,10 +167,24 @@ impl Table {
 
     /// With just the labels and the columns at these places.
     pub fn narrowed(mut self, places: &[usize]) -> Self {
+        self.is_narrowed = true;
         let places: IndexSet<usize> = [0].iter().chain(places).copied().collect();
         self.columns = places.iter().filter_map(|&place| self.columns.get(place).cloned()).collect();
         self.rows.iter_mut().for_each(|row| row.cells = places.iter().map(|&place| row.cells[place].clone()).collect());
         self
+    }
+
+    /// Unless its columns were chosen: without those that a paper has neither room nor use for.
+    pub fn for_a_page(self) -> Self {
+        let is_held_out = |column: &Column| ["validation.", "test."].iter().any(|phase| column.name.starts_with(phase));
+        let has_held_out = self.columns.iter().any(is_held_out);
+        let is_kept = |column: &Column| match column.kind {
+            Kind::Score { .. } => is_held_out(column) || !has_held_out,
+            Kind::Count | Kind::Seconds => column.name == "n",
+            Kind::Text | Kind::Setting => column.name != "status",
+        };
+        let places = Vec::from_iter((0..self.columns.len()).filter(|&place| is_kept(&self.columns[place])));
+        if self.is_narrowed { self } else { self.narrowed(&places) }
     }
 
     /// A setting's last part, unless another column's ends alike.

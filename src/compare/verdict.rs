@@ -74,6 +74,9 @@ pub struct Verdict {
     pub interval: Option<[f64; 2]>,
     pub p_value: Option<f64>,
     pub finding: Finding,
+    /// Whether the values are those of the models that `keep_best` chose.
+    #[serde(skip)]
+    is_of_kept: bool,
     #[serde(skip)]
     maximizes: bool,
     /// How large a difference chance may explain.
@@ -85,13 +88,16 @@ impl Verdict {
     /// `None` if a side has no value of the score.
     pub fn between(baseline: &Group, other: &Group, score: &Score) -> Option<Self> {
         let maximizes = baseline.runs.iter().chain(&other.runs).any(|run| run.maximizes(&score.criterion));
-        Some(Self::of(Spread::of(baseline.values(score))?, Spread::of(other.values(score))?, maximizes))
+        let verdict = Self::of(Spread::of(baseline.values(score))?, Spread::of(other.values(score))?, maximizes);
+        let is_of_kept = baseline.runs.iter().chain(&other.runs).any(|run| run.of_kept_model(score).is_some());
+        Some(Self { is_of_kept, ..verdict })
     }
 
     pub fn of(baseline: Spread, other: Spread, maximizes: bool) -> Self {
         let difference = other.mean - baseline.mean;
         let (interval, p_value, margin, finding) = (None, None, None, Finding::CannotTell);
-        let mut verdict = Self { baseline, other, difference, interval, p_value, finding, maximizes, margin };
+        let mut verdict =
+            Self { baseline, other, difference, interval, p_value, finding, is_of_kept: false, maximizes, margin };
         if baseline.n < 2 || other.n < 2 || !(difference + baseline.sd + other.sd).is_finite() {
             return verdict;
         }
@@ -142,11 +148,12 @@ impl Verdict {
             Some([low, high]) => {
                 format!(", {:.0} % interval {} to {}", 100.0 * (1.0 - LEVEL), signed(low), signed(high))
             }
-            None => "; an interval needs two finished runs a side".into(),
+            None => ". It takes two seeds a side to allow for chance".into(),
         };
         let is_thin = self.finding == Finding::CannotTell && self.interval.is_some_and(|[low, high]| low * high > 0.0);
         let caveat = if is_thin { ", but the smaller side has too few runs to trust it" } else { "" };
-        format!("{score} is {sides}: a difference of {}{interval}{caveat}.", signed(self.difference))
+        let model = if self.is_of_kept { " of the kept model" } else { "" };
+        format!("{score}{model} is {sides}: a difference of {}{interval}{caveat}.", signed(self.difference))
     }
 }
 

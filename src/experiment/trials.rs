@@ -66,6 +66,14 @@ pub(super) fn combinations(lists: &[Vec<Trial>]) -> Result<Vec<Trial>> {
     }))
 }
 
+pub(super) fn check_names(trials: &[Trial]) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    let twice = trials.iter().find(|trial| !seen.insert(trial.name.to_lowercase()));
+    twice.map_or(Ok(()), |trial| {
+        Err(Error::input(format!("two runs would be named `{}`", trial.name)).hint("leave one out, or rename it"))
+    })
+}
+
 pub(super) fn check_count(trials: usize) -> Result<()> {
     let error = Error::input(format!("that makes {trials} runs, and the limit is {MOST_TRIALS}"));
     if trials > MOST_TRIALS { Err(error.hint("ask for fewer values, or draw some `trials` at random")) } else { Ok(()) }
@@ -96,7 +104,7 @@ impl Repeats {
             let lists = [vec![variant], folds, seeds].into_iter().filter(|list| !list.is_empty());
             trials.extend(combinations(&Vec::from_iter(lists))?);
         }
-        check_count(trials.len()).map(|()| trials)
+        check_count(trials.len()).and_then(|()| check_names(&trials)).map(|()| trials)
     }
 }
 

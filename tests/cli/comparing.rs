@@ -41,6 +41,11 @@ fn the_table_shows_what_differs_and_survives_damage() {
     for (filter, expected) in [("lr<0.001", "b"), ("UNREAD", "damaged"), ("training.test_every=1", "a")] {
         assert_eq!(column(&compared(&fixture, &format!(". --filter {filter}")), "run"), json!([expected]));
     }
+    fixture.train("kept", &["training.keep_best=validation.loss", "training.epochs=30"]);
+    let (verdict, record) =
+        (&compared(&fixture, "runs/a kept --metric validation.loss")["verdicts"][0], fixture.record("kept"));
+    assert_eq!(verdict["other"]["mean"], record["best"]["validation.loss"]["value"]);
+    assert_ne!(verdict["other"]["mean"], record["last"]["validation.loss"]);
     fixture.expect(2, "compare runs/damaged", &[]).says(&["run.json"]);
     fixture.expect(2, "compare train.ctf", &[]).says(&["there is no run"]);
     fixture.expect(2, "compare runs/a --metric test.eror", &[]).says(&["did you mean `test.error`"]);
@@ -120,6 +125,8 @@ fn gates_decide_the_exit_status_and_leave_reports() {
         (3, "bad/seed-1 --baseline good/seed-1"),
         (3, "diverged --baseline bad"),
         (2, "good --baseline diverged"),
+        (2, "diverged --baseline good --filter finished"),
+        (2, "good/seed-1 --baseline good"),
     ] {
         fixture.expect(status, &format!("compare {words} --metric train.loss"), &[]);
     }
@@ -170,6 +177,11 @@ fn names_stay_text_in_every_export() {
         "{labels:?}"
     );
     assert!(fixture.read("f.pdf").starts_with(b"%PDF") && image::open(fixture.path("f.png")).unwrap().width() > 2000);
+    fixture.write("data.csv", "x,label\n1,2\n");
+    for option in ["--csv", "--table"] {
+        fixture.expect(2, &format!("compare runs {option} data.csv"), &[]).says(&["not a table that Tallow wrote"]);
+        fixture.expect(0, &format!("compare runs {option} points.csv"), &[]);
+    }
     fixture.expect(2, "compare runs --plot f.jpg", &[]).says(&["`.svg`"]);
 }
 

@@ -41,6 +41,10 @@ fn a_grid_ranks_by_the_mean_over_seeds_and_writes_the_winner_back() {
         before.replace("learning_rate = 0.05", "learning_rate = 0.03").as_bytes()
     );
     fixture.expect(2, "sweep . --out grid", &[]).says(&["has changed"]);
+
+    fixture.write("other.toml", format!("{EXPERIMENT}\n[sweep]\nspace.network.width = [9]"));
+    fixture.expect(0, "sweep other.toml --out other", &[]);
+    fixture.expect(0, "sweep other --apply", &[]).says(&["other.toml"]);
 }
 
 #[test]
@@ -83,6 +87,7 @@ fn mistakes_are_named_before_any_trial() {
     for (table, message) in [
         ("space = { 'learner.learning_rat' = [0.1] }", "did you mean `learning_rate`"),
         ("space = { 'network.widht' = [1] }", "did you mean `width`"),
+        ("space = { seed = [1, 1] }", "two runs would be named"),
         ("space = { seed = 1 }", "a list of values"),
         ("space = { 'network.width' = { min = 1, max = 3 } }", "`trials = 20`"),
         ("trials = 2\nspace.learner.l2 = { min = 0, max = 1, log = true }", "above 0"),

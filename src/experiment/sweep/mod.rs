@@ -17,7 +17,7 @@ use super::trials::Trial;
 use super::{Override, locate, read_source};
 use crate::diag::{Error, Result};
 use crate::run::files::{self, cannot_write, shell_word};
-use crate::run::{EXPERIMENT_FILE, Lock, Origin, RUNS_FOLDER, Record, Status};
+use crate::run::{Lock, Origin, RUNS_FOLDER, Record, Status};
 
 const FORMAT_VERSION: u32 = 1;
 const SWEEP_FILE: &str = "sweep.json";
@@ -31,6 +31,9 @@ pub struct Sweep {
     pub status: Status,
     pub started: Timestamp,
     experiment: Origin,
+    /// The name of the experiment's file in that folder.
+    #[serde(default = "usual_file")]
+    file: String,
     #[serde(flatten)]
     pub plan: Plan,
 }
@@ -48,6 +51,10 @@ pub struct Standing<'a> {
     pub epochs: u64,
     /// By all its runs together.
     pub samples: u64,
+}
+
+fn usual_file() -> String {
+    crate::run::EXPERIMENT_FILE.into()
 }
 
 pub fn is_sweep(folder: &Path) -> bool {
@@ -95,6 +102,7 @@ impl Sweep {
             status: Status::Running,
             started: Timestamp::now(),
             experiment,
+            file: crate::format::name(&file),
             plan,
         };
         sweep.store().map(|()| sweep)
@@ -156,8 +164,8 @@ impl Sweep {
     }
 
     /// Writes a candidate's settings into the experiment's file, and leaves the rest of it as it is.
-    pub fn adopt(&self, candidate: &Trial, file: Option<&Path>) -> Result<PathBuf> {
-        let file = file.map_or_else(|| self.experiment_folder().join(EXPERIMENT_FILE), PathBuf::from);
+    pub fn adopt(&self, candidate: &Trial) -> Result<PathBuf> {
+        let file = self.experiment_folder().join(&self.file);
         files::write_atomically(&file, read_source(&file, &candidate.overrides)?.text.as_bytes()).map(|()| file)
     }
 }

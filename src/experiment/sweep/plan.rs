@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diag::{Error, Result, Source};
 use crate::experiment::score::Scope;
-use crate::experiment::trials::{Trial, check_count, combinations, leaves, setting};
+use crate::experiment::trials::{Trial, check_count, check_names, combinations, leaves, setting};
 use crate::experiment::{Experiment, Override, overrides};
 use crate::format;
 use crate::seed::Seed;
@@ -82,6 +82,7 @@ impl Plan {
 
         let (mut candidates, repeats) = (candidates.unwrap_or_default(), repeats.unwrap_or_default());
         check_count(candidates.len() * repeats.len())?;
+        check_names(&repeats)?;
         let digits = candidates.len().to_string().len();
         for (number, candidate) in (1..).zip(&mut candidates) {
             candidate.name = format!("trial-{number:0digits$}");

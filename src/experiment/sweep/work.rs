@@ -24,7 +24,8 @@ impl Sweep {
     pub fn run(&mut self, options: Options, audience: &Audience) -> Result<Ending> {
         let lock = Lock::acquire(&self.folder)?;
         let parallel = self.plan.parallel.clamp(1, self.plan.trials().max(1));
-        let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = options.threads.unwrap_or(cores / options.workers.unwrap_or(1).max(1));
         let options = Options { threads: Some((threads / parallel).max(1)), ..options };
         let mut crew =
             Crew { sweep: self, options, parallel, audience, events: channel(), warned: Vec::new(), failure: None };

@@ -122,7 +122,7 @@ impl Experiment {
         let run = &mut self.runs[index];
         self.needs_labels |= (&run.settings, &run.notes) != (&entry.settings, &entry.notes);
         if entry.format.is_none() {
-            entry.tests = std::mem::take(&mut run.entry.tests);
+            entry.evaluations = std::mem::take(&mut run.entry.evaluations);
         }
         run.entry = entry;
     }
@@ -133,7 +133,7 @@ impl Experiment {
             Some(known) => known.append(curves),
             None => {
                 run.curves = Some(curves);
-                run.entry.tests.retain(|_| run.entry.format.is_some());
+                run.entry.evaluations.retain(|_| run.entry.format.is_some());
             }
         }
         self.revision += u64::from(!summaries.is_empty());

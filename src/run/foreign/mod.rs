@@ -19,8 +19,24 @@ use crate::train::{Phase, Progress, Report, Scope, Scores};
 /// A folder of training data may have millions of files, and no events.
 const MOST_LISTED: usize = 5000;
 /// Metrics with one of these words in their names are taken to be better when higher.
-const HIGHER_IS_BETTER: [&str; 11] =
-    ["acc", "accuracy", "auc", "bleu", "dice", "f1", "iou", "map", "precision", "recall", "reward"];
+const HIGHER_IS_BETTER: [&str; 14] = [
+    "acc",
+    "accuracy",
+    "auc",
+    "bleu",
+    "dice",
+    "f1",
+    "iou",
+    "map",
+    "precision",
+    "psnr",
+    "r2",
+    "recall",
+    "reward",
+    "ssim",
+];
+/// Unless they also have one of these, as `dice_loss` does.
+const LOWER_IS_BETTER: [&str; 3] = ["err", "error", "loss"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -137,8 +153,10 @@ impl Summing {
                 }
                 Some(series) => series.last = point,
                 None => {
-                    let mut words = metric.split(|next: char| !next.is_alphanumeric());
-                    let sign = if words.any(|word| HIGHER_IS_BETTER.contains(&word)) { 1.0 } else { -1.0 };
+                    let has = |words: &[&str]| {
+                        metric.split(|next: char| !next.is_alphanumeric()).any(|word| words.contains(&word))
+                    };
+                    let sign = if has(&HIGHER_IS_BETTER) && !has(&LOWER_IS_BETTER) { 1.0 } else { -1.0 };
                     self.series.push(Summed { kind, metric: metric.into(), sign, best: point, last: point });
                 }
             }

@@ -268,6 +268,8 @@ pub fn pick(scene: &mut Scene, choices: &mut Choices, row: &Row) {
 
 /// One line, cut short if need be. Returns where it stands.
 fn write(painter: &Painter, room: Rect, text: &str, font: FontId, colour: Color32, is_right: bool) -> Rect {
+    // The two fonts have their baselines a point apart.
+    let room = room.translate(vec2(0.0, if font == font::FIGURES { -1.0 } else { 0.0 }));
     let mut job = LayoutJob::simple_singleline(text.replace(char::is_control, " "), font, colour);
     job.wrap = TextWrapping::truncate_at_width(if is_right { f32::INFINITY } else { room.width() });
     let galley = painter.layout_job(job);

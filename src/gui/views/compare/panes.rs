@@ -102,8 +102,7 @@ impl Panes {
                 }
             }
             let which = if old.runs.len() + new.runs.len() > 2 { ", one run of each" } else { "" };
-            let text =
-                format!("of {} {} samples, from {} to {}{which}", changes.shared, changes.reader, old.label, new.label);
+            let text = format!("of {}; from {} to {}{which}", changes.scope(), old.label, new.label);
             widgets::line(ui, widgets::weak(ui, &text)).on_hover_text(text);
         });
         ui.add_space(space::TIGHT);

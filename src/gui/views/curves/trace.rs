@@ -19,7 +19,7 @@ use crate::train::Phase;
 const LEAST_MARKER_GAP: f32 = 9.0;
 const LINE_WIDTH: f32 = 1.4;
 /// Many curves share these, and so get columns that are wider than a pixel.
-const COLUMNS_IN_A_FRAME: usize = 40_000;
+const COLUMNS_IN_A_FRAME: usize = 20_000;
 const LEAST_COLUMNS: usize = 60;
 const RAW_OPACITY: f32 = 0.3;
 const BAND_OPACITY: f32 = 0.16;
