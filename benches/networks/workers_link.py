@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from training import Launcher
+from workers_runs import Launcher
 
 ADDRESSES = ("10.0.0.1", "10.0.0.2")
 

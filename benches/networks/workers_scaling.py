@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from link import two_machines
-from training import NETWORKS, train, write
+from workers_link import two_machines
+from workers_runs import train
+from workloads import WORKLOADS, write
 
 METHODS = ("data_parallel", "quantized", "block_momentum")
 # Each worker's part of the minibatch. A block is 20 steps.
-PARTS = {"tiny": 8, "mlp": 256, "lstm": 32, "resnet20": 16}
+PARTS = {"tiny": 8, "mlp": 256, "tagger": 32, "resnet20": 16}
 BLOCK_STEPS = 20
 MEASURED_GIGABITS = (1, 10)
 GIGABITS, MACHINES = (1, 10, 100), (8, 64)
@@ -50,8 +51,8 @@ def measure(tallow: Path, name: str, seconds: float) -> list[tuple[Step, float]]
     """Each step with its measured seconds."""
     part, measured = PARTS[name], []
     with tempfile.TemporaryDirectory() as scratch:
-        folder, common = Path(scratch), [f"training.max_seconds={seconds}", "training.report_every=10"]
-        write(replace(NETWORKS[name], minibatch=2 * part), folder)
+        folder, common = Path(scratch, name), [f"training.max_seconds={seconds}", "training.report_every=10"]
+        write(replace(WORKLOADS[name], minibatch=2 * part), folder, 5 * BLOCK_STEPS)
         run = train(tallow, folder, [*common, f"training.minibatch.sequences={part}"], 1)
         alone = 1 / run.per_second("step")
         block = f"distributed.block_size={round(2 * BLOCK_STEPS * run.per_second('samples') * alone)}"

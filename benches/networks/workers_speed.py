@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from training import NETWORKS, Launcher, train, write
+from workers_runs import Launcher, train
+from workloads import WORKLOADS, write
 
 MPIRUN = "mpirun --allow-run-as-root --mca pml ob1 --mca btl self,vader -n 2"
-PEERED = ("mlp", "lstm")
+PEERED = ("mlp", "tagger")
 
 
 def two_ranks(command: Sequence[str]) -> Sequence[str]:
@@ -20,7 +21,7 @@ def two_ranks(command: Sequence[str]) -> Sequence[str]:
 
 
 def peer(python: str, names: list[str], seconds: float) -> dict[str, float]:
-    command = [python, str(Path(__file__).with_name("torch_peer.py")), str(seconds), *names]
+    command = [python, str(Path(__file__).with_name("ddp_peer.py")), str(seconds), *names]
     lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
     return {name: float(rate) for name, rate in map(str.split, lines)}
 
@@ -28,7 +29,7 @@ def peer(python: str, names: list[str], seconds: float) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tallow", type=Path, help="a release build with the feature `mpi`")
-    parser.add_argument("names", nargs="*", default=["mlp", "lstm", "resnet20"])
+    parser.add_argument("names", nargs="*", default=["mlp", "tagger", "resnet20"])
     parser.add_argument("--torch", default=sys.executable, help="a Python with PyTorch, or '' to leave it out")
     parser.add_argument("--seconds", type=float, default=3.0)
     parser.add_argument("--rounds", type=int, default=3)
@@ -36,12 +37,11 @@ def main() -> None:
 
     teams: dict[str, int | Launcher] = {"one": 1, "threads": 2, "ranks": two_ranks}
     rates: dict[tuple[str, str], list[float]] = defaultdict(list)
-    settings = [f"training.max_seconds={args.seconds}", "training.report_every=2"]
+    settings = [f"training.max_seconds={args.seconds}"]
     peered = [name for name in args.names if name in PEERED and args.torch]
     with tempfile.TemporaryDirectory() as scratch:
         for name in args.names:
-            Path(scratch, name).mkdir()
-            write(NETWORKS[name], Path(scratch, name))
+            write(WORKLOADS[name], Path(scratch, name), 50)
         for _ in range(args.rounds):
             for name, team in ((name, team) for name in args.names for team in teams):
                 run = train(args.tallow, Path(scratch, name), settings, teams[team])

@@ -7,11 +7,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from training import NETWORKS, train
+from workers_runs import train
+from workloads import WORKLOADS
 
 METHODS = {"data_parallel": [], "quantized": [], "block_momentum": ["distributed.block_size=2048"]}
 FILES = [f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
-COMMON = ["network.x='image'", f"network.logits='{NETWORKS['mlp'].logits}'", "training.minibatch=256", "expect={}"]
+COMMON = ["network.x='image/255'", f"network.logits='{WORKLOADS['mlp'].logits}'", "training.minibatch=256", "expect={}"]
 LEARNERS = {
     "`adam`, 0.001, momentum 0.5": "kind='adam', learning_rate=0.001, momentum=0.5",
     "`adam`, 0.001": "kind='adam', learning_rate=0.001",

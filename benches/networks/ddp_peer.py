@@ -1,64 +1,50 @@
 """PyTorch's DistributedDataParallel over gloo, on two single-threaded ranks.
 
-`torch_peer.py SECONDS NAME…` prints a name and its samples/s a line.
+`ddp_peer.py SECONDS NAME…` prints a name and its samples/s a line.
 """
 
 import ctypes
 import itertools
 import os
+import random
 import sys
 import tempfile
 import time
+from dataclasses import replace
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional as F
-from training import LONGEST, NETWORKS, SHORTEST, TAGS, WORDS
+from torch_peer import LEARNERS, NETWORKS, Dense, minibatch
+from workloads import WORKLOADS, Workload
 
 RANKS = 2
 PADDING = -100
 STEPS_A_LOOK = 10
 
 
-class Tagger(nn.Module):
-    """It pads, since PyTorch's fused LSTM on padded input is faster than its packed one."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.words, self.cell, self.tags = nn.Embedding(WORDS, 150), nn.LSTM(150, 300), nn.Linear(300, TAGS)
-
-    def forward(self, words: Tensor) -> Tensor:
-        logits: Tensor = self.tags(self.cell(self.words(words))[0])
-        return logits.flatten(0, 1)
-
-
-def model_of(name: str) -> nn.Module:
-    if name == "lstm":
-        return Tagger()
-    return nn.Sequential(nn.Linear(784, 400), nn.ReLU(True), nn.Linear(400, 400), nn.ReLU(True), nn.Linear(400, 10))
-
-
-def minibatch(name: str) -> tuple[Tensor, Tensor]:
-    """One rank's part."""
-    count = NETWORKS[name].minibatch // RANKS
-    if name != "lstm":
-        return torch.rand(count, 784), torch.randint(10, (count,))
-    lengths = torch.randint(SHORTEST, LONGEST + 1, (count,))
-    words = torch.randint(WORDS, (int(lengths.max()), count))
-    return words, torch.where(torch.arange(len(words))[:, None] < lengths, words % TAGS, PADDING).flatten()
+def part_of(workload: Workload) -> tuple[Tensor, Tensor]:
+    """One rank's part of a minibatch. Sequences are padded to its longest, since PyTorch's fused LSTM wants that."""
+    x, labels = minibatch(replace(workload, minibatch=workload.minibatch // RANKS))
+    if not workload.steps:
+        return x, labels
+    lengths = torch.tensor(random.choices(workload.lengths(), k=x.shape[1]))
+    is_real = torch.arange(int(lengths.max()))[:, None] < lengths
+    return x[: len(is_real)], torch.where(is_real.flatten(), labels[: is_real.numel()], PADDING)
 
 
 def measure(name: str, seconds: float) -> float:
-    model = nn.parallel.DistributedDataParallel(model_of(name), gradient_as_bucket_view=True, static_graph=True)
-    learner = torch.optim.Adam(model.parameters(), fused=True)
-    made = [minibatch(name) for _ in range(20)]
+    workload, layers = WORKLOADS[name], nn.Sequential(*NETWORKS[name]())
+    model = nn.parallel.DistributedDataParallel(layers, gradient_as_bucket_view=True, static_graph=True)
+    learner = LEARNERS[workload.learner](model.parameters())
+    made = [part_of(workload) for _ in range(20)]
     minibatches = itertools.cycle((x, labels, int((labels != PADDING).sum())) for x, labels in made)
 
     def steps() -> int:
         samples = 0
         for x, labels, count in itertools.islice(minibatches, STEPS_A_LOOK):
             learner.zero_grad()
-            F.cross_entropy(model(x), labels, ignore_index=PADDING).backward()
+            F.cross_entropy(model(x).flatten(0, -2), labels, ignore_index=PADDING).backward()
             learner.step()
             samples += count
         return samples
@@ -83,12 +69,15 @@ def work(rank: int, meeting_place: str, seconds: float, names: list[str]) -> Non
     ctypes.CDLL(None).mallopt(m_mmap_max, 0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    torch.manual_seed(rank)
+    random.seed(rank)
     distributed.init_process_group("gloo", f"file://{meeting_place}/store", rank=rank, world_size=RANKS)
     for name in names:
-        rate = measure(name, seconds)
+        rates = []
+        for as_convolution in (False, True):
+            Dense.as_convolution = as_convolution
+            rates.append(measure(name, seconds / 2))
         if rank == 0:
-            print(name, rate, flush=True)
+            print(name, max(rates), flush=True)
     distributed.destroy_process_group()
 
 
