@@ -31,7 +31,8 @@ def main() -> None:
     print(f"| learner | {' | '.join(f'`{method}`' for method in METHODS)} |\n| --- |" + " --: |" * len(METHODS))
     with tempfile.TemporaryDirectory() as scratch:
         folder, sent = Path(scratch, "fashion"), {}
-        subprocess.run([args.tallow, "new", folder, "--template", "fashion-mlp"], check=True, capture_output=True)
+        new = [args.tallow.resolve(), "new", folder, "--template", "fashion-mlp"]
+        subprocess.run(new, check=True, capture_output=True)
         for name in FILES:
             shutil.copy(args.data / name, folder)
         for label, learner in LEARNERS.items():

@@ -10,6 +10,8 @@ from pathlib import Path
 from workers_runs import Launcher
 
 ADDRESSES = ("10.0.0.1", "10.0.0.2")
+# A larger message waits for the receiver's consent, which queues behind what that is sending.
+EAGER_BYTES = 4 << 20
 
 
 def run(command: str) -> None:
@@ -38,6 +40,7 @@ def two_machines(gigabits: float) -> Iterator[Launcher]:
         agent.chmod(0o700)
         mpirun = f"ip netns exec {names[0]} taskset -c 0 mpirun --allow-run-as-root --bind-to none"
         mpirun += f" --mca plm_rsh_agent {agent} --mca pml ob1 --mca btl self,tcp --host {','.join(ADDRESSES)} -n 2"
+        mpirun += f" --mca btl_tcp_eager_limit {EAGER_BYTES} --mca btl_tcp_max_send_size {EAGER_BYTES}"
 
         def launch(command: Sequence[str]) -> Sequence[str]:
             return [*mpirun.split(), *command]

@@ -113,6 +113,15 @@ impl MinibatchSource {
         self.shard = shard;
     }
 
+    /// Those of this worker's part of the last minibatch.
+    pub fn own_samples(&self) -> usize {
+        self.slices.iter().map(|slice| self.size_of(slice)).sum()
+    }
+
+    fn size_of(&self, Slice { pick, steps }: &Slice) -> usize {
+        steps.as_ref().map_or_else(|| self.dataset.size_in_samples(&pick.block, pick.sequence), |steps| steps.len())
+    }
+
     /// Whether sequences are cut, and go on in lanes.
     pub fn truncates(&self) -> bool {
         self.lanes.is_some()
@@ -210,10 +219,7 @@ impl MinibatchSource {
             0 => 0,
             _ if worker == workers => self.slices.len(),
             _ => {
-                let sizes = self
-                    .slices
-                    .iter()
-                    .map(|Slice { pick, .. }| self.dataset.size_in_samples(&pick.block, pick.sequence));
+                let sizes = self.slices.iter().map(|slice| self.size_of(slice));
                 let middles = sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size) + size / 2));
                 let first_sample = Shard { worker, workers }.part(samples).start;
                 middles.take_while(|&middle| middle < first_sample).count().max(1).min(self.slices.len())

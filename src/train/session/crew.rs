@@ -113,8 +113,7 @@ impl Session<'_> {
 
     pub(super) fn note_shared_minibatch(&mut self, delivery: Delivery) -> Result<()> {
         let Some(crew) = &mut self.crew else { return Ok(()) };
-        let steps = self.minibatch.streams.iter().map(|stream| stream.lengths.iter().map(|&n| u64::from(n)).sum());
-        crew.huddle.samples += steps.fold(self.minibatch.sequences() as u64, u64::max);
+        crew.huddle.samples += self.source.own_samples() as u64;
         if let Some(replica) = &mut crew.replica {
             replica.note_minibatch(delivery.samples, !self.minibatch.is_empty());
         }
