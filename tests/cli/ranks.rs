@@ -16,6 +16,10 @@ fn launch(fixture: &Fixture, ranks: usize, words: &str, settings: &[&str]) -> Ru
     mpirun.current_dir(fixture.path("")).stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
     // Sessions that start at once race to make a common folder.
     mpirun.env("OMPI_MCA_orte_tmpdir_base", fixture.path(""));
+    if settings.contains(&ENDLESS) {
+        // The seconds that a rank has for its checkpoint, on a machine that is busy with other tests.
+        mpirun.env("OMPI_MCA_odls_base_sigkill_timeout", "3");
+    }
     mpirun.args("--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader".split(' '));
     mpirun
         .args(["-n", &ranks.to_string(), "sh", "-c", RANK, "sh", env!("CARGO_BIN_EXE_tallow")])
@@ -86,13 +90,15 @@ fn ranks_evaluate_together_and_print_once() {
 #[test]
 fn a_killed_rank_ends_the_job_and_fewer_ranks_resume_it() {
     let fixture = Fixture::new();
-    let (status, output) = disturb(&fixture, 3, &[], "KILL", &[2]);
+    // However many steps it takes, rounding must not show.
+    let precise = "dtype='f64'";
+    let (status, output) = disturb(&fixture, 3, &[precise], "KILL", &[2]);
     assert_ne!(status, Some(0));
     output.says(&["worker 2 is lost", "Saved a checkpoint after step"]);
     assert_eq!(fixture.record("run")["status"], "failed");
     let (step, epochs) = (fixture.reports("run").last().unwrap().step, one_more_epoch(&fixture));
     expect(&fixture, 0, 2, "resume run", &[&epochs]).says(&[&format!("Going on after step {step}.")]);
-    fixture.train("whole", &[&epochs]);
+    fixture.train("whole", &[precise, &epochs]);
     assert_alike(&fixture, "run", "whole");
 }
 
