@@ -85,14 +85,18 @@ struct Compute {
     #[arg(long, global = true, default_value = "cpu")]
     device: Device,
     /// How many workers share each minibatch [default: 1, as many as a resumed run had, or the ranks of `mpirun`]
-    #[arg(long, global = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N", value_parser = count)]
     workers: Option<NonZeroUsize>,
     /// How many threads each worker computes on [default: its share of the cores]
-    #[arg(long, global = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N", value_parser = count)]
     threads: Option<NonZeroUsize>,
     /// Which kernels compute
     #[arg(long, global = true, value_enum, default_value_t = Kernels::Tuned)]
     engine: Kernels,
+}
+
+fn count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "it must be a whole number, 1 or more")
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
