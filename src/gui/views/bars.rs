@@ -17,6 +17,8 @@ use crate::train::{Phase, Progress};
 const MENU_WIDTH: f32 = 230.0;
 /// With less room, the tabs show only their icons.
 const TABS_WIDTH: f32 = 610.0;
+/// What the menus and the tabs' icons take, together with the device, the palette and Save.
+const ROOM_FOR_EXTRAS: f32 = 580.0;
 /// With less room, the status bar shows only the icon of the command line.
 const NARROWEST_COMMAND: f32 = 120.0;
 
@@ -63,6 +65,10 @@ fn run_controls(ui: &mut Ui, scene: &mut Scene) {
         scene.icon_button(ui, &command::runs::ENQUEUE);
     } else if scene.state.experiment().is_some() {
         scene.button(ui, Weight::Primary, &command::TRAIN);
+    }
+    // The menus have these too.
+    if ui.available_width() < ROOM_FOR_EXTRAS {
+        return;
     }
     let device = widgets::dropdown(ui, Some(icons::ICON_MEMORY), &scene.state.engine.device.to_string());
     let (response, _) = MenuButton::from_button(device).ui(ui, |ui| devices(ui, scene));
