@@ -3,10 +3,11 @@
 import argparse
 import bisect
 import json
-import os
+import re
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,15 @@ def train(tallow: Path, run: Path, seconds: float, *settings: str) -> tuple[list
     options = [word for setting in (f"training.max_seconds={seconds}", *settings) for word in ("--set", setting)]
     command = [str(tallow), "train", str(run.parent), "--out", str(run), *options]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    peak = 0
+    # The peak that `wait4` reports starts from this script's own size.
+    while process.poll() is None:
+        found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        peak = max([peak, *map(int, found)])
+        time.sleep(0.1)
+    if process.returncode:
         raise SystemExit(f"{command} has failed")
-    return [report for report in lines(run / "metrics.jsonl") if report["scope"] == "update"], usage.ru_maxrss
+    return [report for report in lines(run / "metrics.jsonl") if report["scope"] == "update"], peak
 
 
 def lost_seconds(updates: list[dict[str, Any]], step: int) -> float:

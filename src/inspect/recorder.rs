@@ -147,8 +147,9 @@ impl Cadence {
         let step_seconds = (seconds - first_seconds) / (step - first_step).max(1) as f64;
         let next_cost = budget.last_cost_seconds.unwrap_or(GUESSED_STEPS * step_seconds + GUESSED_COMPILE_SECONDS);
         let affordable = first_seconds + ((budget.spent_seconds + next_cost) / TIME_SHARE).max(QUIET_SECONDS);
-        budget.earliest_seconds = budget.earliest_seconds.max(affordable);
-        seconds >= budget.earliest_seconds
+        // It asks again within a second, since a slow first step makes the guess far too high.
+        budget.earliest_seconds = budget.earliest_seconds.max(affordable.min(seconds + 1.0));
+        seconds >= budget.earliest_seconds.max(affordable)
     }
 
     fn pay(&mut self, cost_seconds: f64, seconds: f64) {
@@ -230,6 +231,7 @@ mod tests {
             let (mut cadence, mut seconds, mut spent, mut readings) =
                 (Cadence::Budgeted(Budget::default()), 0.0, 0.0, 0);
             for step in 1..=(600.0 / step_seconds) as u64 {
+                seconds += if step == 2 { 3.0 } else { 0.0 };
                 if seconds >= cadence.earliest_seconds() && cadence.is_due(step, seconds) {
                     (seconds, spent, readings) = (seconds + cost_seconds, spent + cost_seconds, readings + 1);
                     cadence.pay(cost_seconds, seconds);
