@@ -42,6 +42,7 @@ pub struct NodeFinding {
     pub name: String,
     /// The largest magnitude for each sample by its position, or NaN if one is not finite.
     pub peaks: Vec<f64>,
+    pub is_criterion: bool,
     /// The root mean square of its gradient.
     pub gradient: Option<f64>,
 }
@@ -73,10 +74,14 @@ impl Findings {
         reader.or(Some(parameter.rsplit_once('.').map_or(parameter, |(key, _)| key)))
     }
 
-    /// The first node in which the worst sample is far larger than most, and by what factor.
+    /// The first node before the criteria in which the worst sample is far larger than most, and by what factor.
     pub fn first_unusual(&self) -> Option<(&str, f64)> {
         let position = self.samples.first()?.position;
-        let factors = self.nodes.iter().map(|node| (node.name.as_str(), node.peaks[position] / node.median_peak()));
+        let factors = self
+            .nodes
+            .iter()
+            .filter(|node| !node.is_criterion)
+            .map(|node| (node.name.as_str(), node.peaks[position] / node.median_peak()));
         factors.into_iter().find(|(_, factor)| factor.is_finite() && *factor >= STANDING_OUT)
     }
 }
@@ -137,9 +142,12 @@ impl ProgressWriter for Examiner {
                     known.gradient =
                         known.gradient.zip(node.gradient).map(|(a, b)| if b > a || b.is_nan() { b } else { a });
                 }
-                None => {
-                    findings.nodes.push(NodeFinding { name: node.name, peaks: node.digest, gradient: node.gradient })
-                }
+                None => findings.nodes.push(NodeFinding {
+                    is_criterion: view.trainer.training.criteria.contains(&node.name),
+                    name: node.name,
+                    peaks: node.digest,
+                    gradient: node.gradient,
+                }),
             }
         }
         let broken = probe.parameters.into_iter().filter(|parameter| parameter.gradient.is_some_and(f64::is_nan));

@@ -60,10 +60,6 @@ impl Reading {
     pub fn seconds_of(&self, key: &str) -> Option<f32> {
         self.seconds.iter().filter(|(name, _)| is_under(name, key)).map(|(_, &seconds)| seconds).reduce(|a, b| a + b)
     }
-
-    pub fn step_seconds(&self) -> f32 {
-        self.seconds.values().sum()
-    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! How each key of a network stands, in a few figures, and whether they look sick.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::reading::is_under;
 use super::{ParameterReading, Reading};
@@ -28,17 +28,20 @@ pub fn vitals(readings: &[Reading]) -> HashMap<String, Vitals> {
     let Some(last) = readings.last() else { return HashMap::new() };
     let timed: Vec<_> =
         readings.iter().rev().filter(|reading| !reading.seconds.is_empty()).take(TIMED_READINGS).collect();
-    let median = |measure: &dyn Fn(&Reading) -> Option<f32>| {
-        let mut values: Vec<f32> = timed.iter().filter_map(|reading| measure(reading)).collect();
-        values.sort_by(f32::total_cmp);
-        values.get(values.len() / 2).copied()
+    let seconds_of = |key: &str| {
+        let mut times: Vec<f32> = timed.iter().filter_map(|reading| reading.seconds_of(key)).collect();
+        times.sort_by(f32::total_cmp);
+        times.get(times.len().saturating_sub(1) / 2).copied()
     };
+    let keys = timed.iter().flat_map(|reading| reading.seconds.keys()).filter_map(|name| name.split('.').next());
+    let step_seconds: f32 = keys.collect::<BTreeSet<_>>().into_iter().filter_map(seconds_of).sum();
     let largest_gradient = gradients(last.parameters.iter()).fold(0.0, f64::max);
     let nodes = last.nodes.iter().map(|node| {
         let own: Vec<_> = last.parameters.iter().filter(|parameter| is_under(&parameter.name, &node.name)).collect();
+        let seconds = seconds_of(&node.name);
         let vitals = Vitals {
-            seconds: median(&|reading| reading.seconds_of(&node.name)),
-            time_share: median(&|reading| Some(reading.seconds_of(&node.name)? / reading.step_seconds())),
+            seconds,
+            time_share: seconds.map(|seconds| seconds / step_seconds.max(f32::MIN_POSITIVE)),
             gradient: node.gradient.map(|gradient| gradient.0),
             dead: node.dead,
             concern: concern(&own, node.dead, largest_gradient),

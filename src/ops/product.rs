@@ -105,7 +105,7 @@ impl<'g> Var<'g> {
         self.graph.apply(Product::Shared { transposed }, &[self, matrix], ty)
     }
 
-    fn outer(self, other: Self) -> Self {
+    pub fn outer(self, other: Self) -> Self {
         let shape = [self, other].map(|operand| operand.shape()[operand.rank() - 1]);
         self.graph.apply(Product::Outer, &[self, other], Type::dense(Rows::One, shape))
     }

@@ -97,6 +97,10 @@ fn a_run_that_diverges_names_the_first_node_and_its_samples() {
     let explained = check_exact(&fixture, "run", step);
     let found = (&explained["first_non_finite"], &explained["loss"], &explained["samples"][0]["id"]);
     assert_eq!(found, (&"logs".into(), &"NaN".into(), &21.into()));
+    // The first release noted the step in the last update alone.
+    let mut record = fixture.record("run");
+    record.as_object_mut().unwrap().remove("diverged_step");
+    fixture.write("run/run.json", record.to_string());
     fixture.expect(2, &format!("fork run --at {step} --out fork"), &[]).says(&["diverged"]);
 }
 
@@ -245,6 +249,33 @@ fn readings_change_no_bit_and_find_dead_units() {
     let hidden = readings[1].nodes.iter().find(|node| node.name == "hidden").unwrap();
     assert!(hidden.dead == Some(0.25) && hidden.gradient.unwrap().0 > 0.0, "{hidden:?}");
     assert!(readings[1].seconds_of("hidden") > Some(0.0));
+}
+
+#[test]
+fn a_glance_at_a_large_step_changes_no_bit_and_is_near_the_whole_gradient() {
+    let fixture = Fixture::new();
+    let sgd = "learner={ kind = 'sgd', learning_rate = 0.1 }";
+    fixture.train("run", &["network.width=90000", sgd, "training.minibatch=10", "training.epochs=1"]);
+    for reading in readings(&fixture, 3) {
+        let weights = reading.parameters.iter().find(|parameter| parameter.name == "logits.W").unwrap();
+        let moved = weights.update.unwrap().0 * f64::from(weights.values.root_mean_square());
+        assert!((moved / (0.1 * weights.gradient.unwrap().0) - 1.0).abs() < 0.1, "{weights:?}");
+    }
+}
+
+#[test]
+fn readings_of_a_part_of_truncated_sequences_change_no_bit() {
+    let fixture = Fixture::new();
+    let step = |at: usize| format!("{} |x {}:1 |label {}:1\n", at / 7, at % 2, at % 3);
+    let steps: String = (0..56).map(step).collect();
+    ["train", "validation", "test"].iter().for_each(|reader| fixture.write(&format!("{reader}.ctf"), &steps));
+    let inputs = EXPERIMENT.replace("])\"", "], sparse=true, sequence=true)\"");
+    fixture.write(
+        "experiment.toml",
+        inputs.replace("tanh(dense(normalize(x), width))", "dense(lstm(embedding(x, 2), 2), 70000)"),
+    );
+    fixture.train("run", &["readers.train.truncate=2", "training.minibatch={ sequences = 8 }", "training.epochs=1"]);
+    assert_eq!(readings(&fixture, 2).iter().map(|reading| reading.sequences).collect::<Vec<_>>()[0], 2);
 }
 
 #[test]

@@ -14,13 +14,15 @@ use crate::functions::Mode;
 use crate::graph::{Graph, Node, Role, Rows, Source, Var};
 use crate::minibatch::{Minibatch, Stream, Values};
 use crate::network::Lowered;
-use crate::ops::{Reshape, Sparse, Transpose};
+use crate::ops::{Product, Reshape, Sparse, Transpose};
 use crate::plan::{Outcome, Plan, Workspace};
 
 /// With more numbers than this, memory and time begin to matter.
 const MANY_NUMBERS: usize = 1 << 20;
 /// A glance at a large minibatch takes one in so many of its sequences.
 const GLANCED_PART: usize = 4;
+/// Of a large matrix's gradient, a glance computes one column or row in so many. It is prime, so that it falls in step with no gate.
+const GLANCED_STRIDE: usize = 13;
 const MOST_GLANCED_NODES: usize = 128;
 
 /// How much a probe takes in.
@@ -145,7 +147,7 @@ impl Session {
         };
         let losses = want(shares(criteria[0])?);
         let parameters = parameters.into_iter().filter_map(|(name, parameter)| {
-            Some((name.clone(), parameter.width(), measure(*found.get(&parameter.node)?, &mut want)))
+            Some((name.clone(), parameter.width(), measure(glanced(*found.get(&parameter.node)?, depth), &mut want)))
         });
         let parameters = parameters.collect();
         let numbers_a_row = nodes.iter().map(|(_, node)| node.width()).sum();
@@ -198,6 +200,21 @@ fn learned(graph: &Graph) -> Vec<bool> {
         });
     }
     learned
+}
+
+/// For a glance at a large dense layer: an even part of its gradient, scaled to about the same sum of squares. A step
+/// applies such a gradient piece by piece, and so never needs the memory for all of it.
+fn glanced(gradient: Var, depth: Depth) -> Var {
+    let is_large = depth == Depth::Glance && gradient.width() > MANY_NUMBERS / 4;
+    let made = as_held(gradient).made_by::<Product>().filter(|(op, _)| is_large && matches!(op, Product::Outer));
+    let Some((_, mut operands)) = made else { return gradient };
+    operands.sort_by_key(|operand| operand.shape().pop());
+    let (axis, shape) = (operands[1].rank() - 1, operands[1].shape());
+    let (leading, kept) = (&shape[..axis], shape[axis] / GLANCED_STRIDE);
+    let groups =
+        operands[1].narrow(axis, 0..kept * GLANCED_STRIDE).with_shape(&[leading, &[kept, GLANCED_STRIDE]].concat());
+    let part = groups.narrow(axis + 1, 0..1).with_shape(&[leading, &[kept]].concat());
+    operands[0].outer(part) * (shape[axis] as f64 / kept as f64).sqrt()
 }
 
 fn measure<'g>(gradient: Var<'g>, want: &mut impl FnMut(Var<'g>) -> usize) -> Measure {

@@ -39,10 +39,12 @@ impl Agreement {
             "the replay differs from the run: its loss at step {step} is {replayed}, but {recorded} was recorded; the largest relative difference is {:.1e}",
             self.drift.0
         );
-        let (version, here) = (env!("CARGO_PKG_VERSION"), engine.describe());
+        let (then, now) = (&record.tallow_version, env!("CARGO_PKG_VERSION"));
         let hint = format!(
-            "only the same build, kind of processor and files give the same bits: the run is from Tallow {} on {}, and this is {version} on {here}",
-            record.tallow_version, record.device
+            "another build or processor rounds differently: each step then has the same samples, but the weights drift.\n\
+             The run is from Tallow {then} on {}, and this is {now} on {}",
+            record.device,
+            engine.describe()
         );
         Error::input(message).hint(hint).diagnostics
     }

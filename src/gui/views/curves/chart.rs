@@ -11,7 +11,7 @@ use super::trace::{self, Trace};
 use crate::compare::mean;
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};
-use crate::gui::model::curves::{Axis, Curve};
+use crate::gui::model::curves::{Axis, Curve, LEARNING_RATE};
 use crate::train::Phase;
 
 /// More would outgrow the window.
@@ -73,7 +73,10 @@ impl<'a> Drawn<'a> {
 
 impl Chart<'_> {
     pub fn show(&self, ui: &mut Ui) -> Outcome {
-        widgets::line(ui, widgets::strong(ui, self.metric));
+        widgets::line(
+            ui,
+            widgets::strong(ui, if self.metric == LEARNING_RATE { "learning rate" } else { self.metric }),
+        );
         let plot = self.plot(ui).show(ui, |plot| {
             if self.fits {
                 plot.set_auto_bounds(true);

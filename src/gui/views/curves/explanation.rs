@@ -48,7 +48,7 @@ impl ExplanationView {
         });
         ui.add(Label::new(widgets::prose(&explained.summary, colours.text)).wrap().selectable(true));
         agreement(ui, explained.agreement);
-        ui.add_space(space::TIGHT);
+        ui.add_space(space::NORMAL);
         ui.horizontal(|ui| {
             ui.spacing_mut().item_spacing.x = space::TIGHT;
             for (shows_nodes, name) in [(false, "Samples"), (true, "Nodes")] {
@@ -66,6 +66,7 @@ impl ExplanationView {
                 }
             });
         });
+        ui.add_space(space::TIGHT);
         if self.shows_nodes {
             nodes(ui, scene, explained);
         } else if let Some(id) = parts::samples(ui, &explained.listed) {
@@ -106,7 +107,7 @@ fn agreement(ui: &mut Ui, Agreement { from_step, compared, difference, drift }: 
             let (step, percent) = (format::exact(difference.step), format::brief(100.0 * drift.0));
             let text = format!(
                 "This replay is not exact: from step {step} on, its losses differ from the recorded ones by up to \
-                 {percent} %. The build, the processor or a file has changed."
+                 {percent} %. Another build or processor rounds differently; the samples are the same."
             );
             (text, colours(ui).warning)
         }

@@ -78,6 +78,7 @@ impl CurvesView {
             return nothing_yet(ui, scene, experiment);
         }
         metrics.truncate(MOST_SMALL_CHARTS);
+        ui.add_space(space::TIGHT);
         Frame::new()
             .inner_margin(widgets::margin(space::WIDE, 0.0))
             .show(ui, |ui| self.charts(ui, scene, &metrics, metrics.len(), 0.0));

@@ -5,7 +5,7 @@ use eframe::egui::{
 };
 use egui_plot::{PlotPoint, PlotResponse};
 
-use crate::gui::look::tokens::{colours, font, size, space};
+use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::{format, widgets};
 use crate::gui::model::curves::Axis;
 use crate::gui::model::inspection::Inspection;
@@ -16,7 +16,7 @@ use crate::train::Number;
 
 const BANDS: usize = 56;
 const MOST_COLUMNS: usize = 160;
-const LEAST_CHART_HEIGHT: f32 = 84.0;
+const LEAST_CHART_HEIGHT: f32 = 76.0;
 /// How many of the other charts the histograms are as high as.
 const HISTOGRAM_HEIGHTS: f32 = 1.9;
 
@@ -104,7 +104,7 @@ pub fn show(ui: &mut Ui, inspection: &Inspection, subject: &Subject, colour: Col
         figures.iter().filter_map(|(reading, figures)| Some((reading.step, figures.values?))).collect();
     let last_step = inspection.last_step().unwrap_or(1);
     ui.spacing_mut().item_spacing.y = 2.0;
-    let room = ui.available_height() - (charts.len() + 1) as f32 * size::CONTROL;
+    let room = ui.available_height() - (charts.len() + 1) as f32 * (size::CONTROL + space::NORMAL);
     let height = (room / (charts.len().max(1) as f32 + HISTOGRAM_HEIGHTS)).max(LEAST_CHART_HEIGHT).floor();
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
         if !spreads.is_empty() {
@@ -140,7 +140,8 @@ fn axes(
     (last_step, height): (u64, f32),
 ) -> PlotResponse<()> {
     ui.add_space(space::TIGHT);
-    ui.label(widgets::weak(ui, title).font(font::SMALL));
+    ui.label(title);
+    ui.add_space(space::TIGHT);
     let margin = if high > low { 0.06 * (high - low) } else { 0.5 };
     let plot = framed(ui, Id::unique(("history", title)), (Axis::Step, Scale::Linear), scale).height(height);
     let plot = plot.allow_boxed_zoom(false).allow_axis_zoom_drag(false).allow_double_click_reset(false);
