@@ -11,7 +11,7 @@ use std::time::Instant;
 use super::spread::dead_share;
 use super::{Journal, NodeReading, ParameterReading, Reading, Spread};
 use crate::diag::{Error, Result};
-use crate::engine::{Depth, ProbedParameter, Stepper};
+use crate::engine::{Depth, ProbedParameter, Stepper, guarded};
 use crate::network::{Kind, Variable};
 use crate::train::{Event, Number, ProgressWriter, Stage, StepView};
 
@@ -123,7 +123,7 @@ impl ProgressWriter for Recorder<'_> {
         // A step may take only microseconds, so waiting must cost next to nothing.
         let is_idle = matches!(self.turn, Turn::Waiting) && view.seconds < self.cadence.earliest_seconds();
         if !is_idle && view.trainer.training.records && self.failure.is_none() {
-            match self.advance(view) {
+            match guarded(|| self.advance(view)) {
                 Ok(turn) => self.turn = turn,
                 Err(error) => self.failure = Some(error),
             }

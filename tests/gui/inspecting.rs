@@ -93,6 +93,9 @@ fn a_nan_is_marked_and_explained_and_the_run_forked_before_it() {
 fn a_fork_goes_on_from_the_clicked_point_with_another_rate() {
     let mut user = mislabelled();
     user.clicks("Curves");
+    user.clicks("Fork…");
+    user.sees("nothing would be left to train");
+    user.clicks("Cancel");
     user.clicks("Explain spike");
     user.clicks("Fork…");
     user.clicks("Learning rate");
@@ -127,12 +130,12 @@ fn a_cell_of_the_confusion_matrix_opens_into_its_samples_and_those_into_their_ac
         user.clicks(control);
     }
     user.sees("1 sample");
-    let sample = format!("Sample data.ctf:{BAD_LINE}, y 0, logits 1, loss");
+    let sample = format!("Sample data.ctf:{BAD_LINE}, y 0, predicted 1, loss");
     user.sees(&sample);
     user.window.run_steps(2);
     user.window.get_by_label_contains(&sample).click();
     user.sees("rank 1 of 40");
-    user.sees("logits (output)");
+    user.sees("y (target)");
     user.sees("0 (target): ");
     user.sees("Activations of hidden");
     user.clicks("Next better sample");

@@ -7,6 +7,7 @@ use crate::data::explore::{Sample, Sampler};
 use crate::diag::{Error, Place, Result, Span, quoted};
 use crate::engine::Engine;
 use crate::experiment::{Audience, Experiment};
+use crate::format;
 use crate::inspect::{Examiner, Findings, SampleFinding};
 use crate::run::files::shell_word;
 use crate::run::{History, Run};
@@ -139,7 +140,7 @@ impl Explanation {
         let unusual = self.findings.first_unusual().map(|(node, factor)| {
             format!(
                 " It first stands out in `{node}`, where it is {} times as large as the median sample.",
-                crate::format::brief(factor)
+                if factor < 1e9 { format::exact(factor.round() as u64) } else { format::brief(factor) }
             )
         });
         format!(

@@ -8,7 +8,7 @@ use crate::engine::Engine;
 use crate::experiment::{Audience, Experiment, Override, overrides, resume};
 use crate::inspect::broken_parameters;
 use crate::run::{EXPERIMENT_FILE, History, Run, RunWriter};
-use crate::train::{Control, Event, Halt};
+use crate::train::{Control, Ending, Event, Halt};
 
 /// Checks the fork and makes its folder. [`catch_up`] does the rest.
 pub(in crate::experiment) fn create(
@@ -28,11 +28,14 @@ pub(in crate::experiment) fn create(
     let before = Source::new(parent.join(EXPERIMENT_FILE), text);
     let experiment = Experiment::parse(&overrides::apply(before.clone(), changes)?, &folder)?;
     experiment.check_trainable()?;
-    let fixed = resume::changed_settings(&experiment, &Experiment::parse(&before, &folder)?);
-    resume::refuse(
-        fixed.into_iter().map(|what| format!("{what} has changed, which a fork cannot do")),
-        resume::START_ANEW,
-    )?;
+    let before = Experiment::parse(&before, &folder)?;
+    let fixed = resume::changed_settings(&experiment, &before);
+    resume::refuse(fixed.into_iter().map(|what| format!("a fork cannot change {what}")), resume::START_ANEW)?;
+    let is_longer = experiment.training.epochs.is_none_or(|epochs| Some(epochs) > before.training.epochs);
+    if step == history.last_step && history.run.record.ending == Some(Ending::Epochs) && !is_longer {
+        let warning = Error::input(format!("the run ended with step {step}, so the fork has nothing left to train"));
+        audience.warn(warning.hint("raise `training.epochs`, or fork at an earlier step").diagnostics);
+    }
     if text != history.text(history.marks().len()) {
         let note =
             format!("The run's settings were changed after step {step}. The fork starts from those before that.");

@@ -136,6 +136,7 @@ impl Window {
             Answer::Retaken(reading) => inspection.add_readings(vec![reading]),
             Answer::RetakingEnded(result) => inspection.retaking = result.into(),
             Answer::Judged(judged) => {
+                inspection.is_judging = false;
                 (inspection.judged, inspection.listed, inspection.closeup) = (judged.into(), Asked::Not, Asked::Not);
             }
             Answer::Listed(listed) => inspection.listed = listed.into(),
@@ -208,9 +209,10 @@ impl Window {
     fn judge(&mut self, run: PathBuf) {
         let (inspection, errands, options) =
             (&mut self.state.inspection, &mut self.inspector.errands, self.state.engine);
-        let Inspection { judged, judged_at, checkpoints, reader, cell, listed, closeup, page, .. } = inspection;
-        let is_stale = std::mem::replace(judged_at, checkpoints.last().copied()) != *judged_at;
-        if judged.begin() || is_stale {
+        let Inspection { judged, judged_at, is_judging, checkpoints, reader, cell, listed, closeup, page, .. } =
+            inspection;
+        if judged.begin() || !*is_judging && judged_at.as_ref() != checkpoints.last() {
+            (*judged_at, *is_judging) = (checkpoints.last().copied(), true);
             let reader = reader.clone();
             let judge = move |errand: &Errand| {
                 let (engine, audience) = errand.equipment(options)?;

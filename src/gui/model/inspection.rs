@@ -55,6 +55,7 @@ pub struct Inspection {
     pub judged: Asked<Arc<Judged>>,
     /// The newest checkpoint when the judging began.
     pub judged_at: Option<u64>,
+    pub is_judging: bool,
     /// The classes of the target and the output whose samples are listed. Without them, the worst of all are.
     pub cell: Option<(usize, usize)>,
     pub listed: Asked<Listed>,

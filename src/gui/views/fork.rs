@@ -10,6 +10,7 @@ use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets::{self, Weight};
 use crate::gui::model::labels::Settings;
+use crate::train::Ending;
 
 /// Those that have a field of their own, where the run sets them.
 const USUAL_SETTINGS: [(&str, &str); 5] = [
@@ -50,10 +51,17 @@ pub fn show(ui: &Ui, scene: &mut Scene, step: u64, draft: &mut Option<Draft>) {
             draft.settings = run.settings_after(draft.step);
         }
         ui.add_space(space::NORMAL);
-        let overrides = draft.overrides();
+        let overrides = draft.overrides().and_then(|overrides| {
+            let is_at_end = draft.step == last_step
+                && run.record.as_ref().is_ok_and(|record| record.ending == Some(Ending::Epochs));
+            let is_longer = overrides.iter().any(|one| one.to_string().starts_with("training.epochs"));
+            let refusal =
+                "The run ended here, so nothing would be left to train. Raise the epochs, or choose an earlier step.";
+            if is_at_end && !is_longer { Err(refusal.into()) } else { Ok(overrides) }
+        });
         let line = match overrides.clone().map(|overrides| scene.state.fork_task(draft.step, overrides)) {
             Ok(task) => widgets::figures(task.map(|task| task.command()).unwrap_or_default(), colours(ui).text_weak),
-            Err(mistake) => RichText::new(mistake).color(colours(ui).error),
+            Err(mistake) => RichText::new(mistake).color(colours(ui).warning),
         };
         ui.add(Label::new(line).wrap().selectable(true));
         answers(ui, scene, |ui, scene| {

@@ -34,7 +34,12 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, run: &Run) 
 /// From the right.
 pub fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
     let (status, _, tint) = scene.status(ui, run);
-    if scene.can(&command::RESUME) {
+    if run.diverged_step().is_some() {
+        // A resume would only diverge again.
+        scene.button(ui, Weight::Normal, &command::inspect::FORK);
+        let explain = &command::inspect::EXPLAIN_SPIKE;
+        scene.control(ui, explain, |ui| widgets::button(ui, Weight::Normal, Some(explain.icon), "Explain"));
+    } else if scene.can(&command::RESUME) {
         scene.button(ui, Weight::Normal, &command::RESUME);
     }
     if let Some(rate) = scene.state.job_of(run).and_then(|job| job.rate) {

@@ -139,7 +139,7 @@ impl Chart<'_> {
             let (row, position, [peak, low]) = peak_within(curve, window)?;
             let [top, bottom] = [peak, low].map(|value| trace::screen_point(transform, self.scale, position, value));
             let distance = (pointer.y - pointer.y.max(top.y).min(bottom.y)).abs();
-            Some((distance, Aim { run: index, step: curve.worst_step(row), at: top }))
+            Some((distance, Aim { run: index, step: curve.worst_step(row), at: transform.frame().clamp(top) }))
         });
         aims.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, aim)| aim)
     }
@@ -178,6 +178,7 @@ impl Chart<'_> {
                     self.runs
                         .iter()
                         .rev()
+                        .filter(|run| run.curves.iter().any(|curve| curve.point_near(position).is_some()))
                         .take(MOST_RUNS_IN_READOUT)
                         .for_each(|run| readout_row(ui, run, &phases, position));
                 });

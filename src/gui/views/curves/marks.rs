@@ -9,6 +9,7 @@ use egui_plot::PlotResponse;
 use super::scale::Scale;
 use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, size};
+use crate::gui::model::preferences::Tab;
 use crate::gui::model::{Run, State};
 use crate::gui::views::run_dialogs::brief;
 use crate::gui::views::scene::run_colour;
@@ -59,8 +60,8 @@ pub fn flags<'a>(ui: &Ui, state: &'a State) -> Vec<Flag<'a>> {
                 );
             }
         }
-        if let Some(step) = state.inspection.step.filter(|_| is_selected) {
-            add(step, Look::Picked, colours(ui).text_strong, String::new());
+        if let Some(step) = state.inspection.step.filter(|_| is_selected && state.tab() == Tab::Curves) {
+            add(step, Look::Picked, colours(ui).text_strong.gamma_multiply(0.45), String::new());
         }
         if let Some(step) = run.diverged_step() {
             add(

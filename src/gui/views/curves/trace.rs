@@ -23,6 +23,8 @@ const COLUMNS_IN_A_FRAME: usize = 20_000;
 const LEAST_COLUMNS: usize = 60;
 const RAW_OPACITY: f32 = 0.3;
 const BAND_OPACITY: f32 = 0.16;
+/// How far above the means the chart makes room for the worst minibatches, as a share of their range.
+const WORST_HEADROOM: f32 = 0.5;
 const WORST_OPACITY: f32 = 0.1;
 const WORST_EDGE_OPACITY: f32 = 0.22;
 
@@ -42,10 +44,8 @@ impl<'a> Trace<'a> {
     /// Its bounds take in the values over the positions in `view` alone, so that the height fits a zoomed stretch.
     pub fn new(curves: &'a [Curve<'a>], scale: Scale, colour: Color32, view: Option<RangeInclusive<f64>>) -> Self {
         let mut bounds = PlotBounds::NOTHING;
-        let columns = curves.iter().flat_map(|curve| {
-            [Some(curve.values), curve.worst].into_iter().flatten().map(move |column| (curve, column))
-        });
-        for (curve, column) in columns {
+        for curve in curves {
+            let column = curve.values;
             let around = |view: RangeInclusive<f64>| {
                 curve.rows_before(*view.start()).saturating_sub(1)..curve.len().min(curve.rows_before(*view.end()) + 1)
             };
@@ -56,7 +56,10 @@ impl<'a> Trace<'a> {
             if scale == Scale::Log && min <= 0.0 {
                 min = column.values()[rows.clone()].iter().copied().filter(|&value| value > 0.0).fold(max, f32::min);
             }
-            [min, max]
+            // One wild minibatch must not flatten the curves: its spike runs off the top instead.
+            let ceiling = if scale == Scale::Log { f32::INFINITY } else { max + WORST_HEADROOM * (max - min) };
+            let worst = curve.worst.map_or(max, |worst| worst.extent(rows.clone()).max.min(ceiling).max(max));
+            [min, worst]
                 .map(|value| scale.height(value))
                 .into_iter()
                 .filter(|y| y.is_finite())
@@ -108,10 +111,9 @@ impl<'a> Trace<'a> {
         let columns = groups.iter().filter_map(|rows| {
             let (low, high) = (self.curve.values.extent(rows.clone()).min, worst.extent(rows.clone()).max);
             let row = rows.start.midpoint(rows.end - 1);
-            let (position, corner) =
-                (self.curve.position(row), |position, value| screen_point(transform, self.scale, position, value));
-            let top = if rows.len() == 1 { self.curve.worst_position(row) } else { position };
-            (low.is_finite() && high.is_finite()).then(|| [corner(position, low), corner(top, high)])
+            let position = if rows.len() == 1 { self.curve.worst_position(row) } else { self.curve.position(row) };
+            let corner = |value| screen_point(transform, self.scale, position, value);
+            (low.is_finite() && high.is_finite()).then(|| [corner(low), corner(high)])
         });
         let columns: Vec<[Pos2; 2]> = columns.collect();
         let edge = has_edge.then(|| {

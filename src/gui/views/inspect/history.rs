@@ -146,7 +146,7 @@ fn axes(
     let plot = framed(ui, Id::unique(("history", title)), (Axis::Step, Scale::Linear), scale).height(height);
     let plot = plot.allow_boxed_zoom(false).allow_axis_zoom_drag(false).allow_double_click_reset(false);
     plot.show(ui, |plot| {
-        plot.set_plot_bounds_x(0.0..=1.02 * last_step as f64);
+        plot.set_plot_bounds_x(0.0..=1.05 * last_step as f64);
         plot.set_plot_bounds_y(low - margin..=high + margin);
     })
 }

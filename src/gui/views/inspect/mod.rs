@@ -95,8 +95,16 @@ fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
         ui.spacing_mut().item_spacing.x = space::NORMAL;
         widgets::dot(ui, run_colour(ui, run));
         widgets::line(ui, widgets::strong(ui, &run.title));
-        step.iter()
-            .for_each(|&step| drop(widgets::line(ui, widgets::weak(ui, format!("at step {}", format::exact(step))))));
+        let is_best = inspection.page != Page::Layers && run.settings.contains_key("training.keep_best");
+        if let Some(step) = step.map(format::exact) {
+            widgets::line(
+                ui,
+                widgets::weak(
+                    ui,
+                    if is_best { format!("best model, from step {step}") } else { format!("at step {step}") },
+                ),
+            );
+        }
     });
 }
 

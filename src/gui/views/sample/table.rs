@@ -108,7 +108,7 @@ impl Column<'_> {
     fn text(&self, cell: &Cell) -> String {
         match (cell, cell_text(cell)) {
             (Cell::Number(number), text) if decimals(&text).is_some_and(|own| own < self.decimals) => {
-                format!("{:.*}", self.decimals, text.parse().unwrap_or(*number))
+                format!("{:.*}", self.decimals, number)
             }
             (_, text) => text,
         }

@@ -10,7 +10,7 @@ use crate::engine::{Evaluator, Fetched};
 use crate::experiment::Study;
 use crate::experiment::replay::Explanation;
 use crate::gui::model::inspection::{Explained, Judged, Listed, Residual};
-use crate::inspect::{Guess, NodeFinding, Pairing, Verdicts};
+use crate::inspect::{Guess, NodeFinding, Pairing, Task, Verdicts};
 use crate::network::Network;
 use crate::train::{Control, reader_inputs};
 
@@ -83,7 +83,9 @@ fn with_outputs(judged: &Judged, ids: &[u64]) -> Result<(Vec<Sample>, Vec<Pair>)
         // A scaled picture or label looks as its input does, but scaled numbers do not.
         let target = is_computed.then(|| legend.output("target", target));
         sample.parts.extend(target.filter(|part| matches!(part.content, Content::Row(_) | Content::Curves { .. })));
-        sample.parts.push(legend.output(pairing.output_name(), output));
+        sample.parts.push(
+            legend.output(if pairing.task == Task::Classes { "predicted" } else { pairing.output_name() }, output),
+        );
     }
     Ok((samples, pairs))
 }
