@@ -137,6 +137,15 @@ fn readers_are_set_up_by_form_and_by_drop() {
 }
 
 #[test]
+fn a_clean_reader_leads_to_the_bad_rows_of_another() {
+    let text = EXPERIMENT.replace("test]\npath = \"data.ctf", "test]\npath = \"other.ctf");
+    let mut user = at_data_tab(&text, "other.ctf", "|x 5 5 |y 1 0\n|x 5 |y 1 0\n");
+    user.clicks("Problems");
+    user.clicks("Show those of test");
+    user.sees("other.ctf, line 2");
+}
+
+#[test]
 fn looking_at_the_data_starts_no_download() {
     let file = format!("path = 'far.ctf'\nurl = 'file:nowhere'\nsha256 = '{}'", "0".repeat(64));
     let mut user = at_data_tab(&EXPERIMENT.replace("path = \"data.ctf\"", &file), "other", "");

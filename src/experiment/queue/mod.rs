@@ -16,7 +16,7 @@ pub use self::task::{Task, Work, flags};
 use super::Audience;
 use crate::diag::{Error, Result};
 use crate::run::Lock;
-use crate::run::files::{self, cannot_read, cannot_write};
+use crate::run::files::{self, cannot_write};
 use crate::train::{Command, Ending, Outcome};
 
 const FORMAT_VERSION: u32 = 1;
@@ -59,10 +59,7 @@ impl Queue {
 
     /// The tasks at `path`, whoever has them.
     pub fn read(path: &Path) -> Result<Vec<Task>> {
-        let bytes = files::read(path)?;
-        let header: Stored<serde::de::IgnoredAny> = serde_json::from_slice(&bytes).map_err(cannot_read(path))?;
-        files::check_version(path, header.format_version, FORMAT_VERSION)?;
-        serde_json::from_slice(&bytes).map(|stored: Stored<_>| stored.tasks).map_err(cannot_read(path))
+        files::read_json(path, FORMAT_VERSION).map(|stored: Stored<_>| stored.tasks)
     }
 
     /// The queues in `folder`, oldest first.
@@ -102,7 +99,7 @@ impl Queue {
         let earlier = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut noted: Vec<(String, String)> = earlier.unwrap_or_default();
         noted.extend(error.diagnostics.first().map(|first| (task.command(), first.message.clone())));
-        files::write_atomically(&path, &serde_json::to_vec(&noted).map_err(cannot_write(&path))?)
+        files::write_json(&path, &noted)
     }
 
     pub fn path(&self) -> &Path {
@@ -110,8 +107,7 @@ impl Queue {
     }
 
     pub fn store(&self, tasks: &[Task]) -> Result<()> {
-        let json = serde_json::to_vec_pretty(&Stored { format_version: FORMAT_VERSION, tasks });
-        files::write_atomically(&self.path, &json.map_err(cannot_write(&self.path))?)
+        files::write_json(&self.path, &Stored { format_version: FORMAT_VERSION, tasks })
     }
 
     /// Removes the queue's files, but for what tells how it went.

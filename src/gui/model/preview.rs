@@ -84,6 +84,12 @@ impl Preview {
         Self { folder, reader, stage, columns: BTreeMap::new(), readers: BTreeMap::new() }
     }
 
+    /// The readers that have bad rows. Those of one file are dealt out among its splits.
+    pub fn with_bad_rows(&self) -> impl Iterator<Item = &str> {
+        let has_some = |reading: &Result<Reading>| reading.as_ref().is_ok_and(|reading| !reading.bad_rows.is_empty());
+        self.readers.iter().filter(move |(_, reading)| has_some(reading)).map(|(name, _)| name.as_str())
+    }
+
     pub fn is_counting(&self) -> bool {
         self.readers.values().flatten().any(|reading| reading.statistics.is_none())
     }

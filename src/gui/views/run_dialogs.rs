@@ -47,11 +47,11 @@ pub fn rate(ui: &Ui, scene: &mut Scene, typed: &mut Option<String>) {
         ui.label(widgets::weak(ui, advice));
         ui.add_space(space::NORMAL);
         let is_fresh = typed.is_none();
-        let text = typed.get_or_insert_with(|| brief(now));
+        let text = typed.get_or_insert_with(|| rate_text(now));
         let is_entered = ui.horizontal(|ui| rate_field(ui, text, now, is_fresh)).inner;
         let rate = text.trim().parse::<f64>().ok().filter(|rate| rate.is_finite() && *rate > 0.0);
         ui.label(match rate {
-            Some(_) => widgets::weak(ui, format!("It is {} now.", brief(now))),
+            Some(_) => widgets::weak(ui, format!("It is {} now.", rate_text(now))),
             None => RichText::new("Type a number above 0, such as 0.001 or 1e-3.").color(colours(ui).error),
         });
         answers(ui, scene, |ui, scene| {
@@ -76,13 +76,13 @@ fn rate_field(ui: &mut Ui, text: &mut String, now: f64, is_fresh: bool) -> bool 
     }
     for (label, factor) in FACTORS {
         if ui.button(label).clicked() {
-            *text = brief(text.trim().parse().unwrap_or(now) * factor);
+            *text = rate_text(text.trim().parse().unwrap_or(now) * factor);
         }
     }
     response.lost_focus() && ui.input(|input| input.key_pressed(Key::Enter))
 }
 
 /// A rate to three digits.
-pub fn brief(rate: f64) -> String {
+pub fn rate_text(rate: f64) -> String {
     format::round(format!("{rate:.2e}").parse().unwrap_or(rate))
 }

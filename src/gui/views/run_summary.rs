@@ -43,7 +43,7 @@ pub fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
         scene.button(ui, Weight::Normal, &command::RESUME);
     }
     if let Some(rate) = scene.state.job_of(run).and_then(|job| job.rate) {
-        let (change, text) = (&command::runs::CHANGE_RATE, format!("Rate {}", super::run_dialogs::brief(rate)));
+        let (change, text) = (&command::runs::CHANGE_RATE, format!("Rate {}", super::run_dialogs::rate_text(rate)));
         scene.control(ui, change, |ui| {
             widgets::button(ui, Weight::Normal, Some(change.icon), &text).accessible_name(change.name)
         });

@@ -11,7 +11,7 @@ use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, size};
 use crate::gui::model::preferences::Tab;
 use crate::gui::model::{Run, State};
-use crate::gui::views::run_dialogs::brief;
+use crate::gui::views::run_dialogs::rate_text;
 use crate::gui::views::scene::run_colour;
 use crate::run::Mark;
 
@@ -84,7 +84,9 @@ fn describe(state: &State, mark: &Mark) -> (MaterialIcon, String, String) {
         runs.find(|run: &&Run| run.folder == folder).map_or_else(|| format::name(folder), |run| run.title.clone())
     };
     match (mark, mark.parent()) {
-        (Mark::RateSet { rate, .. }, _) => (icons::ICON_SPEED, format!("Rate set to {}", brief(*rate)), String::new()),
+        (Mark::RateSet { rate, .. }, _) => {
+            (icons::ICON_SPEED, format!("Rate set to {}", rate_text(*rate)), String::new())
+        }
         (Mark::Resumed { overrides, .. }, Some(parent)) => {
             (icons::ICON_FORK_RIGHT, format!("Forked from {}", title(parent)), with(overrides))
         }

@@ -18,8 +18,17 @@ const MOST_SHOWN_ROWS: usize = 100;
 pub fn show(ui: &mut Ui, sheet: &Sheet, reader: &str, reading: &Reading) {
     let (colours, bad, folder) = (colours(ui), &reading.bad_rows, &sheet.form.experiment.folder);
     if bad.is_empty() && reading.remarks().next().is_none() {
-        let advice = format!("Every row of {reader} was checked.");
-        return widgets::empty_view(ui, icons::ICON_CHECK_CIRCLE, "No bad rows", &advice, |_| {});
+        let advice = "Every row was checked.";
+        return widgets::empty_view(ui, icons::ICON_CHECK_CIRCLE, &format!("No bad rows in {reader}"), advice, |ui| {
+            let others = sheet.scene.borrow().state.preview.iter().flat_map(|preview| preview.with_bad_rows());
+            for other in others.filter(|other| sheet.form.experiment.readers.has(other)) {
+                if widgets::button(ui, Weight::Normal, Some(icons::ICON_WARNING), &format!("Show those of {other}"))
+                    .clicked()
+                {
+                    sheet.queue(DataAction::ShowReader(other.into()));
+                }
+            }
+        });
     }
     ScrollArea::vertical().id_salt("problems").auto_shrink(false).show(ui, |ui| {
         ui.spacing_mut().item_spacing.y = space::NORMAL;

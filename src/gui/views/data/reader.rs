@@ -42,6 +42,17 @@ fn header(ui: &mut Ui, sheet: &Sheet, shown: &str) {
             if widgets::chip(ui, name == shown, name).clicked() {
                 sheet.queue(DataAction::ShowReader(name.into()));
             }
+            if sheet
+                .scene
+                .borrow()
+                .state
+                .preview
+                .iter()
+                .flat_map(|preview| preview.with_bad_rows())
+                .any(|bad| bad == name)
+            {
+                widgets::symbol(ui, icons::ICON_WARNING, colours(ui).warning);
+            }
         }
         let lacking: Vec<_> =
             [Phase::Validation, Phase::Test].map(Phase::name).into_iter().filter(|it| !readers.has(it)).collect();

@@ -8,7 +8,7 @@ use crate::experiment::form::{Outlook, Sweep};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{form, format};
 use crate::gui::views::form::Sheet;
-use crate::gui::views::run_dialogs::brief;
+use crate::gui::views::run_dialogs::rate_text;
 use crate::settings::KeyPath;
 
 const HEIGHT: f32 = 112.0;
@@ -57,8 +57,8 @@ impl<'a> Drawing<'a> {
     }
 
     fn description(&self) -> String {
-        let [first, last] = [0.0, self.outlook.epochs].map(|epochs| brief(self.outlook.rate(epochs)));
-        format!("Planned rate: {first} at first, {} at most, {last} at the end", brief(self.highest))
+        let [first, last] = [0.0, self.outlook.epochs].map(|epochs| rate_text(self.outlook.rate(epochs)));
+        format!("Planned rate: {first} at first, {} at most, {last} at the end", rate_text(self.highest))
     }
 
     fn place(&self, (epochs, rate): (f64, f64)) -> Pos2 {
@@ -87,7 +87,7 @@ impl<'a> Drawing<'a> {
             label(
                 plot.left_top() + above,
                 Align2::LEFT_BOTTOM,
-                format!("peak {}", brief(self.highest)),
+                format!("peak {}", rate_text(self.highest)),
                 colours.text_weak,
             );
             return;
@@ -96,7 +96,7 @@ impl<'a> Drawing<'a> {
         let rate = self.outlook.rate(epochs);
         painter.vline(self.place((epochs, rate)).x, plot.y_range(), Stroke::new(1.0, colours.text_faint));
         painter.circle(self.place((epochs, rate)), 3.5, colours.accent, Stroke::new(1.5, colours.canvas));
-        let readout = format!("{} after {epochs:.1} epochs{}", brief(rate), self.steps(epochs));
+        let readout = format!("{} after {epochs:.1} epochs{}", rate_text(rate), self.steps(epochs));
         label(plot.left_top() + above, Align2::LEFT_BOTTOM, readout, colours.text_strong);
     }
 }
