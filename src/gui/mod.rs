@@ -23,14 +23,14 @@ pub use self::window::{Setup, Window};
 use crate::compare::survey;
 use crate::diag::{Error, Result};
 use crate::engine::Options;
+use crate::experiment::is_model_file;
 
 const NAME: &str = "Tallow";
 const FIRST_SIZE: [f32; 2] = [1400.0, 860.0];
 
 /// Shows the window with `folders` open, until the user closes it. Its runs use the `engine`.
 pub fn open(folders: Vec<PathBuf>, engine: Options) -> Result<()> {
-    let folders =
-        folders.iter().map(|folder| survey::root_for(folder).and(Ok(folder.clone()))).collect::<Result<_>>()?;
+    folders.iter().filter(|path| !is_model_file(path)).try_for_each(|folder| survey::root_for(folder).map(drop))?;
     let home = dirs::home_dir().unwrap_or_default().join(NAME);
     let viewport = ViewportBuilder::default()
         .with_app_id("tallow")
