@@ -152,7 +152,7 @@ pub fn suggested_limit(group: &Group) -> Option<Override> {
     let size = if maximizes && (0.0..=1.0).contains(&mean) { 1.0 - mean } else { mean.abs() };
     let room = values.iter().map(|value| (value - mean).abs()).fold((DEVIATIONS * sd).max(SHARE * size), f64::max);
     let room = if room > 0.0 { room } else { SHARE * SHARE };
-    let unit = 10f64.powf(room.log10().floor());
+    let unit = 10f64.powf((room / DEVIATIONS).log10().floor());
     let (side, limit) =
         if maximizes { ("min", ((mean - room) / unit).floor()) } else { ("max", ((mean + room) / unit).ceil()) };
     let key = toml_edit::Key::new(score.to_string());

@@ -174,8 +174,11 @@ pub fn titles(runs: &[&Entry]) -> Vec<String> {
             (true, true) => format!("run {}", index + 1),
             (false, true) if ambiguous.contains(&index) => format!("{label} · run {}", index + 1),
             (false, true) => label,
-            (_, false) if words(&name).contains(&words(&label)) => name,
-            (_, false) => format!("{name}: {label}"),
+            (_, false) => {
+                let is_news = |part: &&str| !format!(" {} ", words(&name)).contains(&format!(" {} ", words(part)));
+                let rest = Vec::from_iter(label.split(", ").filter(|part| !part.is_empty()).filter(is_news));
+                if rest.is_empty() { name } else { format!("{name}: {}", rest.join(", ")) }
+            }
         }
     };
     names(runs).into_iter().zip(labels).enumerate().map(title).collect()

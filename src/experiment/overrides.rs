@@ -72,12 +72,17 @@ impl Override {
             })?;
         }
         let mut value = self.value.clone();
-        match table.get_mut(last).and_then(Item::as_value_mut) {
-            Some(old) => {
+        match (table.get_mut(last), &value) {
+            (Some(Item::Value(old)), _) => {
                 *value.decor_mut() = old.decor().clone();
                 *old = value;
             }
-            None => drop(table.insert(last, value.into())),
+            // A table under a header keeps its place in the file.
+            (Some(Item::Table(old)), Value::InlineTable(new)) if !old.is_dotted() => {
+                old.clear();
+                old.extend(new.iter().map(|(key, value)| (key, value.clone().decorated(" ", ""))));
+            }
+            _ => drop(table.insert(last, value.into())),
         }
         Ok(())
     }
@@ -130,9 +135,10 @@ mod tests {
 
     #[test]
     fn changes_only_what_is_set() {
-        let cases: [(&[&str], String); 5] = [
+        let cases: [(&[&str], String); 6] = [
             (&["network.width=[4, 5]"], TEXT.replace("3 #", "[4, 5] #")),
             (&["seed = 2", "training.minibatch.sequences=8"], TEXT.replace("= 2", "= 8").replace("= 1", "= 2")),
+            (&["training={ epochs = 2 }"], TEXT.replace("minibatch = { sequences = 2 }", "epochs = 2")),
             (&["training.loss=cost"], format!("{TEXT}loss = \"cost\"\n")),
             (&["dtype='f64'"], TEXT.replace("1\n", "1\ndtype = 'f64'\n")),
             (&["expect.\"test.error\".max=0.1"], format!("{TEXT}\n[expect]\n\"test.error\" = {{ max = 0.1 }}\n")),

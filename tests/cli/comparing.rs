@@ -186,6 +186,16 @@ fn names_stay_text_in_every_export() {
 }
 
 #[test]
+fn only_runs_go_to_the_trash() {
+    let fixture = Fixture::new();
+    fixture.train("runs/a", &[]);
+    fixture.expect(2, "trash runs", &[]).says(&["is not a run"]);
+    let _running = fixture.start("train . --out live", &["training.epochs=1000000"], "live", 1);
+    fixture.expect(2, "trash live", &[]).says(&["is running"]);
+    assert!(fixture.path("runs/a/run.json").exists());
+}
+
+#[test]
 fn runs_on_other_data_are_neither_grouped_nor_quietly_compared() {
     let fixture = Fixture::new();
     fixture.train("a", &[]);

@@ -162,6 +162,12 @@ fn runs_of_any_tool_appear_and_can_be_named_and_filtered() {
     .unwrap();
     user.sees("board, TensorBoard");
     user.sees("old.log, CNTK log");
+    // A change through a link elsewhere sends no event to the open folder, just as on a network file system.
+    let link = user.home.path().join("link");
+    fs::hard_link(user.path("runs/old.log"), &link).unwrap();
+    user.window.run_steps(50);
+    fs::write(link, "Finished Epoch[1]: loss = 0.5 * 40, metric = 43.21% * 40 0.1s (1 samples/s);\n").unwrap();
+    user.sees("0.4321");
     user.clicks("Row old.log");
     user.fills("Name", "2017");
     user.sees("Row 2017");

@@ -64,6 +64,7 @@ fn verdict(ui: &mut Ui, scene: &mut Scene, rows: [&Row; 2], choices: &mut Choice
     };
     ui.add(Label::new(widgets::strong(ui, verdict.headline(&baseline.label, &other.label)).color(tint)).wrap());
     interval(ui, &verdict, tint);
+    ui.add_space(space::TIGHT);
     ui.add(Label::new(widgets::weak(ui, verdict.evidence(score))).wrap().selectable(true));
 
     let differences = state.pair_differences();

@@ -81,7 +81,11 @@ impl<'a> Grid<'a> {
         let rows = || table.rows.iter().step_by(table.rows.len().div_ceil(MEASURED_ROWS).max(1));
         let (mut edges, mut delta_widths) = (vec![0.0], Vec::new());
         for (place, column) in table.columns.iter().enumerate() {
-            let text = width(rows().map(|row| column.text(&row.cells[place])).max_by_key(String::len), font_of(column));
+            let texts = rows().map(|row| column.text(&row.cells[place]));
+            let text = match column.kind {
+                Kind::Text => texts.map(|text| width(Some(text), font::BODY)).fold(0.0, f32::max),
+                _ => width(texts.max_by_key(String::len), font::FIGURES),
+            };
             let delta = rows().filter_map(|row| Some(column.delta(row, &row.cells[place])?.1)).max_by_key(String::len);
             delta_widths.push(delta.map_or(0.0, |delta| width(Some(delta), font::FIGURES) + space::NORMAL));
             let inner = (text + delta_widths[place])

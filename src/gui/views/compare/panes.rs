@@ -27,7 +27,8 @@ const PANES: [(Pane, &str, &str); 3] = [
 
 #[derive(Default)]
 pub struct Panes {
-    shows_broken: bool,
+    /// 0 for the fixed samples and 1 for the broken, once the user has chosen.
+    side: Option<usize>,
 }
 
 impl Panes {
@@ -89,16 +90,11 @@ impl Panes {
 
     fn samples(&mut self, ui: &mut Ui, ChangedSamples { changes, shown }: &ChangedSamples, [old, new]: [&Row; 2]) {
         let lists = [&changes.fixed, &changes.broken];
+        let side = self.side.unwrap_or(usize::from(changes.fixed.is_empty()));
         ui.horizontal(|ui| {
             for (index, heading) in changes.headings().into_iter().enumerate() {
-                if widgets::chip(
-                    ui,
-                    usize::from(self.shows_broken) == index,
-                    &format!("{heading} {}", lists[index].len()),
-                )
-                .clicked()
-                {
-                    self.shows_broken = index == 1;
+                if widgets::chip(ui, side == index, &format!("{heading} {}", lists[index].len())).clicked() {
+                    self.side = Some(index);
                 }
             }
             let which = if old.runs.len() + new.runs.len() > 2 { ", one run of each" } else { "" };
@@ -106,7 +102,9 @@ impl Panes {
             widgets::line(ui, widgets::weak(ui, &text)).on_hover_text(text);
         });
         ui.add_space(space::TIGHT);
-        let side = usize::from(self.shows_broken);
+        if shown[side].is_empty() {
+            widgets::empty_view(ui, icons::ICON_EQUAL, "None", "No sample has changed in this way.", |_| {});
+        }
         sample::gallery(ui, &shown[side], |index| lists[side][index].outputs.clone());
     }
 }

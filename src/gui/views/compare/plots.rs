@@ -1,6 +1,6 @@
 //! How a sweep's settings bear on its result: parallel coordinates, and a scatter plot for each setting.
 
-use eframe::egui::{Align2, Color32, Pos2, Rect, Role, Sense, Stroke, Ui, WidgetInfo, lerp, pos2, vec2};
+use eframe::egui::{Align2, Color32, Pos2, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, lerp, pos2, vec2};
 use egui_material_icons::icons;
 
 use crate::compare::table::{Cell, Kind, Table};
@@ -96,8 +96,10 @@ pub fn show(ui: &mut Ui, table: &Table, pointed_at: Option<usize>, picked: Optio
         WidgetInfo::labeled(Role::Image, true, format!("Parallel coordinates and scatter plots of {names}"))
     });
     let (upper, lower) = room.split_top_bottom_at_fraction(0.52);
+    // The lines go below the labels.
+    let below = ui.painter().add(Shape::Noop);
     let mut marks = parallel(ui, upper, &dimensions);
-    marks.extend(scatters(ui, lower.with_min_y(lower.top() + space::NORMAL), &dimensions));
+    marks.extend(scatters(ui, lower.with_min_y(lower.top() + space::SECTION), &dimensions));
 
     let near = response.hover_pos().and_then(|pointer| {
         let distances = marks.iter().map(|mark| (distance(&mark.points, pointer), mark.row));
@@ -115,17 +117,18 @@ pub fn show(ui: &mut Ui, table: &Table, pointed_at: Option<usize>, picked: Optio
     marks.sort_by(|one, other| {
         (Some(one.row) == lit).cmp(&(Some(other.row) == lit)).then(merit(one.row).total_cmp(&merit(other.row)))
     });
-    for Mark { row, points } in marks {
+    let shapes = marks.into_iter().map(|Mark { row, points }| {
         let (colour, width) = match merit(row) {
             _ if Some(row) == lit => (colours.text_strong, 2.0),
             merit if merit == best => (colours.accent, 2.0),
-            merit => (colours.runs[0].gamma_multiply(lerp(0.25..=0.9, merit * merit)), 1.2),
+            merit => (colours.runs[0].gamma_multiply(lerp(0.35..=0.95, merit * merit)), 1.2),
         };
         match points[..] {
-            [dot] => ui.painter().circle_filled(dot, 2.0 + width, colour),
-            _ => ui.painter().line(points, Stroke::new(width, colour)),
-        };
-    }
+            [dot] => Shape::circle_filled(dot, 2.0 + width, colour),
+            _ => Shape::line(points, Stroke::new(width, colour)),
+        }
+    });
+    ui.painter().set(below, Shape::Vec(shapes.collect()));
     let clicked = near.filter(|_| response.clicked());
     if let Some(row) = near.map(|row| &table.rows[row]) {
         let value = row.cells[score].mean().map(|value| format!(": {}", Number(value))).unwrap_or_default();
@@ -143,7 +146,10 @@ fn distance(points: &[Pos2], to: Pos2) -> f32 {
 }
 
 fn label(ui: &Ui, at: Pos2, anchor: Align2, text: &str, colour: Color32) {
-    ui.painter().text(at, anchor, text.chars().take(28).collect::<String>(), font::SMALL, colour);
+    let galley = ui.painter().layout_no_wrap(text.chars().take(28).collect(), font::SMALL, colour);
+    let rect = anchor.anchor_size(at, galley.size());
+    ui.painter().rect_filled(rect.expand2(vec2(2.0, 0.0)), 2, colours(ui).canvas.gamma_multiply(0.8));
+    ui.painter().galley(rect.min, galley, colour);
 }
 
 /// Draws the axes, and returns the lines.
@@ -186,10 +192,12 @@ fn scatters(ui: &Ui, room: Rect, dimensions: &[Dimension]) -> Vec<Mark> {
         let point = |x: f32, y: f32| frame.lerp_inside(vec2(x, 1.0 - y));
         for (place, text) in &score.marks {
             ui.painter().hline(frame.x_range(), point(0.0, *place).y, Stroke::new(1.0, colours.grid));
-            (index == 0)
-                .then(|| label(ui, point(0.0, *place) - vec2(6.0, 0.0), Align2::RIGHT_CENTER, text, colours.text_weak));
+            (index == 0).then(|| {
+                label(ui, point(0.0, *place) - vec2(space::WIDE, 0.0), Align2::RIGHT_CENTER, text, colours.text_weak)
+            });
         }
         ui.painter().hline(frame.x_range(), frame.bottom() + space::TIGHT, Stroke::new(1.0, colours.border));
+        ui.painter().vline(frame.left() - space::TIGHT, frame.y_range(), Stroke::new(1.0, colours.border));
         for (place, text) in &setting.marks {
             label(ui, point(*place, 0.0) + vec2(0.0, space::NORMAL), Align2::CENTER_TOP, text, colours.text_weak);
         }
