@@ -29,7 +29,7 @@ def check_verdicts(binary: str, experiment: Path) -> None:
     for name, seeds, rate in [("a", 2, 0.01), ("b", 5, 0.02), ("c", 5, 0.5)]:
         tallow(binary, "train", experiment, "--seeds", seeds, "--out", experiment / name, learner__learning_rate=rate)
         values[name] = [row["test.loss"] for row in tallow(binary, "compare", experiment / name)["rows"]]
-    for baseline, other in ["ab", "bc", "ca"]:
+    for baseline, other in [("a", "b"), ("b", "c"), ("c", "a")]:
         words = ["compare", experiment / other, "--baseline", experiment / baseline, "--metric", "test.loss"]
         verdict = tallow(binary, *words)["verdicts"][0]
         welch = stats.ttest_ind(values[other], values[baseline], equal_var=False)

@@ -36,11 +36,11 @@ def write_tiny(folder: Path) -> None:
     (folder / "data.ctf").write_text("".join(rows))
 
 
-def tallow(binary: str, *words: object, **settings: object) -> Any:
+def tallow(binary: str, *words: object, **settings: object) -> dict[str, Any]:
     """Runs a command, and returns its last line of JSON. In a setting's name, two underscores stand for a dot."""
     changes = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
     command = [binary, *map(str, words), *changes, "--json"]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode not in (0, 3):
         raise SystemExit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+    return dict(json.loads(done.stdout.splitlines()[-1]))

@@ -51,6 +51,12 @@ impl Pyramid {
         }
     }
 
+    /// Growing in steps would leave holes in the heap, of which many curves have many.
+    fn reserve(&mut self, blocks: usize) {
+        let lengths = std::iter::successors(Some(blocks), |length| Some(length / 2)).take_while(|&length| length > 0);
+        self.0 = lengths.map(Vec::with_capacity).collect();
+    }
+
     /// `scan` gives the extent of the rows at either end that fill no block.
     fn extent(&self, rows: Range<usize>, scan: impl Fn(Range<usize>) -> Extent) -> Extent {
         let (mut start, end) = (rows.start.div_ceil(BLOCK), rows.end / BLOCK);
@@ -128,6 +134,10 @@ impl Smoothed {
     pub fn catch_up(&mut self, raw: &Column, weight: f32) {
         if weight != self.weight {
             *self = Self { weight, ..Self::default() };
+        }
+        if self.states.is_empty() && weight > 0.0 {
+            self.states.reserve_exact(raw.values.len() / BLOCK);
+            self.blocks.reserve(raw.values.len() / BLOCK);
         }
         let mut state = self.states.last().copied().unwrap_or_default();
         for block in raw.values.chunks_exact(BLOCK).skip(self.states.len()).take_while(|_| weight > 0.0) {

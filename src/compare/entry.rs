@@ -265,10 +265,22 @@ fn kin(folder: &Path, settings: &Settings, record: Option<&Record>) -> u64 {
     }
     for record in record.iter() {
         record.data.values().flatten().for_each(|file| file.hash.hash(&mut hasher));
-        record.lineage().map(|(_, step)| step).hash(&mut hasher);
+        // Only data-parallel workers learn what one worker would.
+        let has_own_way = settings.get("distributed.method").is_some_and(|method| method != "data_parallel");
+        has_own_way.then_some(record.workers.count).hash(&mut hasher);
         for mark in &record.marks {
-            if let Mark::RateSet { step, rate } = mark {
-                (step, rate.to_bits()).hash(&mut hasher);
+            match mark {
+                Mark::RateSet { step, rate } => (step, rate.to_bits()).hash(&mut hasher),
+                Mark::Resumed { step, earlier_experiment: Some(text), .. } => {
+                    // More epochs change the past only through a schedule.
+                    let is_length =
+                        |key: &str| key == "training.epochs" && !settings.contains_key("learner.schedule.kind");
+                    let matters = |key: &str| !is_repeat(key) && !is_length(key);
+                    let earlier = labels::of_run(text);
+                    let changed = labels::differing_keys(&[&earlier, settings]).into_iter().filter(|key| matters(key));
+                    changed.for_each(|key| (step, key, earlier.get(key)).hash(&mut hasher));
+                }
+                Mark::Resumed { .. } => {}
             }
         }
     }

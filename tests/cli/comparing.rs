@@ -196,9 +196,14 @@ fn only_runs_go_to_the_trash() {
 }
 
 #[test]
-fn runs_on_other_data_are_neither_grouped_nor_quietly_compared() {
+fn runs_with_another_past_or_other_data_are_neither_grouped_nor_quietly_compared() {
     let fixture = Fixture::new();
     fixture.train("a", &[]);
+    fixture.train("extended", &["seed=2", "training.epochs=2"]);
+    fixture.expect(0, "resume extended", &["training.epochs=4"]);
+    fixture.train("steered", &["seed=3", "training.epochs=2", "learner.learning_rate=1"]);
+    fixture.expect(0, "resume steered", &["training.epochs=4", "learner.learning_rate=0.05"]);
+    assert_eq!(column(&compared(&fixture, "a extended steered --group"), "n"), json!([2, 1]));
     fixture.train("other", &["readers.validation.path=test.ctf"]);
     fixture.expect(2, "compare a other --samples", &[]).says(&["different validation data"]);
     fixture.write("validation.ctf", fixture.read("test.ctf"));

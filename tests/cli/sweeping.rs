@@ -63,6 +63,8 @@ fn halving_stops_weak_trials_and_leaves_the_winner_as_train_would_make_it() {
     let fixture = with_sweep(HALVING);
     let rows = ranking(&fixture, "sweep . --out halved", &["training.epochs=9"]);
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row["epochs"].as_u64().unwrap())), [9, 4, 2, 1, 1, 1]);
+    let longer = ranking(&fixture, "sweep . --out longer", &["training.epochs=16"]);
+    assert_eq!([&longer[1]["epochs"], &longer[5]["epochs"]], [8, 2]);
     let settings = ["learner.learning_rate", "network.width"].map(|key| format!("{key}={}", rows[0][key]));
     fixture.train("alone", &[&settings[0], &settings[1], "training.epochs=9"]);
     let winner = format!("halved/{}", rows[0]["trial"].as_str().unwrap());

@@ -14,10 +14,10 @@ use crate::experiment::{Experiment, Override, overrides};
 use crate::format;
 use crate::seed::Seed;
 use crate::settings::{Document, Fraction, Table, Value};
-use crate::train::{Phase, Score};
+use crate::train::{Phase, Score, Training};
 
 const EXAMPLE: &str = r#"space = { "learner.learning_rate" = [0.1, 0.01], seed = [1, 2, 3] }"#;
-const DEFAULT_HALVING: Halving = Halving { after: 1, factor: 3 };
+const DEFAULT_FACTOR: usize = 3;
 /// A small space may not have as many different candidates as are asked for.
 const DRAWS_FOR_EACH_TRIAL: usize = 20;
 
@@ -89,6 +89,7 @@ impl Plan {
             repeats.iter().try_for_each(|repeat| candidate.and(repeat).check(&source, folder).map(drop))?;
         }
         let maximizes = metric.as_ref().is_some_and(|score| experiment.training.maximize.contains(&score.criterion));
+        let halving = halving.map(|halving| halving.fitted(candidates.len(), &experiment.training));
         let metric = metric.map(|score| score.to_string());
         Ok(Self { text: source.text.clone(), candidates, repeats, metric, maximizes, halving, parallel })
     }
@@ -113,15 +114,31 @@ fn metric(table: &mut Table, Experiment { training, readers, .. }: &Experiment) 
     kept.or_else(|| Some(Score::new(Phase::Validation, criterion?)))
 }
 
+/// `after` is 0 where it is left out.
 fn halving(value: &Value) -> Option<Halving> {
-    let Some(mut table) = value.as_table() else { return value.get::<bool>()?.then_some(DEFAULT_HALVING) };
-    let after = table.get("after").map_or(DEFAULT_HALVING.after, NonZeroUsize::get);
-    let factor = table.get("factor").unwrap_or(DEFAULT_HALVING.factor);
+    let Some(mut table) = value.as_table() else {
+        return value.get::<bool>()?.then_some(Halving { after: 0, factor: DEFAULT_FACTOR });
+    };
+    let (after, factor) =
+        (table.get("after").map_or(0, NonZeroUsize::get), table.get("factor").unwrap_or(DEFAULT_FACTOR));
     if factor < 2 {
         table.report(Error::input("`factor` must be 2 or more"));
     }
     table.finish();
     Some(Halving { after, factor })
+}
+
+impl Halving {
+    /// Unless it is given, the first round is as long as lets the rounds fill the whole run.
+    fn fitted(self, candidates: usize, training: &Training) -> Self {
+        let epochs =
+            training.epochs.filter(|_| training.validation_steps.is_none()).map_or(1, |epochs| epochs.get() as usize);
+        let rounds = std::iter::successors(Some(candidates), |left| Some(left.div_ceil(self.factor)))
+            .take_while(|&left| left > 1);
+        let after =
+            if self.after > 0 { self.after } else { rounds.fold(epochs, |length, _| length / self.factor).max(1) };
+        Self { after, ..self }
+    }
 }
 
 fn dimensions(space: &Value) -> Vec<Values> {

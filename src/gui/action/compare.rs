@@ -203,7 +203,7 @@ impl Window {
             rows.iter().flat_map(|row| state.runs_in(row)).map(|run| run.entry.clone()).collect();
         entries.sort_by_key(|run| run.record.as_ref().map(|record| record.started).ok());
         let (charts, is_grouped) = (state.preferences.charts, state.comparison.sheet.is_grouped);
-        let metrics = Vec::from_iter(state.compared_score().map(ToString::to_string));
+        let metrics = Vec::from_iter(state.plotted_metric());
         let look = Look { metrics, axis: charts.axis, is_log: charts.is_log, smoothing: charts.smoothing };
         self.state.dialog = None;
         work::chore(&self.outbox, move || {

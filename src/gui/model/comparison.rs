@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::preferences::Tab;
 use super::{Available, Experiment, Run, State};
 use crate::compare::Entry;
+use crate::compare::curves::Axis;
 use crate::compare::group::{self, Group};
 use crate::compare::samples::Changes;
 use crate::compare::table::{Layout, Row, Table};
@@ -16,7 +17,10 @@ use crate::experiment::queue::Work;
 use crate::experiment::sweep::Sweep;
 use crate::format;
 use crate::gui::look::tokens::RUN_COLOURS;
-use crate::train::Score;
+use crate::train::{Phase, Score};
+
+/// More could not be told apart.
+pub const MOST_DRAWN_ROWS: usize = 50;
 
 #[derive(Default)]
 pub struct Comparison {
@@ -236,6 +240,19 @@ impl State {
     pub fn compared_score(&self) -> Option<&Score> {
         let Comparison { choices, sheet, .. } = &self.comparison;
         choices.score.as_ref().filter(|score| sheet.scores.contains(score)).or(sheet.main_score.as_ref())
+    }
+
+    /// Whether the score was measured only once in each run. Its chart then has the training curves too.
+    pub fn is_only_final(&self, score: &Score) -> bool {
+        let runs = self.drawn_rows().take(MOST_DRAWN_ROWS).filter_map(|(_, row)| self.runs_in(row).next());
+        let mut curves = runs.filter_map(|run| run.curve_in(run.curves.as_ref()?, score, Axis::Step));
+        score.phase != Phase::Train && curves.all(|curve| curve.len() == 1)
+    }
+
+    /// What the chart shows, as a figure names it.
+    pub fn plotted_metric(&self) -> Option<String> {
+        self.compared_score()
+            .map(|score| if self.is_only_final(score) { score.criterion.clone() } else { score.to_string() })
     }
 
     pub fn sweep(&self) -> Option<&Sweep> {

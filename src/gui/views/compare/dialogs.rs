@@ -181,7 +181,7 @@ fn extensions(export: Export) -> Vec<&'static str> {
 
 fn contents(state: &State, export: Export) -> String {
     let (table, drawn) = (&state.comparison.sheet.table, counted(state.drawn_rows().count(), "row"));
-    let score = state.compared_score().map(ToString::to_string).unwrap_or_default();
+    let score = state.plotted_metric().unwrap_or_default();
     match export {
         Export::Figure => format!("`{score}` for {drawn}, as in the chart, with labels and a legend."),
         Export::Table => format!(
@@ -201,10 +201,11 @@ fn export_command(state: &State, export: Export, file: &str) -> String {
     match export {
         Export::Figure => {
             let score = state.compared_score();
-            words.extend(score.map(|score| flag("metric", &score.to_string())));
+            words.extend(state.plotted_metric().map(|metric| flag("metric", &metric)));
             words.extend((charts.axis != Axis::Step).then(|| flag("x", &charts.axis.name().to_lowercase())));
             words.extend(charts.is_log.then(|| "--log".into()));
-            let is_smoothed = charts.smoothing > 0.0 && score.is_some_and(|score| score.phase == Phase::Train);
+            let is_smoothed = charts.smoothing > 0.0
+                && score.is_some_and(|score| score.phase == Phase::Train || state.is_only_final(score));
             words.extend(is_smoothed.then(|| flag("smoothing", &format!("{:.2}", charts.smoothing))));
             words.push(format!("--plot {file}"));
         }

@@ -12,13 +12,12 @@ use crate::diag::Error;
 use crate::gui::command;
 use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets;
-use crate::gui::model::comparison::{ChangedSamples, Choices, Pane};
+use crate::gui::model::comparison::{ChangedSamples, Choices, MOST_DRAWN_ROWS, Pane};
 use crate::gui::views::curves::chart::{Chart, Drawn};
 use crate::gui::views::curves::scale::Scale;
 use crate::gui::views::{curves, sample};
+use crate::train::{Phase, Score};
 
-/// More could not be told apart.
-const MOST_DRAWN_ROWS: usize = 50;
 const PANES: [(Pane, &str, &str); 3] = [
     (Pane::Curves, "Mean curves", "Each row's curve. A group has its mean, and a band of one standard deviation"),
     (Pane::Settings, "Differences", "How the experiments of two rows differ"),
@@ -153,7 +152,10 @@ fn chart(ui: &mut Ui, scene: &mut Scene, pointed_at: Option<usize>) {
     };
     let rows = Vec::from_iter(state.drawn_rows().take(MOST_DRAWN_ROWS + 1));
     let pointed_at = pointed_at.filter(|index| rows.iter().any(|(own, _)| own == index));
-    let drawn = rows.iter().take(MOST_DRAWN_ROWS).map(|&(index, row)| {
+    let training = state.is_only_final(score).then(|| Score::new(Phase::Train, &score.criterion));
+    let lines =
+        training.iter().chain([score]).flat_map(|score| rows.iter().take(MOST_DRAWN_ROWS).map(move |row| (score, row)));
+    let drawn = lines.map(|(score, &(index, row))| {
         let group = state.group_in(row);
         let runs = group
             .drawn()
@@ -174,12 +176,9 @@ fn chart(ui: &mut Ui, scene: &mut Scene, pointed_at: Option<usize>) {
         (runs.iter().any(|drawn| drawn.is_group), ", mean ± sd"),
         (rows.len() > MOST_DRAWN_ROWS, ", the first 50 rows"),
     ];
-    let title = format!(
-        "{} {}{}",
-        score.phase.name(),
-        score.criterion,
-        String::from_iter(remarks.iter().filter(|remark| remark.0).map(|remark| remark.1))
-    );
+    let remarks = String::from_iter(remarks.iter().filter(|remark| remark.0).map(|remark| remark.1));
+    let phases = if training.is_some() { "train and final " } else { "" };
+    let title = format!("{phases}{} {}{remarks}", score.phase.name(), score.criterion);
     let chart = Chart {
         metric: &title,
         runs,

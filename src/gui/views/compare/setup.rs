@@ -98,7 +98,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, draft: &mut Draft, text: &str, title
         changes
             .extend(form::switch(ui, name, is_on).clicked().then(|| (path("halving"), (!is_on).then(|| true.into()))));
     });
-    label.on_hover_text("After one epoch the best third goes on, for three times as long; and so on");
+    label.on_hover_text("After a short while the best third goes on, for three times as long; and so on");
     // Before the button, so that what was typed last is part of the sweep.
     apply(scene, text, changes);
     ui.add_space(space::NORMAL);

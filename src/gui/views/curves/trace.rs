@@ -65,6 +65,10 @@ impl<'a> Trace<'a> {
                 .filter(|y| y.is_finite())
                 .for_each(|y| bounds.extend_with_y(y));
         }
+        if bounds.height() == 0.0 {
+            // The plot would make a flat curve's chart as high as it is wide.
+            bounds.expand_y(1e-3 * bounds.max()[1].abs().max(1e-3));
+        }
         Self {
             base: PlotItemBase::new(String::new()),
             curve: curves[0],
