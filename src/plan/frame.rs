@@ -42,6 +42,11 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// How many numbers the slots have room for.
+    pub fn numbers(&self) -> usize {
+        self.slots.iter().flatten().map(Buffer::len).sum()
+    }
+
     /// Frees the slots, which the next run grows again.
     pub fn release(&mut self) {
         self.slots.fill(None);

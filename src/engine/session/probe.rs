@@ -111,7 +111,7 @@ impl Session {
         let steps = minibatch.streams.iter().map(|stream| stream.lengths.iter().sum::<u32>() as usize);
         let in_nodes = layout.numbers_a_row.saturating_mul(steps.fold(minibatch.sequences(), usize::max));
         let dense = layout.parameters.iter().filter(|(.., measure)| matches!(measure, Measure::Squares(_)));
-        if in_nodes.max(dense.map(|(_, size, _)| size).sum()) > MANY_NUMBERS {
+        if in_nodes.max(dense.map(|(_, size, _)| size).sum()).max(self.workspace.numbers()) > MANY_NUMBERS {
             self.workspace.release();
         }
         let is_cut = depth == Depth::Glance && in_nodes > MANY_NUMBERS;
