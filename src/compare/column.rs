@@ -163,6 +163,10 @@ fn average((sum, mass): &mut (f32, f32), kept: f32, value: f32) -> f32 {
         return value;
     }
     (*sum, *mass) = (kept * *sum + (1.0 - kept) * value, kept * *mass + (1.0 - kept));
+    // After many zeros, the sum would stick at the least float for ever, and be slow to compute with.
+    if sum.abs() < f32::MIN_POSITIVE {
+        *sum = 0.0;
+    }
     *sum / *mass
 }
 

@@ -153,15 +153,16 @@ fn chart(ui: &mut Ui, scene: &mut Scene, pointed_at: Option<usize>) {
     let rows = Vec::from_iter(state.drawn_rows().take(MOST_DRAWN_ROWS + 1));
     let pointed_at = pointed_at.filter(|index| rows.iter().any(|(own, _)| own == index));
     let training = state.is_only_final(score).then(|| Score::new(Phase::Train, &score.criterion));
-    let lines =
-        training.iter().chain([score]).flat_map(|score| rows.iter().take(MOST_DRAWN_ROWS).map(move |row| (score, row)));
-    let drawn = lines.map(|(score, &(index, row))| {
+    let drawn = rows.iter().take(MOST_DRAWN_ROWS).map(|&(index, row)| {
         let group = state.group_in(row);
         let runs = group
             .drawn()
             .filter_map(|run| state.comparison.sheet.run(state, &run.folder))
             .filter(|run| run.shown != Some(false));
-        let curves = runs.filter_map(|run| run.curve_in(run.curves.as_ref()?, score, options.axis));
+        let runs = Vec::from_iter(runs);
+        let curves = training.iter().chain([score]).flat_map(|score| {
+            runs.iter().filter_map(move |run| run.curve_in(run.curves.as_ref()?, score, options.axis))
+        });
         Drawn {
             label: row.label.clone(),
             colour: colours(ui).runs[state.comparison.sheet.colours[index]],

@@ -27,7 +27,7 @@ pub struct Drawn<'a> {
     /// Whether another run is being pointed at.
     pub is_dimmed: bool,
     pub curves: Vec<Curve<'a>>,
-    /// Whether the curves are those of several runs in one phase, and are drawn as their mean.
+    /// Whether the curves are those of several runs. Those of each phase stand together, and are drawn as their mean.
     pub is_group: bool,
     /// Its folder, if its steps can be explained.
     pub replayable: Option<&'a Path>,
@@ -67,7 +67,7 @@ struct Aim {
 impl<'a> Drawn<'a> {
     /// The curves behind each of its lines.
     fn lines(&self) -> impl Iterator<Item = &[Curve<'a>]> {
-        self.curves.chunks(if self.is_group { usize::MAX } else { 1 })
+        self.curves.chunk_by(|one, other| one.phase == other.phase)
     }
 }
 
