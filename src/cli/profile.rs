@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::output::print_table;
 use crate::diag::Result;
 use crate::engine::Timing;
+use crate::train::Number;
 
 /// One row for each key of `[network]`, with its forward pass, gradients and updates together.
 pub(super) fn print(steps: &[Timing]) -> Result<()> {
@@ -18,7 +19,7 @@ pub(super) fn print(steps: &[Timing]) -> Result<()> {
     let row = |(key, (seconds, flops)): (&str, (f64, f64))| {
         [
             key.into(),
-            format!("{seconds:.3}"),
+            Number(seconds).to_string(),
             format!("{:.1} %", 100.0 * seconds / total.0),
             format!("{:.1}", flops / seconds / 1e9),
         ]

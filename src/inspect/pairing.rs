@@ -8,13 +8,19 @@ use crate::network::{Axes, Definition, Entry, Network, Term, Variable};
 use crate::syntax::{self, Form};
 
 /// The functions whose first two arguments are an output and its target. The first that a network uses decides.
-const COMPARISONS: [(&str, Task); 5] = [
+const COMPARISONS: [(&str, Task); 10] = [
     ("classification_error", Task::Classes),
     ("cross_entropy_with_softmax", Task::Classes),
+    ("cross_entropy", Task::Classes),
+    (ON_LOGITS, Task::YesOrNo),
     ("binary_cross_entropy", Task::YesOrNo),
     ("weighted_binary_cross_entropy", Task::YesOrNo),
     ("squared_error", Task::Values),
+    ("mse", Task::Values),
+    ("mae", Task::Values),
+    ("huber", Task::Values),
 ];
+const ON_LOGITS: &str = "binary_cross_entropy_with_logits";
 /// The keys for arguments that have none of their own.
 const ADDED_KEYS: [&str; 2] = ["inspected_output", "inspected_target"];
 
@@ -42,7 +48,7 @@ impl Pairing {
     /// `None` if the criteria compare nothing that can be told.
     pub fn find(network: &Network, criteria: &[String], preprocessing: &Preprocessing) -> Option<Self> {
         let written = comparison(network.definition(), criteria).and_then(|(task, key, arguments)| {
-            let (network, [output, target]) = with_keys(network, key, arguments).ok()?;
+            let (network, [output, target]) = with_keys(network, key, arguments.each_ref().map(String::as_str)).ok()?;
             Self::new(task, &network, &output, &target)
         });
         written.or_else(|| Self::by_shape(network, criteria, preprocessing))
@@ -90,7 +96,7 @@ fn width(variable: &Variable) -> usize {
 }
 
 /// The most telling comparison behind the criteria, with the key that it stands under and the text of its two arguments.
-fn comparison<'a>(definition: &'a Definition, criteria: &[String]) -> Option<(Task, &'a str, [&'a str; 2])> {
+fn comparison<'a>(definition: &'a Definition, criteria: &[String]) -> Option<(Task, &'a str, [String; 2])> {
     let (mut open, mut seen, mut found) = (criteria.to_vec(), HashSet::new(), Vec::new());
     while let Some(name) = open.pop() {
         let entry = definition.entries.iter().find(|entry| entry.name == name).filter(|_| seen.insert(name.clone()));
@@ -105,7 +111,9 @@ fn comparison<'a>(definition: &'a Definition, criteria: &[String]) -> Option<(Ta
                         argument.keyword.as_ref().is_some_and(|word| word.starts_with("target"))
                     });
                     let rank = COMPARISONS.iter().position(|(name, _)| name == function);
-                    found.extend(rank.map(|rank| (rank, key.as_str(), two.map(|one| &text[one.value.bytes.clone()]))));
+                    let [output, target] = two.map(|one| text[one.value.bytes.clone()].to_owned());
+                    let output = if function == ON_LOGITS { format!("sigmoid({output})") } else { output };
+                    found.extend(rank.map(|rank| (rank, key.as_str(), [output, target])));
                 }
                 _ => {}
             }
@@ -145,6 +153,7 @@ mod tests {
     fn finds_what_is_compared() {
         let cases = [
             ("cross_entropy_with_softmax(out, y)", Some((Task::Classes, "out", "y"))),
+            ("huber(out, y)", Some((Task::Values, "out", "y"))),
             ("squared_error(target=y, output=out) + 1", Some((Task::Values, "out", "y"))),
             ("squared_error(dense(x, 3), y / 2)", Some((Task::Values, ADDED_KEYS[0], ADDED_KEYS[1]))),
             ("binary_cross_entropy(sigmoid(out), y)", Some((Task::Values, ADDED_KEYS[0], "y"))),
