@@ -50,11 +50,10 @@ pub struct Gpu {
 impl Gpu {
     /// The name and the memory in bytes of each GPU.
     pub fn list() -> Vec<(String, usize)> {
-        // SAFETY: the device comes from the driver.
         let describe = |device| {
-            Ok::<_, result::DriverError>((result::device::get_name(device)?, unsafe {
-                result::device::total_mem(device)?
-            }))
+            // SAFETY: the device comes from the driver.
+            let memory = unsafe { result::device::total_mem(device)? };
+            Ok::<_, result::DriverError>((result::device::get_name(device)?, memory))
         };
         (0..CudaContext::device_count().unwrap_or(0))
             .map_while(|ordinal| result::device::get(ordinal).and_then(describe).ok())
