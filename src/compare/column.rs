@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 /// The rows in the smallest stretch whose extent is stored.
-pub const BLOCK: usize = 16;
+pub const BLOCK: usize = 32;
 
 /// The least and greatest of some values. NaN marks a gap and never counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,11 +102,6 @@ impl Column {
         self.blocks.extent(rows.start..rows.end.min(self.values.len()), |rows| self.scan(rows))
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.values.shrink_to_fit();
-        self.blocks.0.iter_mut().for_each(Vec::shrink_to_fit);
-    }
-
     fn scan(&self, rows: Range<usize>) -> Extent {
         Extent::of(self.values[rows].iter().copied())
     }
@@ -120,7 +115,7 @@ impl Extend<f32> for Column {
 
 /// A column's exponential moving average, corrected so that its start is not pulled towards zero.
 ///
-/// It stores one state for each block and works out the values in between, which takes a third of a column's memory.
+/// It stores one state for each block and works out the values in between, which takes a sixth of a column's memory.
 #[derive(Debug, Default)]
 pub struct Smoothed {
     weight: f32,

@@ -110,11 +110,16 @@ impl Curves {
         self.tracks.iter_mut().zip(later.tracks).for_each(|(track, later)| track.append(later));
     }
 
+    /// Moves the columns to memory of just their size. Shrinking them where they lie would leave a hole behind each,
+    /// whereas the memory that they grew in can serve the next run whole.
     pub fn shrink_to_fit(&mut self) {
         for Track { seconds, series, worst, worst_lags, .. } in &mut self.tracks {
-            series.iter_mut().map(|series| &mut series.values).chain([worst]).for_each(Column::shrink_to_fit);
-            seconds.shrink_to_fit();
-            worst_lags.shrink_to_fit();
+            series
+                .iter_mut()
+                .map(|series| &mut series.values)
+                .chain([worst])
+                .for_each(|column| *column = column.clone());
+            (*seconds, *worst_lags) = (seconds.clone(), worst_lags.clone());
         }
     }
 
