@@ -11,6 +11,7 @@ mod models;
 mod ranks;
 mod replaying;
 mod resuming;
+mod stored;
 mod sweeping;
 mod templates;
 mod workers;
