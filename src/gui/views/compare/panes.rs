@@ -191,6 +191,7 @@ fn chart(ui: &mut Ui, scene: &mut Scene, pointed_at: Option<usize>) {
         cursor: None,
         fits: false,
         charts: 1,
+        awaited: 0,
     };
     chart.show(ui);
 }

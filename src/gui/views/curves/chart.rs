@@ -47,6 +47,8 @@ pub struct Chart<'a> {
     pub fits: bool,
     /// How many charts the frame has, this one included.
     pub charts: usize,
+    /// The runs whose curves are still being read. They count already, or the first to come would be drawn too finely.
+    pub awaited: usize,
 }
 
 pub struct Outcome {
@@ -86,7 +88,10 @@ impl Chart<'_> {
             for run in &self.runs {
                 let colour = run.colour.gamma_multiply(if run.is_dimmed { 0.15 } else { 1.0 });
                 for curves in run.lines() {
-                    plot.add(Trace::new(curves, self.scale, colour, view.clone()).among(self.charts * curve_count));
+                    plot.add(
+                        Trace::new(curves, self.scale, colour, view.clone())
+                            .among(self.charts * (curve_count + self.awaited)),
+                    );
                 }
             }
             view.is_some()

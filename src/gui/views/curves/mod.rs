@@ -135,6 +135,7 @@ impl CurvesView {
                 cursor,
                 fits,
                 charts: metrics.len(),
+                awaited: state.charted().filter(|(_, run)| run.curves.is_none()).count(),
             };
             // The first chart, which is the loss's, takes the cells that would stay empty.
             let spare = rows * columns - metrics.len();
