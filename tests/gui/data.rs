@@ -120,6 +120,8 @@ fn readers_are_set_up_by_form_and_by_drop() {
     let text = "[network]\nx = 'input()'\nkind = 'input()'\n\n[readers.train]  # all trees\npath = 'trees.csv'\n";
     let mut user = at_data_tab(text, "trees.csv", &table());
     user.sees("the table has no column `x`");
+    // Until the columns are known, their control is a text box.
+    user.sees("Choose x: Field");
     user.chooses("x: Columns", "size");
     user.clicks("Samples");
     user.sees("60 samples");

@@ -155,7 +155,9 @@ fn closing_the_window_lets_the_run_and_the_queue_go_on_headless() {
     user.clicks("Take back");
     user.sees("2 queued, on hold");
     assert_eq!(user.last_run().record.status, Status::Stopped);
+    user.sees("run 1, stopped");
     user.clicks("Remove 1 from the queue");
+    user.sees("1 queued, on hold");
     user.clicks("Start queue");
     user.waits("the queued run", |user| user.last_run().record.status == Status::Finished);
 }

@@ -1,5 +1,6 @@
 //! A user at the window, with a small experiment to work on.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,6 +46,7 @@ pub const DATA: &str = "|x 0 1 |y 1 0\n|x 1 0 |y 0 1\n|x 0 2 |y 1 0\n|x 2 0 |y 0
 pub const ENDLESS: (&str, &str) = ("epochs = 3", "epochs = 1000000\nepoch_size = 2000");
 /// The frames, a few milliseconds apart, after which a test gives up rather than hang.
 const PATIENCE: usize = 10_000;
+const STILL_FRAMES: usize = 5;
 
 pub struct User {
     pub window: Harness<'static, Window>,
@@ -170,8 +172,17 @@ impl User {
             node.accesskit_node().role() != Role::Label && !node.accesskit_node().is_disabled()
         };
         self.waits(label, |user| user.window.query_all_by_label(label).any(|node| is_control(&node)));
-        // What has just appeared takes a frame to find its place.
-        self.window.run_steps(2);
+        // Like a person, it waits for the control to hold still.
+        let (place, still) = (Cell::new(None), Cell::new(0));
+        self.waits(label, |user| {
+            let now = user
+                .window
+                .query_all_by_label(label)
+                .rfind(is_control)
+                .map(|node| (node.accesskit_node().id(), node.rect()));
+            still.set(if place.replace(now) == now && now.is_some() { still.get() + 1 } else { 0 });
+            still.get() == STILL_FRAMES
+        });
         self.window.get_all_by_label(label).rfind(is_control).unwrap().click();
         self.window.step();
     }

@@ -76,15 +76,20 @@ impl InspectView {
 /// From the right.
 fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
     let inspection = &scene.state.inspection;
-    let step = match inspection.page {
-        Page::Layers => {
-            replay_controls(ui, scene);
-            inspection.last_step()
-        }
-        _ => {
-            inspection.judged.given().inspect(|judged| readers(ui, scene, judged)).map(|judged| judged.study.usage.step)
-        }
-    };
+    // In a scope, what comes and goes here does not renumber the chips, which would lose a click on one.
+    let step = ui
+        .scope(|ui| match inspection.page {
+            Page::Layers => {
+                replay_controls(ui, scene);
+                inspection.last_step()
+            }
+            _ => inspection
+                .judged
+                .given()
+                .inspect(|judged| readers(ui, scene, judged))
+                .map(|judged| judged.study.usage.step),
+        })
+        .inner;
     widgets::from_left(ui, |ui| {
         for (page, name, help) in PAGES {
             if widgets::chip(ui, inspection.page == page, name).on_hover_text(help).clicked() {
