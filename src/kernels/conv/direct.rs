@@ -21,7 +21,7 @@ const MOST_PARTIALS: usize = 16;
 
 pub struct Direct {
     isa: Isa,
-    pub filters: Filters,
+    filters: Filters,
     /// The images of one batch of frames.
     batch: usize,
     /// The elements of a frame; of an image, if it needs no halo.

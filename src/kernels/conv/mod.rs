@@ -16,6 +16,7 @@ use super::{Filters, Fold, Isa, Region, fold_rows};
 
 pub struct Convolver {
     isa: Isa,
+    filters: Filters,
     direct: Direct,
     winograd: Option<Winograd>,
     /// Whether the weights were prepared for the transpose, from responses to images.
@@ -29,6 +30,7 @@ impl Convolver {
         let is_sensible = framed <= 64.0 * (filters.window.input_cells() + filters.window.taps()) as f64;
         is_sensible.then(|| Self {
             isa,
+            filters: filters.clone(),
             direct: Direct::new(isa, filters),
             winograd: Winograd::new(isa, filters),
             is_transpose: false,
@@ -38,9 +40,8 @@ impl Convolver {
     /// Takes the weights for the calls of `apply` that follow.
     pub fn prepare(&mut self, weights: Region, is_transpose: bool) {
         self.is_transpose = is_transpose;
-        let filters = self.direct.filters.clone();
         let turns = is_transpose && !self.direct.is_depthwise();
-        Taps::with(self.isa, &filters, weights, turns, |taps| match &mut self.winograd {
+        Taps::with(self.isa, &self.filters, weights, turns, |taps| match &mut self.winograd {
             Some(winograd) => winograd.pack(taps, is_transpose),
             None => self.direct.pack(taps, is_transpose),
         });
@@ -82,7 +83,7 @@ impl Convolver {
 
     /// Turns the total of such sums into the gradient.
     pub fn store(&self, sum: Region, weights: Region) {
-        weights::store(self.isa, &self.direct.filters, sum, weights);
+        weights::store(self.isa, &self.filters, sum, weights);
     }
 
     fn sum_part(&self, operands: [Region; 2], part: (usize, usize), band: (usize, usize), sum: Region, adds: bool) {
