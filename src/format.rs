@@ -114,6 +114,7 @@ mod tests {
         check(duration, &[(4.14, "4.1 s"), (59.7, "1 min 0 s"), (3725.0, "1 h 2 min")]);
     }
 
+    #[cfg(unix)]
     #[test]
     fn a_path_stays_one_word_of_a_command() {
         let path = "/data/it's $(mine); ok";

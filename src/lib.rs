@@ -13,6 +13,7 @@ mod ops;
 mod plan;
 
 mod functions;
+mod shell;
 mod syntax;
 
 pub mod cntk;

@@ -1,7 +1,7 @@
 //! Writing to the standard streams, which may be closed pipes.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use crate::compare::export;
 use crate::compare::table::Table;
@@ -13,7 +13,7 @@ pub(super) fn say(line: impl Display) {
 }
 
 pub(super) fn diagnose(severity: Severity, diagnostics: &[Diagnostic]) {
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let colour = console::colors_enabled_stderr();
     for (index, diagnostic) in diagnostics.iter().enumerate() {
         say(format_args!("{}{}", if index > 0 { "\n" } else { "" }, diagnostic.render(severity, colour)));
     }

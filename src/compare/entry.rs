@@ -42,7 +42,7 @@ pub struct Entry {
 pub fn find(paths: &[PathBuf]) -> Result<Vec<Entry>> {
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
-        let mut root = path.canonicalize().map_err(files::cannot_read(path))?;
+        let mut root = dunce::canonicalize(path).map_err(files::cannot_read(path))?;
         if root.is_file()
             && (foreign::is_event_file(&root) || root.parent().is_some_and(is_run))
             && Format::of(&root).is_none()

@@ -75,7 +75,7 @@ impl Survey {
 
 /// The folder to list for a path that the user gave: for a run, or a file of one, its experiment's.
 pub fn root_for(path: &Path) -> Result<PathBuf> {
-    let mut folder = path.canonicalize().map_err(files::cannot_read(path))?;
+    let mut folder = dunce::canonicalize(path).map_err(files::cannot_read(path))?;
     let is_part = |folder: &Path| is_run(folder) || path.ends_with(EXPERIMENT_FILE) || foreign::is_event_file(path);
     if !folder.is_dir() && Format::of(&folder).is_none() && !(folder.pop() && is_part(&folder)) {
         let error = Error::input(format!("`{}` is not a folder", format::path(path)));
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn finds_experiments_and_runs_but_stays_out_of_data() {
         let temporary = tempfile::tempdir().unwrap();
-        let root = temporary.path().canonicalize().unwrap();
+        let root = dunce::canonicalize(temporary.path()).unwrap();
         for file in [
             "a/experiment.toml",
             "a/runs/1/run.json",

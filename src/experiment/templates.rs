@@ -79,12 +79,14 @@ pub fn create_for_data(folder: &Path, recipe: &Recipe, watch: Watch) -> Result<(
 /// What an experiment in `folder` calls the file `data`. One beside the folder is named from there, so that the two can
 /// move together.
 pub(super) fn path_from(folder: &Path, data: &Path) -> Result<PathBuf> {
-    let data = data.canonicalize().map_err(files::cannot_read(data))?;
-    let beside = std::path::absolute(folder).ok().and_then(|folder| folder.parent()?.canonicalize().ok());
+    let data = dunce::canonicalize(data).map_err(files::cannot_read(data))?;
+    let beside = std::path::absolute(folder).ok().and_then(|folder| dunce::canonicalize(folder.parent()?).ok());
     let relative = beside
         .filter(|_| !folder.is_symlink())
         .and_then(|parent| Some(Path::new("..").join(data.strip_prefix(parent).ok()?)));
-    Ok(relative.unwrap_or(data))
+    // Every system reads `/`, so an experiment that was made on Windows opens elsewhere too.
+    let portable = |path: PathBuf| path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").into();
+    Ok(relative.map_or(data, portable))
 }
 
 pub(super) fn check_is_free(folder: &Path) -> Result<()> {

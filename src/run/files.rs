@@ -21,10 +21,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn replace_with(path: &Path, write: impl FnOnce(&mut BufWriter<&fs::File>) -> io::Result<()>) -> Result<()> {
     let replace = || {
         // Following a link keeps it one, and writes where the user expects.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let path = dunce::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let mut builder = tempfile::Builder::new();
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
-        let partial = builder
+        let mut partial = builder
             .prefix(PARTIAL_PREFIX)
             .make_in(path.parent().unwrap_or(&path), |name| fs::File::create_new(name))?;
         if let Ok(old) = fs::metadata(&path) {
@@ -33,7 +33,8 @@ pub fn replace_with(path: &Path, write: impl FnOnce(&mut BufWriter<&fs::File>) -
         let mut output = BufWriter::new(partial.as_file());
         write(&mut output)?;
         output.into_inner()?.sync_data()?;
-        partial.persist(&path).map(drop).map_err(io::Error::from)
+        // On Windows, `persist` would fail while an onlooker reads the old file.
+        fs::rename(partial.path(), &path).map(|()| partial.disable_cleanup(true))
     };
     replace().map_err(cannot_write(path))
 }
@@ -75,7 +76,7 @@ pub fn cannot_write<E: Display>(path: &Path) -> impl Fn(E) -> Error {
 
 /// A path as one word of a shell command.
 pub fn shell_word(path: &Path) -> String {
-    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+    crate::shell::word(&path.to_string_lossy())
 }
 
 /// Whether something stands at `path`, other than an empty folder.

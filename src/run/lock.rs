@@ -24,7 +24,8 @@ impl Lock {
 
     /// Takes the lock file at `path`, which guards `guarded`.
     pub fn at(path: &Path, guarded: &Path) -> Result<Self> {
-        let file = File::options().append(true).create(true).open(path).map_err(cannot_write(path))?;
+        // Windows locks no file that is open for appending alone.
+        let file = File::options().read(true).append(true).create(true).open(path).map_err(cannot_write(path))?;
         for _ in 0..ATTEMPTS {
             match file.try_lock() {
                 Ok(()) => return Ok(Self { _file: file }),

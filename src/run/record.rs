@@ -148,8 +148,8 @@ pub struct Origin {
 
 impl Origin {
     pub fn new(experiment: &Path, run: &Path) -> Result<Self> {
-        let experiment = experiment.canonicalize().map_err(cannot_read(experiment))?;
-        let run = run.canonicalize().map_err(cannot_read(run))?;
+        let experiment = dunce::canonicalize(experiment).map_err(cannot_read(experiment))?;
+        let run = dunce::canonicalize(run).map_err(cannot_read(run))?;
         let shared = experiment.components().zip(run.components()).take_while(|(a, b)| a == b).count();
         let up = run.components().skip(shared).map(|_| Component::ParentDir);
         let parts: Vec<_> =
@@ -158,7 +158,7 @@ impl Origin {
     }
 
     pub fn resolve(&self, run: &Path) -> PathBuf {
-        let nearby = run.join(&self.relative).canonicalize().ok();
+        let nearby = dunce::canonicalize(run.join(&self.relative)).ok();
         nearby.filter(|folder| folder.join(EXPERIMENT_FILE).is_file()).unwrap_or_else(|| self.absolute.as_str().into())
     }
 }

@@ -140,7 +140,10 @@ fn a_fork_goes_on_as_a_resume_at_that_step_would() {
     let shared = |run: &str| String::from_utf8(fixture.read(&format!("{run}/metrics.jsonl"))).unwrap();
     assert!(shared("run").lines().take(6).eq(shared("fork").lines().take(6)));
     let record = Run::open(&fixture.path("fork")).unwrap().record;
-    assert_eq!((record.lineage(), record.marks.len()), (Some((&*fixture.path("run").canonicalize().unwrap(), 4)), 1));
+    assert_eq!(
+        (record.lineage(), record.marks.len()),
+        (Some((&*dunce::canonicalize(fixture.path("run")).unwrap(), 4)), 1)
+    );
 }
 
 #[test]

@@ -141,7 +141,7 @@ impl Window {
             let (message, hint) = ("This desktop has no dialog for choosing a file", "type its path, or drop it here");
             self.notify(None, Diagnostic { message: message.into(), place: None, hint: Some(hint.into()) });
         }
-        match (purpose, file.map(|file| file.canonicalize().unwrap_or(file))) {
+        match (purpose, file.map(|file| dunce::canonicalize(&file).unwrap_or(file))) {
             (Purpose::Import, Some(file)) => self.apply_import(ImportAction::Choose(file)),
             (Purpose::Key(path), Some(file)) => self.fill_in(|form| form.with(&path, Some(&form.file_value(&file)))),
             (Purpose::Reader(name), file) => {

@@ -71,7 +71,7 @@ impl Window {
     }
 
     fn open_imported(&mut self, folder: PathBuf, train: bool) {
-        let folder = folder.canonicalize().unwrap_or(folder);
+        let folder = dunce::canonicalize(&folder).unwrap_or(folder);
         self.apply(FileAction::Open(folder.clone()).into());
         self.state.preferences.tab = if train { Tab::Curves } else { Tab::Data };
         if train {

@@ -206,7 +206,7 @@ impl Worker {
     fn open(&mut self, root: Result<PathBuf>, asked: PathBuf, train: bool) {
         self.roots.extend(root.iter().filter(|root| !self.roots.contains(root)).cloned().collect::<Vec<_>>());
         self.survey();
-        self.tell(News::Opened { asked: asked.canonicalize().unwrap_or(asked), root, train });
+        self.tell(News::Opened { asked: dunce::canonicalize(&asked).unwrap_or(asked), root, train });
     }
 
     fn save(&mut self, Save { folder, content, expected, then }: Save) -> Result<()> {

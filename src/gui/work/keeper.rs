@@ -153,8 +153,17 @@ fn start_headless(program: &Path, queue: &Path) -> Result<()> {
     let log = File::create(log_of(queue)).map_err(cannot_write(&log_of(queue)))?;
     let mut command = Command::new(program);
     command.arg("queue").arg(queue).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-    // In a group of its own, it outlives the terminal from which the window was started.
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    detach(&mut command);
     command.spawn().map(drop).map_err(|error| Error::run(format!("cannot start `{}`: {error}", program.display())))
+}
+
+/// Lets the process outlive the terminal from which the window was started.
+fn detach(command: &mut Command) {
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    #[cfg(windows)]
+    {
+        const DETACHED_PROCESS: u32 = 0x8;
+        std::os::windows::process::CommandExt::creation_flags(command, DETACHED_PROCESS);
+    }
 }

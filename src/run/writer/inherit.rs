@@ -28,7 +28,7 @@ impl RunWriter {
             overrides: record.overrides.clone(),
             earlier_experiment: Some(parent.text(shared).to_owned()).filter(|earlier| earlier != text),
             earlier_workers: None,
-            forked_from: Some(from.canonicalize().map_err(cannot_read(from))?.to_string_lossy().into()),
+            forked_from: Some(dunce::canonicalize(from).map_err(cannot_read(from))?.to_string_lossy().into()),
         });
         (record.data, record.device) = (parent.run.record.data.clone(), parent.run.record.device.clone());
         record.workers.count = parent.workers(shared);
