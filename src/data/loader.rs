@@ -62,10 +62,10 @@ impl Loader {
 
     /// Fails if `path` is a file of any reader, which a result must not replace.
     pub fn check_is_not_data(&self, path: &Path) -> Result<()> {
-        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        let Ok(real) = dunce::canonicalize(path) else { return Ok(()) };
         let reads_it = |reader: &ReaderSpec| {
             let mut files = reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file));
-            files.any(|file| reader.folder.join(&file.path).canonicalize().is_ok_and(|own| own == real))
+            files.any(|file| dunce::canonicalize(reader.folder.join(&file.path)).is_ok_and(|own| own == real))
         };
         if self.readers.0.values().chain(self.replaced.0.values()).any(reads_it) {
             let error = Error::input(format!("`{}` is data that a reader uses, so it is not replaced", path.display()));
@@ -214,10 +214,12 @@ impl Loader {
         let reader = self.readers.origin(TRAINING_READER).unwrap_or(reader);
         let stream = reader.stream(&input.name);
         let found = self.survey(reader, stream.file.as_ref().or(reader.file.as_ref()), left_out)?;
-        let mut columns: Vec<String> = found.into_iter().map(|found| found.name).collect();
+        let names: Vec<String> = found.into_iter().map(|found| found.name).collect();
+        let (index, mut kept) = (formats::ColumnIndex::new(&names), Vec::from_iter(names.iter().map(Some)));
         for name in left_out {
-            columns.remove(formats::find_column(&columns, name).map_err(|error| error.at(stream.span.clone()))?);
+            kept[index.find(name).map_err(|error| error.at(stream.span.clone()))?] = None;
         }
+        let columns = Vec::from_iter(kept.into_iter().flatten().cloned());
         self.preprocessing.columns.insert(input.name.clone(), columns.clone());
         Ok(columns)
     }

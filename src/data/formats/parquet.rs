@@ -11,7 +11,7 @@ use parquet::record::Field as Value;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::chunk::{At, Chunk, ChunkBuilder};
-use super::table::{Cell, Layout, find_column};
+use super::table::{Cell, ColumnIndex, Layout};
 use super::{Found, Job, Request, Sink, file};
 use crate::diag::{Error, Result};
 
@@ -119,9 +119,9 @@ impl Table {
     }
 
     fn layout(&self, request: &Request) -> Result<Layout> {
-        let mut lengths = vec![None; self.names.len()];
+        let (index, mut lengths) = (ColumnIndex::new(&self.names), vec![None; self.names.len()]);
         for name in request.fields.iter().flat_map(|field| &field.names) {
-            let column = find_column(&self.names, name)?;
+            let column = index.find(name)?;
             lengths[column] = self.list_length(column)?;
         }
         Layout::new(request, self.names.clone(), |column| lengths[column])

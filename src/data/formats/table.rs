@@ -1,5 +1,7 @@
 //! From the cells of a table's row to samples: the rules that CSV and Parquet share.
 
+use std::collections::HashMap;
+
 use super::chunk::{At, ChunkBuilder, FieldBuilder, Form, excerpt, not_finite, utf8};
 use super::{Field, Request, Role};
 use crate::diag::{Error, Result, bail};
@@ -32,22 +34,43 @@ fn may_have_thousands(text: &[u8]) -> bool {
     matches!(digits, [b'1'..=b'9', middle @ .., b'.', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] if middle.len() < 3)
 }
 
+fn folded(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
 /// Whether a header's cell names the column `wanted`.
 pub fn same_name(name: &str, wanted: &str) -> bool {
-    let folded = |text: &str| text.trim().to_lowercase();
     folded(name) == folded(wanted)
 }
 
-/// The column called `wanted`: in just that letter case if there is one, and else in any.
 pub fn find_column(names: &[String], wanted: &str) -> Result<usize> {
-    let matching = |is: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&at| is(&names[at])).collect::<Vec<_>>();
-    let exact = matching(&|name| name == wanted);
-    match if exact.is_empty() { matching(&|name| same_name(name, wanted)) } else { exact }[..] {
-        [only] => Ok(only),
-        [first, second, ..] => bail!("columns {} and {} are both called `{wanted}`", first + 1, second + 1),
-        [] => {
-            let error = Error::input(format!("the table has no column `{wanted}`"));
-            Err(error.suggest(wanted, names.iter().filter(|name| !name.is_empty())))
+    ColumnIndex::new(names).find(wanted)
+}
+
+/// For finding many columns, of which a table may have tens of thousands.
+pub struct ColumnIndex<'a> {
+    names: &'a [String],
+    by_folded_name: HashMap<String, Vec<usize>>,
+}
+
+impl<'a> ColumnIndex<'a> {
+    pub fn new(names: &'a [String]) -> Self {
+        let mut by_folded_name = HashMap::<_, Vec<_>>::new();
+        names.iter().enumerate().for_each(|(at, name)| by_folded_name.entry(folded(name)).or_default().push(at));
+        Self { names, by_folded_name }
+    }
+
+    /// The column called `wanted`: in just that letter case if there is one, and else in any.
+    pub fn find(&self, wanted: &str) -> Result<usize> {
+        let alike = self.by_folded_name.get(&folded(wanted)).cloned().unwrap_or_default();
+        let exact = Vec::from_iter(alike.iter().copied().filter(|&at| self.names[at] == wanted));
+        match if exact.is_empty() { alike } else { exact }[..] {
+            [only] => Ok(only),
+            [first, second, ..] => bail!("columns {} and {} are both called `{wanted}`", first + 1, second + 1),
+            [] => {
+                let error = Error::input(format!("the table has no column `{wanted}`"));
+                Err(error.suggest(wanted, self.names.iter().filter(|name| !name.is_empty())))
+            }
         }
     }
 }
@@ -66,9 +89,9 @@ pub struct Layout {
 impl Layout {
     /// `list_length` says how many values a row has in a column of lists.
     pub fn new(request: &Request, names: Vec<String>, list_length: impl Fn(usize) -> Option<usize>) -> Result<Self> {
-        let (mut forms, mut columns) = (Vec::new(), Vec::new());
+        let (index, mut forms, mut columns) = (ColumnIndex::new(&names), Vec::new(), Vec::new());
         for field in &request.fields {
-            let own: Vec<usize> = field.names.iter().map(|name| find_column(&names, name)).collect::<Result<_>>()?;
+            let own: Vec<usize> = field.names.iter().map(|name| index.find(name)).collect::<Result<_>>()?;
             let is_label = field.role == Role::Sample && field.size != Some(1) && list_length(own[0]).is_none();
             forms.push(match field.size {
                 _ if is_label || field.role == Role::Words => Form::Words,
