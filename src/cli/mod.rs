@@ -4,7 +4,9 @@ mod annotate;
 mod batch;
 mod check;
 mod compare;
+mod completions;
 mod data;
+mod desktop;
 mod eval;
 mod explain;
 mod export;
@@ -18,20 +20,22 @@ mod reports;
 mod sweep;
 mod terminal;
 mod train;
+mod usage;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::diag::{Error, Fault, Result, Severity, nearest};
+use crate::diag::{Error, Fault, Result, Severity};
 use crate::engine::{Device, Options};
 use crate::workers::Launch;
 
 /// A workbench for training neural networks. Without a command, it opens its window.
 #[derive(Parser)]
 #[command(name = "tallow", version, override_usage = "tallow [FOLDER]...\n       tallow <COMMAND>")]
+#[command(after_help = usage::FIRST_STEPS)]
 struct Arguments {
     /// Experiments or runs to open in the window
     #[arg(value_name = "FOLDER")]
@@ -76,6 +80,10 @@ enum Command {
     Export(export::Args),
     /// List the devices that this build can compute on
     Devices,
+    /// Print a script with which a shell completes Tallow's commands
+    Completions(completions::Args),
+    /// Add Tallow to the desktop's menu of applications, on Linux
+    Desktop(desktop::Args),
 }
 
 #[derive(clap::Args)]
@@ -90,7 +98,7 @@ struct Compute {
     /// How many threads each worker computes on [default: its share of the cores]
     #[arg(long, global = true, value_name = "N", value_parser = count)]
     threads: Option<NonZeroUsize>,
-    /// Which kernels compute
+    /// Which kernels compute: Tallow's own, which are the fastest, or only candle's
     #[arg(long, global = true, value_enum, default_value_t = Kernels::Tuned)]
     engine: Kernels,
 }
@@ -101,9 +109,7 @@ fn count(text: &str) -> Result<NonZeroUsize, &'static str> {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Kernels {
-    /// Tallow's own, the fastest
     Tuned,
-    /// Only candle's own operations
     Portable,
 }
 
@@ -119,9 +125,9 @@ enum Exit {
 
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = usage::parse();
     let can_share = matches!(arguments.command, Some(Command::Train(_) | Command::Resume(_) | Command::Eval(_)));
-    let only_looks = matches!(arguments.command, Some(Command::Check(_) | Command::Devices));
+    let only_looks = matches!(arguments.command, Some(Command::Check(_) | Command::Devices | Command::Completions(_)));
     let work = || dispatch(arguments).map(|exit| exit as u8);
     let status = match Launch::find().filter(|_| !only_looks) {
         None => work(),
@@ -150,7 +156,7 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         profile: false,
     };
     if let Some(folder) = folders.iter().find(|folder| command.is_some() || !folder.exists()) {
-        return Err(stray_argument(&folder.to_string_lossy()));
+        return Err(usage::stray_word(&folder.to_string_lossy()));
     }
     match command {
         Some(Command::Train(args)) => return train::train(args, options),
@@ -168,6 +174,8 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         Some(Command::Eval(args)) => eval::run(args, options)?,
         Some(Command::Predict(args)) => predict::run(args, options)?,
         Some(Command::Export(args)) => export::run(args, options)?,
+        Some(Command::Completions(args)) => completions::run(args)?,
+        Some(Command::Desktop(args)) => desktop::run(args)?,
         Some(Command::Devices) => {
             let rows: Vec<_> =
                 Device::available().into_iter().map(|(device, what)| [device.to_string(), what]).collect();
@@ -176,14 +184,6 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         None => open_window(folders, options)?,
     }
     Ok(Exit::Done)
-}
-
-fn stray_argument(word: &str) -> Error {
-    let error = Error::input(format!("`{word}` is neither a command nor a folder to open"));
-    match nearest(word, Arguments::command().get_subcommands().map(clap::Command::get_name)) {
-        Some(command) => error.hint(format!("did you mean `tallow {command}`?")),
-        None => error.hint("`tallow --help` lists the commands"),
-    }
 }
 
 #[cfg(feature = "gui")]

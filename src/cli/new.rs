@@ -1,6 +1,6 @@
 //! `tallow new`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::output::{print_table, say};
 use crate::data::Format;
@@ -13,9 +13,9 @@ use crate::run::files::shell_word;
 pub(super) struct Args {
     /// The folder to make [default: the template's name]
     folder: Option<PathBuf>,
-    /// The bundled experiment to start from
-    #[arg(long, value_name = "NAME", default_value = templates::DEFAULT)]
-    template: String,
+    /// The bundled experiment to start from [default: the one that the folder is named after, else digits]
+    #[arg(long, value_name = "NAME")]
+    template: Option<String>,
     /// Write an experiment for this data file or folder of images
     #[arg(long, value_name = "FILE", requires = "folder", conflicts_with = "template")]
     data: Option<PathBuf>,
@@ -43,7 +43,10 @@ pub(super) fn run(args: Args) -> Result<()> {
         };
         return print_table(&templates::all().into_iter().map(row).collect::<Vec<_>>(), 2);
     }
-    let template = templates::named(&args.template)?;
+    let template = match &args.template {
+        Some(name) => templates::named(name)?,
+        None => namesake(args.folder.as_deref()).or_else(|_| templates::named(templates::DEFAULT))?,
+    };
     let folder = args.folder.unwrap_or_else(|| template.name.into());
     let (description, remarks) = match (&args.model, &args.data) {
         (Some(model), data) => create_for_model(&folder, model, data.as_deref())?,
@@ -68,4 +71,9 @@ pub(super) fn run(args: Args) -> Result<()> {
         (Some(_), None) => format!("To use it: tallow predict {folder} --data FILE"),
     });
     Ok(())
+}
+
+/// The template that `folder` is named after.
+fn namesake(folder: Option<&Path>) -> Result<Template> {
+    templates::named(&folder.map(crate::format::name).unwrap_or_default())
 }

@@ -56,11 +56,13 @@ pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result
     Ok(())
 }
 
-/// A remark on which of `values[range]` is highest, or nothing if the classes have no names.
+/// A remark on which of `values[range]` is highest: its class's name, or else its number.
 fn best_class(values: &Values, range: Range<usize>, names: &[String]) -> String {
-    let scores = range.map(|index| values.get(index)).zip(names).filter(|(score, _)| !score.is_nan());
+    let scores = range.map(|index| values.get(index)).zip(0..).filter(|(score, _)| !score.is_nan());
     let best = scores.reduce(|best, next| if next.0 > best.0 { next } else { best });
-    best.map(|(_, name)| format!(" ({})", name.escape_debug())).unwrap_or_default()
+    let name =
+        |class: usize| names.get(class).map_or_else(|| class.to_string(), |name| name.escape_debug().to_string());
+    best.map(|(_, class)| format!(" ({})", name(class))).unwrap_or_default()
 }
 
 /// The text for one minibatch.

@@ -30,7 +30,12 @@ impl Target {
         if run::is_run(path) {
             Self::of_run(&Run::open(path)?, audience)
         } else if path.is_dir() || super::is_toml(path) {
-            Self::of_experiment(Checked::load(path, &[])?, engine, audience)
+            let checked = Checked::load(path, &[])?;
+            if let Some(run) = run::newest(&checked.experiment.folder) {
+                let note = "Using the network as initialized. For a trained one, name a run, such as";
+                audience.tell(Event::Note(format!("{note} `{}`.", run.display())));
+            }
+            Self::of_experiment(checked, engine, audience)
         } else {
             Self::of_file(path, audience)
         }

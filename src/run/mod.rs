@@ -52,7 +52,9 @@ impl Run {
     pub fn open(folder: &Path) -> Result<Self> {
         if !is_run(folder) {
             let error = Error::input(format!("`{}` is not a run: it has no `{RECORD_FILE}`", folder.display()));
-            return Err(error.hint(format!("an experiment's runs are the folders in its `{RUNS_FOLDER}` folder")));
+            let general = || format!("an experiment's runs are the folders in its `{RUNS_FOLDER}` folder");
+            let newest = newest(folder).map(|run| format!("this experiment's newest run is `{}`", run.display()));
+            return Err(error.hint(newest.unwrap_or_else(general)));
         }
         let mut record = Record::read(folder)?;
         if record.status == Status::Running && !Lock::is_held(folder) {
@@ -86,4 +88,9 @@ pub fn list(experiment_folder: &Path) -> Vec<PathBuf> {
     let mut runs = files::entries(&experiment_folder.join(RUNS_FOLDER));
     runs.retain(|folder| is_run(folder));
     runs
+}
+
+/// The run of an experiment that started last.
+pub fn newest(experiment_folder: &Path) -> Option<PathBuf> {
+    list(experiment_folder).into_iter().max_by_key(|run| Record::read(run).ok().map(|record| record.started))
 }

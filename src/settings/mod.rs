@@ -216,11 +216,18 @@ impl<'a> Table<'a> {
     pub fn finish(mut self) {
         for value in self.unknown().collect::<Vec<_>>() {
             let error = Error::input(format!("unknown key `{}`", value.name)).at(value.key_span());
-            self.report(error.suggest(value.key(), &self.known));
             let meant = nearest(value.key(), self.known.iter().copied());
+            self.report(match self.inner_table_with(value.key()).filter(|_| meant.is_none()) {
+                Some(inner) => error.hint(format!("did you mean `{inner}.{}`?", value.key())),
+                None => error.suggest(value.key(), &self.known),
+            });
             self.missing.retain(|&key| Some(key) != meant);
         }
         self.missing.iter().for_each(|key| self.report_missing(key));
+    }
+
+    fn inner_table_with(&self, key: &str) -> Option<&'a str> {
+        self.table.iter().find(|(_, item)| item.get(key).is_some()).map(|(name, _)| name)
     }
 
     fn unknown(&self) -> impl Iterator<Item = Value<'a>> {

@@ -135,6 +135,10 @@ fn bad_usage_says_what_was_meant() {
     let fixture = Fixture::new();
     let cases = [
         ("trian", "tallow train"),
+        ("run .", "tallow train"),
+        ("train . --epochs 3", "--set KEY=VALUE"),
+        ("train . --set epochs=3", "`training.epochs`"),
+        ("predict . test.ctf", "--data test.ctf"),
         ("train nowhere", "tallow new"),
         ("resume .", "not a run"),
         ("train . --set epochs", "KEY=VALUE"),
@@ -146,4 +150,40 @@ fn bad_usage_says_what_was_meant() {
     for (words, message) in cases {
         fixture.expect(2, words, &[]).says(&[message]);
     }
+}
+
+#[test]
+fn naming_an_experiment_for_its_run_points_to_the_newest() {
+    let fixture = Fixture::new();
+    assert_eq!(fixture.expect(0, "eval .", &[]).stderr, "");
+    for run in ["runs/older", "runs/newer"] {
+        fixture.train(run, &["training.epochs=1"]);
+    }
+    fixture.expect(0, "eval .", &[]).says(&["as initialized", "newer"]);
+    fixture.expect(2, "resume .", &[]).says(&["newer"]);
+}
+
+#[test]
+fn a_folder_that_is_named_after_a_template_gets_that_one() {
+    let fixture = Fixture::empty();
+    for (words, file) in [
+        ("new penguins", "penguins/penguins.csv"),
+        ("new mine", "mine/train.csv"),
+        ("new vowels --template weather", "vowels/seattle.csv"),
+    ] {
+        fixture.expect(0, words, &[]);
+        assert!(fixture.path(file).exists(), "{words}");
+    }
+}
+
+#[test]
+fn predict_gives_the_best_class_by_number_where_classes_have_no_names() {
+    let fixture = Fixture::empty();
+    fixture.expect(0, "new digits", &[]);
+    fixture.expect(0, "train digits --out run", &["training.epochs=1", "expect={}"]);
+    let scores = fixture.expect(0, "predict run --json", &[]).json_lines().remove(0);
+    let score = |class: &usize| scores["logits"][class].as_f64().unwrap();
+    let best = (0..10).max_by(|a, b| score(a).total_cmp(&score(b))).unwrap();
+    let text = fixture.expect(0, "predict run", &[]).stdout;
+    assert!(text.lines().next().unwrap().ends_with(&format!("] ({best})")), "{text}");
 }

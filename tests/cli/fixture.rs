@@ -78,7 +78,7 @@ impl Fixture {
     }
 
     /// `words` are separated by spaces; each of `settings` follows a `--set`.
-    fn command(&self, words: &str, settings: &[&str]) -> Command {
+    pub fn command(&self, words: &str, settings: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tallow"));
         command.current_dir(self.0.path()).env("TALLOW_CACHE", self.path("cache")).args(words.split(' '));
         command.args(settings.iter().flat_map(|setting| ["--set", setting]));

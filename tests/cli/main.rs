@@ -4,6 +4,7 @@ mod commands;
 mod comparing;
 mod fixture;
 mod foreign;
+mod installing;
 mod learning;
 mod mistakes;
 mod models;
