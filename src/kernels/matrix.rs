@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::simd::{each_vector, load_part, prefetch, prefetch_far, prefetch_to_write, store, store_part};
+use super::simd::{each_vector, lane_count, load_part, prefetch, prefetch_far, prefetch_to_write, store, store_part};
 use super::{Isa, Region};
 
 /// One of the two strides is 1. All elements lie inside the region.
@@ -81,7 +81,24 @@ impl<'a> Matrix<'a> {
         assert!(step >= written && into.len() + step >= self.rows * step + written);
         // SAFETY: the source is in bounds by the type's invariant, and the target by the assertion.
         dispatch!(isa.0, simd => unsafe {
-            if self.across == 1 { self.copy(simd, into.as_mut_ptr(), step) } else { self.turn(simd, into.as_mut_ptr(), step) }
+            let into = into.as_mut_ptr();
+            if self.across == 1 {
+                return self.copy(simd, into, step);
+            }
+            self.turn(simd, #[inline(always)] |row, column, vector| store_part(simd, vector, into.add(row * step + column), lane_count(simd)));
+        });
+    }
+
+    /// Copies or adds `other`, whose columns are contiguous as this one's rows are.
+    pub(super) fn take_turned(self, isa: Isa, other: Self, accumulate: bool) {
+        assert!((self.rows, self.columns, self.across, 1) == (other.rows, other.columns, 1, other.down));
+        // SAFETY: both have the shape that is walked.
+        dispatch!(isa.0, simd => unsafe {
+            other.turn(simd, #[inline(always)] |row, column, vector| {
+                let (to, lanes) = (self.start().add(row * self.down + column), (self.columns - column).min(lane_count(simd)));
+                prefetch_to_write(to.wrapping_add(16));
+                store_part(simd, if accumulate { vector + load_part(simd, to, lanes) } else { vector }, to, lanes);
+            });
         });
     }
 
@@ -97,10 +114,11 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// Transposes a square of vectors at a time: as many rounds of interleaving as the lane count has bits.
+    /// Transposes a square of vectors at a time: as many rounds of interleaving as the lane count has bits. `put` gets
+    /// each vector of a row, with the row and its first column.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "counted loops unroll into registers")]
-    unsafe fn turn<S: Simd>(self, simd: S, into: *mut f32, step: usize) {
+    unsafe fn turn<S: Simd>(self, simd: S, put: impl Fn(usize, usize, S::f32s)) {
         let side = S::f32s::LEN;
         for column in (0..self.columns).step_by(side) {
             // SAFETY: as for `pack`.
@@ -121,7 +139,7 @@ impl<'a> Matrix<'a> {
                 }
                 for line in 0..side {
                     if line < lanes {
-                        store::<S>(square[line], into.add((row + line) * step + column));
+                        put(row + line, column, square[line]);
                     }
                 }
             });

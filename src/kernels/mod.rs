@@ -24,6 +24,7 @@ mod program;
 mod random;
 mod rows;
 mod simd;
+mod skipping;
 mod sparse;
 mod sweep;
 mod team;

@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::panels::{Packed, Panels, as_panel, column_groups};
+use super::skipping::{Skipper, leading_zeros};
 use super::team::{each, threads};
 use super::threads::{each_range, share, with_scratch, worth};
 use super::tile::{Strip, TILE_ROWS, TILE_VECTORS};
@@ -21,17 +22,12 @@ pub(super) const ROW_UNIT: usize = 16;
 const WORK_PER_THREAD: usize = 1 << 17;
 
 #[derive(Clone, Copy)]
-enum Right<'a> {
-    Plain(Matrix<'a>),
-    /// With whether to take its panels from last to first.
-    Packed(&'a Packed, bool),
-}
-
-#[derive(Clone, Copy)]
 struct Job<'a> {
     isa: Isa,
     left: Matrix<'a>,
-    right: Right<'a>,
+    right: Matrix<'a>,
+    /// The same as `right`, with whether to take its panels from last to first.
+    packed: Option<(&'a Packed, bool)>,
     out: Matrix<'a>,
     accumulate: bool,
 }
@@ -50,7 +46,7 @@ pub fn multiply(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
     if is_deep(out.rows, right) {
         return multiply_by_halves(isa, left, right, out);
     }
-    Job { isa, left, right: Right::Plain(right), out, accumulate: false }.spread();
+    Job { isa, left, right, packed: None, out, accumulate: false }.spread();
 }
 
 /// Whether the right operand is much larger than a result of `rows`.
@@ -66,7 +62,7 @@ fn multiply_by_halves(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
         let halves = [0, 1].map(|half| {
             let depth = share(right.rows, ROW_UNIT, 2, half);
             let (left, right) = (left.block(0..out.rows, depth.clone()), right.block(depth, 0..out.columns));
-            Job { isa, left, right: Right::Plain(right), out: sums[half], accumulate: false }
+            Job { isa, left, right, packed: None, out: sums[half], accumulate: false }
         });
         let split = halves[0].split(threads().div_ceil(2));
         each(2 * split.tasks(), |task| {
@@ -88,8 +84,9 @@ fn multiply_by_halves(isa: Isa, left: Matrix, right: Matrix, out: Matrix) {
 }
 
 /// If `right` is larger than the cache, going through it `backward` every other time finds much of it still there.
-pub fn multiply_packed(isa: Isa, left: Matrix, right: &Packed, out: Matrix, backward: bool) {
-    Job { isa, left, right: Right::Packed(right, backward), out, accumulate: false }.spread();
+pub fn multiply_packed(isa: Isa, left: Matrix, (right, packed): (Matrix, &Packed), out: Matrix, backward: bool) {
+    assert_eq!((right.rows, right.columns), (packed.depth, packed.panels.width));
+    Job { isa, left, right, packed: Some((packed, backward)), out, accumulate: false }.spread();
 }
 
 /// Many small products, each on one thread. `operands` gives the left one, the right one and the result.
@@ -102,7 +99,7 @@ pub fn multiply_each<'a>(isa: Isa, count: usize, cost: usize, operands: impl Fn(
 /// A product on this thread alone.
 pub fn multiply_here(isa: Isa, left: Matrix, right: Matrix, out: Matrix, accumulate: bool) {
     let panels = Panels::new(isa, out.columns, 1);
-    Job { isa, left, right: Right::Plain(right), out, accumulate }.run(0..out.rows, panels, 0..panels.count);
+    Job { isa, left, right, packed: None, out, accumulate }.run(0..out.rows, panels, 0..panels.count);
 }
 
 impl Split {
@@ -125,22 +122,16 @@ impl Job<'_> {
         let blocks = rows.div_ceil(block_rows);
         let groups = if blocks >= threads { 1 } else { column_groups(self.isa, columns, threads) };
         let blocks = blocks.next_multiple_of(threads.div_ceil(groups)).min(rows.div_ceil(TILE_ROWS));
-        let panels = match self.right {
-            Right::Plain(_) => Panels::new(self.isa, columns, groups),
-            Right::Packed(packed, _) => packed.panels,
-        };
+        let panels = self.packed.map_or_else(|| Panels::new(self.isa, columns, groups), |(packed, _)| packed.panels);
         Split { threads, blocks, groups, panels }
     }
 
     fn spread(self) {
         let split = self.split(threads());
         each(split.tasks(), |task| {
-            if let Right::Plain(right) = self.right
-                && split.threads > 1
-                && task % split.tasks().div_ceil(split.threads) == 0
-            {
+            if self.packed.is_none() && split.threads > 1 && task % split.tasks().div_ceil(split.threads) == 0 {
                 self.left.block(split.rows(self.out.rows, task), 0..self.left.columns).fetch_if_small();
-                right.fetch_if_small();
+                self.right.fetch_if_small();
             }
             self.run_task(split, task);
         });
@@ -152,17 +143,21 @@ impl Job<'_> {
     }
 
     fn run(self, rows: Range<usize>, panels: Panels, own: Range<usize>) {
-        let right_shape = match self.right {
-            Right::Plain(right) => (right.rows, right.columns),
-            Right::Packed(packed, _) => (packed.depth, packed.panels.width),
-        };
-        let (left, out) = (self.left, self.out);
-        assert!(left.rows == out.rows && right_shape == (left.columns, out.columns) && out.across == 1);
+        let Self { isa, left, right, out, .. } = self;
+        assert!(left.rows == out.rows && (right.rows, right.columns) == (left.columns, out.columns) && out.across == 1);
+        if own.is_empty() {
+            return;
+        }
         let (left, out) = (left.block(rows.clone(), 0..left.columns), out.block(rows, 0..out.columns));
-        let job = Self { left, out, ..self };
-        match self.right {
-            Right::Plain(right) => job.through_plain(right, panels, own),
-            Right::Packed(packed, backward) => job.through_packed(packed, own, backward),
+        let (job, columns) =
+            (Self { left, out, ..self }, panels.columns(own.start).start..panels.columns(own.end - 1).end);
+        match (Skipper::choose(isa, left, right.block(0..right.rows, columns.clone())), self.packed) {
+            (Some(skipper), _) => job.slabs().for_each(|depth| {
+                let accumulate = self.accumulate || depth.start > 0;
+                skipper.run(depth, out.block(0..out.rows, columns.clone()), accumulate);
+            }),
+            (None, Some((packed, backward))) => job.through_packed(packed, own, backward),
+            (None, None) => job.through_plain(panels, own),
         }
     }
 
@@ -191,8 +186,8 @@ impl Job<'_> {
         }
     }
 
-    fn through_plain(self, right: Matrix, panels: Panels, own: Range<usize>) {
-        let Self { isa, left, .. } = self;
+    fn through_plain(self, panels: Panels, own: Range<usize>) {
+        let Self { isa, left, right, .. } = self;
         // A transposed operand whose stride is a round number would fall into a few cache sets, so it is copied.
         let copies_left = left.across.is_multiple_of(128) && left.columns > 64 && own.len() > 1;
         let copy_step = left.rows.next_multiple_of(32) + 16;
@@ -200,7 +195,9 @@ impl Job<'_> {
         let is_far = right.across == 1 && right.rows * right.down >= LARGE_MATRIX;
         with_scratch(panel_length + if copies_left { DEPTH * copy_step } else { 0 }, |scratch| {
             let (panel_memory, left_memory) = scratch.split_at_mut(panel_length);
-            for depth in self.slabs() {
+            let zeros = leading_zeros(left);
+            for slab in self.slabs() {
+                let depth = zeros.clamp(slab.start, slab.end)..slab.end;
                 let mut block = left.block(0..left.rows, depth.clone());
                 if copies_left {
                     block.transposed().pack(isa, left_memory, copy_step);
@@ -216,7 +213,7 @@ impl Job<'_> {
                     };
                     let next = is_far.then_some((next.cast_const(), right.down));
                     let strip =
-                        self.strip(block, as_panel(isa, source, left.rows, panel_memory), columns, depth.start == 0);
+                        self.strip(block, as_panel(isa, source, left.rows, panel_memory), columns, slab.start == 0);
                     // SAFETY: the blocks are checked views, and a panel has whole vectors in each row.
                     unsafe { Strip { next, ..strip }.run(isa) };
                 }
@@ -232,6 +229,10 @@ mod tests {
     use super::*;
     use crate::seed::Seed;
 
+    fn laid_out(values: &mut [f32], [rows, columns]: [usize; 2], is_flipped: bool) -> Matrix<'_> {
+        Matrix::new(values.into(), if is_flipped { rows } else { columns }).transposed_if(is_flipped)
+    }
+
     #[test]
     fn every_instruction_set_matches_the_definition_on_ragged_shapes() {
         let mut random = Seed(1).generator();
@@ -242,10 +243,8 @@ mod tests {
             let mut values = |count: usize| (0..count).map(|_| random.random_range(-4..5) as f32).collect::<Vec<_>>();
             let (mut left, mut right) = (values(rows * depth), values(depth * columns));
             let (flip_left, flip_right) = (case % 2 == 1 || depth == 0, case % 3 == 1 && depth > 0);
-            let left =
-                Matrix::new((&mut left[..]).into(), if flip_left { rows } else { depth }).transposed_if(flip_left);
-            let right = Matrix::new((&mut right[..]).into(), if flip_right { depth } else { columns })
-                .transposed_if(flip_right);
+            let (left, right) =
+                (laid_out(&mut left, [rows, depth], flip_left), laid_out(&mut right, [depth, columns], flip_right));
             let at = |matrix: Matrix, row: usize, column: usize| {
                 matrix.block(row..row + 1, column..column + 1).row(0).get(0)
             };
@@ -257,8 +256,42 @@ mod tests {
                     (vec![9.0; rows * columns], vec![9.0; rows * columns], Packed::default());
                 multiply(isa, left, right, Matrix::new((&mut plain[..]).into(), columns));
                 packed.pack(isa, right, 2);
-                multiply_packed(isa, left, &packed, Matrix::new((&mut prepared[..]).into(), columns), case % 4 == 0);
+                multiply_packed(
+                    isa,
+                    left,
+                    (right, &packed),
+                    Matrix::new((&mut prepared[..]).into(), columns),
+                    case % 4 == 0,
+                );
                 assert!(plain == expected && prepared == expected, "{rows}×{depth}×{columns} on {}", isa.name());
+            }
+        }
+    }
+
+    #[test]
+    fn skipping_zeros_changes_no_bit() {
+        let mut random = Seed(2).generator();
+        for case in 0..24 {
+            let [rows, depth, columns] =
+                [200, if case % 8 == 0 { 1100 } else { 150 }, 300].map(|most| random.random_range(65..most));
+            let (flip_left, flip_right, accumulate) = (case % 2 == 1, case % 4 == 2, case % 3 == 0);
+            let densities = if case % 4 == 3 { [1.0, 0.1] } else { [[0.0, 0.05, 0.2][case / 8], 1.0] };
+            let mut values = |count: usize, density: f64| -> Vec<f32> {
+                (0..count)
+                    .map(|_| if random.random_bool(density) { random.random_range(-1.0..1.0) } else { 0.0 })
+                    .collect()
+            };
+            let (mut left, mut right) = (values(rows * depth, densities[0]), values(depth * columns, densities[1]));
+            let before = values(rows * columns, 1.0);
+            let (left, right) =
+                (laid_out(&mut left, [rows, depth], flip_left), laid_out(&mut right, [depth, columns], flip_right));
+            for isa in Isa::available() {
+                assert!(Skipper::choose(isa, left, right).is_some(), "case {case} is not sparse");
+                let (mut skipped, mut tiled, panels) = (before.clone(), before.clone(), Panels::new(isa, columns, 1));
+                multiply_here(isa, left, right, laid_out(&mut skipped, [rows, columns], false), accumulate);
+                let out = laid_out(&mut tiled, [rows, columns], false);
+                Job { isa, left, right, packed: None, out, accumulate }.through_plain(panels, 0..panels.count);
+                assert!(skipped == tiled, "case {case}, {rows}×{depth}×{columns} on {}", isa.name());
             }
         }
     }

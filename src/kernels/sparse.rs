@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 
 use super::ahead::LINE;
 use super::rows::add_scaled;
@@ -39,26 +39,60 @@ impl SparseRows<'_> {
         self.starts[row] as usize..self.starts[row + 1] as usize
     }
 
-    /// Which of its sample's vectors an entry belongs to, and its row in a table of `length`.
+    /// Which of its sample's vectors an index belongs to, and its row in a table of `length`.
     #[inline(always)]
-    fn locate(self, entry: usize, length: usize) -> (usize, usize) {
-        let index = self.indices[entry] as usize;
+    fn locate(self, index: usize, length: usize) -> (usize, usize) {
         if self.per_sample == 1 { (0, index) } else { (index / length, index % length) }
     }
 
-    /// Lends `work` the entries of `rows` that name one of the rows `own` in a table of `length`.
-    fn with_entries(self, rows: Range<usize>, own: Range<usize>, length: usize, work: impl FnOnce(&mut [Entry])) {
-        with_scratch(3 * ((self.starts[rows.end] - self.starts[rows.start]) as usize + 1), |memory| {
-            let (list, mut count) = (bytemuck::cast_slice_mut::<f32, Entry>(memory), 0);
-            for row in rows {
-                for entry in self.entries(row) {
-                    let (vector, index) = self.locate(entry, length);
-                    // Whose an entry is cannot be predicted, so there is no branch on it.
-                    list[count] = [index as u32, (row * self.per_sample + vector) as u32, self.values[entry].to_bits()];
-                    count += usize::from(index.wrapping_sub(own.start) < own.len());
+    /// Lends `work` room for the entries of `rows`, and one more.
+    fn with_list(self, rows: &Range<usize>, work: impl FnOnce(&mut [Entry])) {
+        let count = (self.starts[rows.end] - self.starts[rows.start]) as usize;
+        with_scratch(3 * (count + 1), |memory| work(bytemuck::cast_slice_mut(memory)));
+    }
+
+    /// Lists the entries of `row` that name one of the rows `own` in a table of `length`, and returns their number.
+    #[inline(always)]
+    fn list(self, row: usize, own: &Range<usize>, length: usize, list: &mut [Entry]) -> usize {
+        let (entries, mut count) = (self.entries(row), 0);
+        for (&index, value) in self.indices[entries.clone()].iter().zip(&self.values[entries]) {
+            let (vector, index) = self.locate(index as usize, length);
+            // Whose an entry is cannot be predicted, so there is no branch on it.
+            list[count] = [index as u32, (row * self.per_sample + vector) as u32, value.to_bits()];
+            count += usize::from(index.wrapping_sub(own.start) < own.len());
+        }
+        count
+    }
+
+    /// Transfers the entries of `rows` that name the table's rows `own`. Listing them overlaps the wait for those rows.
+    fn transfer<const TO_TABLE: bool>(
+        self,
+        isa: Isa,
+        rows: Range<usize>,
+        own: Range<usize>,
+        width: usize,
+        vectors: Region,
+        table: Region,
+    ) {
+        let length = table.len() / width;
+        self.with_list(&rows, |list| {
+            dispatch!(isa.0, simd => {
+                let (mut rows, mut count) = (rows.clone(), 0);
+                for at in 0.. {
+                    while count <= at && let Some(row) = rows.next() {
+                        count += self.list(row, &own, length, &mut list[count..]);
+                    }
+                    if at < count {
+                        let start = table.start().wrapping_add(list[at][0] as usize * width);
+                        (0..width.min(256).div_ceil(LINE)).for_each(|line| prefetch(start.wrapping_add(line * LINE)));
+                    }
+                    match at.checked_sub(LOOK_AHEAD) {
+                        Some(due) if due >= count => break,
+                        Some(due) => transfer::<_, TO_TABLE>(simd, list[due], width, vectors, (table, 0)),
+                        None => {}
+                    }
                 }
-            }
-            work(&mut list[..count]);
+            })
         });
     }
 
@@ -79,9 +113,7 @@ impl SparseRows<'_> {
                 let (sums, length) = (sums[half], width * self.per_sample);
                 sums.part(rows.start * length..rows.end * length).write().fill(0.0);
                 let own = share(table.len() / width, 1, halves, half);
-                self.with_entries(rows, own, table.len() / width, |entries| {
-                    transfer::<false>(isa, entries, width, sums, (table, 0));
-                });
+                self.transfer::<false>(isa, rows, own, width, sums, table);
             });
             if halves > 1 {
                 Matrix::new(out, width).add(isa, Matrix::new(sums[1], width));
@@ -95,9 +127,7 @@ impl SparseRows<'_> {
         each(parts, |part| {
             Matrix::new(rows, width).fetch_if_small();
             let own = share(table.len() / width, 1, parts, part);
-            self.with_entries(0..self.count(), own, table.len() / width, |entries| {
-                transfer::<true>(isa, entries, width, rows, (table, 0));
-            });
+            self.transfer::<true>(isa, 0..self.count(), own, width, rows, table);
         });
     }
 
@@ -111,7 +141,10 @@ impl SparseRows<'_> {
         block_rows: usize,
         work: impl Fn(usize, Region),
     ) {
-        self.with_entries(0..self.count(), own.clone(), length, |entries| {
+        self.with_list(&(0..self.count()), |list| {
+            let count =
+                (0..self.count()).fold(0, |count, row| count + self.list(row, &own, length, &mut list[count..]));
+            let entries = &mut list[..count];
             entries.sort_unstable();
             with_scratch(block_rows * width, |block| {
                 block.fill(0.0);
@@ -120,7 +153,9 @@ impl SparseRows<'_> {
                     let end = (first + block_rows).min(own.end);
                     let entries;
                     (entries, rest) = rest.split_at(rest.partition_point(|entry| (entry[0] as usize) < end));
-                    transfer::<true>(isa, entries, width, rows, (block, first));
+                    dispatch!(isa.0, simd => for &entry in entries {
+                        transfer::<_, true>(simd, entry, width, rows, (block, first));
+                    });
                     work(first, block.part(0..(end - first) * width));
                     entries.iter().for_each(|entry| block.row(entry[0] as usize - first, width).write().fill(0.0));
                 }
@@ -147,22 +182,17 @@ impl SparseRows<'_> {
     }
 }
 
-/// Adds each entry's row of the table, times its value, to its vector; or the other way round. The table's memory begins
+/// Adds an entry's row of the table, times its value, to its vector; or the other way round. The table's memory begins
 /// with its row `first`.
-fn transfer<const TO_TABLE: bool>(
-    isa: Isa,
-    entries: &[Entry],
+#[inline(always)]
+fn transfer<S: Simd, const TO_TABLE: bool>(
+    simd: S,
+    [index, vector, value]: Entry,
     width: usize,
     vectors: Region,
     (table, first): (Region, usize),
 ) {
-    dispatch!(isa.0, simd => for (at, &[index, vector, value]) in entries.iter().enumerate() {
-        if let Some(&[later, ..]) = entries.get(at + LOOK_AHEAD) {
-            let start = table.start().wrapping_add((later as usize - first) * width);
-            (0..width.min(256)).step_by(LINE).for_each(|line| prefetch(start.wrapping_add(line)));
-        }
-        let (line, vector) = (table.row(index as usize - first, width), vectors.row(vector as usize, width));
-        let (to, from) = if TO_TABLE { (line, vector) } else { (vector, line) };
-        add_scaled(simd, to, f32::from_bits(value), from);
-    });
+    let (line, vector) = (table.row(index as usize - first, width), vectors.row(vector as usize, width));
+    let (to, from) = if TO_TABLE { (line, vector) } else { (vector, line) };
+    add_scaled(simd, to, f32::from_bits(value), from);
 }

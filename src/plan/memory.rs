@@ -188,7 +188,7 @@ impl Memory {
 
 /// The dense results with rows that neither a later stage nor a later time step reads.
 fn transient(outline: &Outline, stage: &Stage<Task>, dies_here: impl Fn(Node) -> bool) -> Vec<Node> {
-    let delays = stage.steps.iter().filter(|task| matches!(&task.work, Work::Op(op) if op.delay().is_some()));
+    let delays = stage.steps.iter().filter(|task| task.is_delay());
     let delayed: HashSet<Node> = delays.map(|task| outline.root(task.inputs[0])).collect();
     let is_dense_with_rows = |ty: &Type| !ty.sparse && ty.rows != Rows::One;
     let results = stage.results().filter(|node| is_dense_with_rows(&outline.entry(*node).ty));

@@ -89,6 +89,8 @@ pub struct Step {
     shared: Vec<(usize, usize)>,
     /// What to fetch from memory meanwhile, each with whether for the next window.
     needed_next: Vec<(Operand, bool)>,
+    /// Whether only later windows read its results.
+    is_for_later: bool,
 }
 
 struct Runnable {
@@ -135,7 +137,7 @@ impl Plan {
         let memory = Memory::assign(&outline, &mut tasks, backend)?;
         let operand = |node: Node| memory.operand(&outline, node);
         let mut undefined = outline.computed_axes.clone();
-        let mut stages = Vec::new();
+        let (mut stages, for_later) = (Vec::new(), recurrence::only_for_later(&outline, &tasks));
         for Stage { repeat, steps } in tasks {
             let prepare = |task: Task| {
                 let (inputs, results): (Vec<_>, Vec<_>) = (
@@ -146,7 +148,8 @@ impl Plan {
                 let shared = pairs.filter(|&(result, input)| results[result].place == inputs[input].place).collect();
                 let defines = undefined.extract_if(.., |(_, lengths)| task.results.contains(&outline.root(*lengths)));
                 let defines = defines.map(|(axis, lengths)| (axis, operand(lengths))).collect();
-                let step = Step { task, inputs, results, shared, needed_next: Vec::new() };
+                let is_for_later = task.results.iter().all(|result| for_later.contains(result));
+                let step = Step { task, inputs, results, shared, needed_next: Vec::new(), is_for_later };
                 Ok(Runnable { kernel: backend.kernel(&step)?, step, defines, timing: Timing::default() })
             };
             let mut steps: Vec<Runnable> = steps.into_iter().map(prepare).collect::<Result<_>>()?;
@@ -207,6 +210,10 @@ impl Stage<Task> {
 }
 
 impl Task {
+    fn is_delay(&self) -> bool {
+        matches!(&self.work, Work::Op(op) if op.delay().is_some())
+    }
+
     fn op_as<T: Op>(&self) -> Option<&T> {
         let Work::Op(op) = &self.work else { return None };
         (op.as_ref() as &dyn std::any::Any).downcast_ref()

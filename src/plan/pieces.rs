@@ -68,6 +68,9 @@ struct Piece<'a> {
 impl Piece<'_> {
     fn run(&self, workspace: &Workspace, window: &Window, profiles: bool) -> Result<()> {
         let (step, frame) = (self.step, |window| Frame { step: self.step, workspace, window: Some(window) });
+        if step.is_for_later && window.next.is_empty() {
+            return Ok(());
+        }
         if !step.needed_next.is_empty() {
             let (now, next) = (frame(window.clone()), frame(Window { rows: window.next.clone(), ..window.clone() }));
             expect(step.needed_next.iter().map(|(operand, wraps)| if *wraps { &next } else { &now }.region(operand)));

@@ -1,8 +1,12 @@
 //! The windows of a recurrence. Its sequences are dealt out to threads, each of which takes its own through all time
 //! steps. Nothing is exchanged between steps, and each row's result is the same as on one thread.
 
+use std::collections::HashSet;
+
 use super::frame::Window;
-use crate::graph::{Axis, Layout};
+use super::outline::Outline;
+use super::{Repeat, Stage, Task};
+use crate::graph::{Axis, Layout, Node};
 use crate::kernels::threads;
 
 /// With fewer sequences than this for each thread, reading the weights costs more than multiplying by them.
@@ -28,4 +32,19 @@ impl Recurrence {
 pub fn shares(sequences: usize) -> usize {
     let shares = 1 << threads().min(sequences / LEAST_SEQUENCES).clamp(1, Layout::SHARES).ilog2();
     if 2 * shares < threads() { 1 } else { shares }
+}
+
+/// The values of recurrences that only their own later time steps read. The last time step can do without them.
+pub fn only_for_later(outline: &Outline, stages: &[Stage<Task>]) -> HashSet<Node> {
+    let recurs = |stage: &&Stage<Task>| matches!(stage.repeat, Repeat::TimeSteps(_));
+    let mut values: HashSet<Node> = stages.iter().filter(recurs).flat_map(Stage::results).collect();
+    for stage in stages {
+        let is_own = |node: Node| recurs(&stage) && stage.results().any(|result| result == node);
+        for task in &stage.steps {
+            let inputs = task.inputs.iter().map(|&input| outline.root(input));
+            inputs.filter(|&input| !(task.is_delay() && is_own(input))).for_each(|input| _ = values.remove(&input));
+        }
+    }
+    outline.kept().for_each(|node| _ = values.remove(&outline.root(node)));
+    values
 }

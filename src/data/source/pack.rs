@@ -66,24 +66,25 @@ pub fn reset(stream: &mut Stream, channel: &Channel, precise: bool) {
 
 /// Appends the values of the channel numbered `channel`, whose samples have `width` values.
 pub fn pack(slices: &[Slice], channel: usize, width: usize, stream: &mut Stream) {
-    let samples = || slices.iter().map(|slice| slice.samples(channel));
-    #[cfg(target_arch = "x86_64")]
-    super::prefetch::samples(samples);
     let pattern = stream.pattern.as_mut();
     dispatch!(Level::new(), _ => match &mut stream.values {
-        Values::F32(values) => pack_values(samples(), width, values, pattern),
-        Values::F64(values) => pack_values(samples(), width, values, pattern),
+        Values::F32(values) => pack_values(slices, channel, width, values, pattern),
+        Values::F64(values) => pack_values(slices, channel, width, values, pattern),
     });
 }
 
 #[inline(always)]
-fn pack_values<'a, T: Real>(
-    sequences: impl Iterator<Item = (&'a Column, Range<usize>)>,
+fn pack_values<T: Real>(
+    slices: &[Slice],
+    channel: usize,
     width: usize,
     values: &mut Vec<T>,
     mut pattern: Option<&mut Pattern>,
 ) {
-    for (column, samples) in sequences {
+    for turn in 0..slices.len() {
+        #[cfg(target_arch = "x86_64")]
+        super::prefetch::before(turn, |later| Some(slices.get(later)?.samples(channel)));
+        let (column, samples) = slices[turn].samples(channel);
         match (column, &mut pattern) {
             (Column::Dense { width, cells }, None) => widen(cells, samples.start * width..samples.end * width, values),
             (Column::Sparse { starts, indices, cells, .. }, Some(to)) => {

@@ -42,8 +42,14 @@ impl Piecewise for Multiplier {
         let (isa, operands) = (self.isa, [&frame.step.inputs[0], &frame.step.inputs[1], &frame.step.results[0]]);
         let [left, right, out] = operands.map(|operand| matrix(frame, operand));
         match (self.product, &frame.window) {
-            (Product::Shared { .. }, Some(window)) => {
-                kernels::multiply_packed(isa, left, &self.packed, out, window.turn % 2 == 1);
+            (Product::Shared { transposed }, Some(window)) => {
+                kernels::multiply_packed(
+                    isa,
+                    left,
+                    (right.transposed_if(transposed), &self.packed),
+                    out,
+                    window.turn % 2 == 1,
+                );
             }
             (Product::Shared { transposed }, None) => {
                 kernels::multiply(isa, left, right.transposed_if(transposed), out)
