@@ -2,6 +2,7 @@
 
 pub mod diag;
 pub mod dtype;
+pub mod metrics;
 pub mod minibatch;
 pub mod seed;
 pub mod settings;

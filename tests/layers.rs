@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// From the bottom. A module may use those of earlier layers, and within its own layer those named before it.
 const LAYERS: &[&[&str]] = &[
-    &["diag", "dtype", "seed", "minibatch", "settings", "shell", "syntax"],
+    &["diag", "dtype", "seed", "minibatch", "metrics", "settings", "shell", "syntax"],
     &["data"],
     &[
         "kernels",

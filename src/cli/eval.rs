@@ -79,6 +79,7 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
     let go_on = |_: &[u64], _: &_| Ok(ControlFlow::Continue(()));
     let evaluated =
         evaluate_together(&opened.engine, &mut evaluator, &usage.criteria, &dataset, usage.minibatch, go_on)?;
+    opened.audience.warn(evaluated.iter().flat_map(|evaluated| evaluated.warnings(&args.reader)));
     drop(opened);
     let Some(evaluated) = evaluated else { return Ok(()) };
     if args.json {

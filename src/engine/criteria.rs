@@ -8,31 +8,30 @@ use crate::autodiff::gradients;
 use crate::diag::{Error, Result};
 use crate::graph::{Node, Rows, Tally, Type, Var};
 use crate::kernels::Func;
-use crate::ops::{Map, concat};
+use crate::metrics::Evidence;
+use crate::ops::{Map, PassMetric, concat};
 
 /// A criterion summed over samples.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Total {
     pub sum: f64,
     pub count: u64,
+    /// For a metric over a whole pass, in place of the sum.
+    pub evidence: Option<Evidence>,
 }
 
 impl Total {
     /// `None` if there were no samples.
-    pub fn mean(self) -> Option<f64> {
+    pub fn mean(&self) -> Option<f64> {
         (self.count > 0).then(|| self.sum / self.count as f64)
     }
 }
 
-impl std::ops::AddAssign for Total {
-    fn add_assign(&mut self, other: Self) {
-        self.sum += other.sum;
-        self.count += other.count;
-    }
-}
-
-/// A criterion's sum over the minibatch, and the rows that are its samples.
+/// A criterion's sum over the minibatch, and the rows that are its samples. A metric over a whole pass has no sum.
 pub fn summed(criterion: Var) -> Result<(Var, Rows)> {
+    if let Some((PassMetric(_), operands)) = criterion.made_by() {
+        return Ok((criterion.graph.number(0.0), operands[0].rows()));
+    }
     let tally = match criterion.rows() {
         // With no reduction over samples, as for a weight's norm, the value stands for each sample.
         Rows::One => tally(criterion)?.unwrap_or(Tally { rows: Rows::Batch, is_mean: true }),

@@ -3,6 +3,7 @@
 mod criteria;
 mod device;
 mod evaluator;
+mod observer;
 mod replica;
 mod session;
 mod spread;

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 
 use super::Engine;
 use super::criteria::{Total, joined, shares, summed};
+use super::observer::{Observed, Observer};
 use super::spread::{Sharing, spread};
 use crate::autodiff::gradients;
 use crate::diag::{Error, Result, bail};
@@ -49,6 +50,7 @@ struct Compiled {
     plan: Plan,
     /// What each criterion's samples are.
     counted: Vec<Rows>,
+    observer: Option<Observer>,
 }
 
 pub struct Session {
@@ -69,6 +71,8 @@ pub struct Session {
     pub is_timed: bool,
     sums: Vec<f64>,
     counts: Vec<u64>,
+    /// For each run, if there is an observer. It comes after the update, so a failure must not count as the step's.
+    observed: Vec<Result<Observed>>,
 }
 
 impl Session {
@@ -88,6 +92,7 @@ impl Session {
             is_timed: false,
             sums: Vec::new(),
             counts: Vec::new(),
+            observed: Vec::new(),
         };
         let first = session.select(Phase::Update)?;
         session.inputs =
@@ -103,8 +108,9 @@ impl Session {
         let may_rearrange = self.backend.fuses() && self.job.wanted.iter().all(needs_no_inner_gradient);
         let (network, graph) = (&self.network, Graph::new(self.network.dtype()).rearranging(may_rearrange));
         let lowered = network.lower(&graph, &self.mode, &self.state)?;
-        let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name).and_then(summed));
-        let (sums, counted): (Vec<Var>, Vec<Rows>) = criteria.collect::<Result<_>>()?;
+        let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name));
+        let criteria = criteria.collect::<Result<Vec<_>>>()?;
+        let (sums, counted): (Vec<Var>, Vec<Rows>) = criteria.iter().copied().map(summed).collect::<Result<_>>()?;
         let mut wanted = self
             .job
             .wanted
@@ -114,9 +120,11 @@ impl Session {
         if !sums.is_empty() {
             wanted.push(joined(&sums)?.node);
         }
+        let observer = Observer::new(&criteria, &mut wanted);
         let first_gradient = Node(graph.entries().len());
         if let Some(learner) = &self.job.learner {
             let (Some(&loss), Some(&rows)) = (sums.first(), counted.first()) else { bail!("training needs a loss") };
+            network.variable(&self.job.criteria[0])?.check_minimizable()?;
             Training { learner, loss, rows, model: network.store(), state: &self.state, seed: network.seed() }
                 .add(phase)?;
         }
@@ -126,7 +134,7 @@ impl Session {
         let (graph, wanted) = shared.as_ref().map_or((&graph, &wanted), |(graph, wanted)| (graph, wanted));
         let mut plan = Plan::new(graph, wanted, self.backend.as_ref())?;
         plan.team = self.team().cloned();
-        Ok(Compiled { plan, counted })
+        Ok(Compiled { plan, counted, observer })
     }
 
     /// Fails if the network pairs samples.
@@ -196,7 +204,8 @@ impl Session {
         self.engine.clone().install(|| {
             loop {
                 let index = self.select(phase)?;
-                let (Compiled { plan, counted }, access) = (&mut self.plans[index], &self.network.store().access);
+                let (Compiled { plan, counted, observer }, access) =
+                    (&mut self.plans[index], &self.network.store().access);
                 plan.profiles = self.engine.options.profile || self.is_timed;
                 let _access =
                     if self.mode.training { (Some(access.write()), None) } else { (None, Some(access.read())) };
@@ -208,6 +217,7 @@ impl Session {
                     Outcome::Done if counted.is_empty() => return Ok(()),
                     Outcome::Done => {
                         self.counts.extend(counted.iter().map(|&rows| self.workspace.context.total_rows(rows) as u64));
+                        self.observed.extend(observer.iter().map(|observer| observer.observe(plan, &self.workspace)));
                         return plan.post(
                             self.job.wanted.len(),
                             &self.workspace,
@@ -265,9 +275,13 @@ impl Session {
     /// The criteria's totals for each run since the last call.
     pub fn take_totals(&mut self) -> Result<Vec<Vec<Total>>> {
         self.backend.collect(&mut self.sums)?;
-        let totals: Vec<Total> =
-            self.sums.drain(..).zip(self.counts.drain(..)).map(|(sum, count)| Total { sum, count }).collect();
-        Ok(totals.chunks(self.job.criteria.len().max(1)).map(<[Total]>::to_vec).collect())
+        // The failure stays, so that no checkpoint can lack a minibatch's evidence.
+        self.observed.iter().find_map(|observed| observed.as_ref().err()).map_or(Ok(()), |error| Err(error.clone()))?;
+        let (criteria, mut evidence) = (self.job.criteria.len(), self.observed.drain(..).flatten().flatten());
+        let runs = self.sums.len() / criteria.max(1);
+        let total = |(sum, count)| Total { sum, count, evidence: evidence.next().flatten() };
+        let mut totals = self.sums.drain(..).zip(self.counts.drain(..)).map(total);
+        Ok((0..runs).map(|_| totals.by_ref().take(criteria).collect()).collect())
     }
 
     /// The wanted values of the last run.

@@ -11,7 +11,7 @@ use crate::diag::{Diagnostic, Error, Fault, Result, Source};
 use crate::network::{Definition, Kind, Network, Summary};
 use crate::run::{self, MODEL_FILE, files};
 use crate::settings::Located;
-use crate::train::{Learning, Model, Phase};
+use crate::train::{Learning, Model, Phase, Score};
 
 /// The sizes that the data gives to inputs written as `input()`.
 pub type InputSizes = BTreeMap<String, usize>;
@@ -116,6 +116,12 @@ impl Checked {
         self.network.clone().ok_or_else(|| Error::input("the data gives no size to an input"))
     }
 
+    /// Whether higher is better. A metric may know so itself, which takes the network.
+    pub(super) fn maximizes(mut self, score: &Score) -> Result<bool> {
+        let network = self.sized_network(&mut self.loader(Watch::default()))?;
+        Ok(self.experiment.training.maximized(&network).contains(&score.criterion))
+    }
+
     /// Its readers, or `only` one, with the inputs that training feeds.
     pub fn subject(mut self, only: Option<&str>, bad_rows: BadRows, watch: Watch) -> Result<Subject> {
         let readers = Subject::choose(&mut self.experiment.readers, only, bad_rows)?;
@@ -190,11 +196,17 @@ impl Experiment {
         Error::unless_empty(errors.flat_map(|error| error.diagnostics).collect())
     }
 
-    fn check_against(&self, network: &Network) -> [Result<()>; 2] {
+    fn check_against(&self, network: &Network) -> [Result<()>; 3] {
         let is_input = |name: &&str| network.variable(name).is_ok_and(|variable| variable.kind() == Kind::Input);
         let names = network.definition().entries.iter().map(|entry| entry.name.as_str());
         let groups = self.learning.iter().try_for_each(|learning| learning.divide(network, false).map(drop));
-        [self.readers.check_streams(&names.filter(is_input).collect::<Vec<_>>()), groups]
+        let loss =
+            self.criteria.first().filter(|_| self.learning.is_some()).map_or(Ok(()), |Located { value, span }| {
+                network
+                    .variable(value)
+                    .map_or(Ok(()), |loss| loss.check_minimizable().map_err(|error| error.at(span.clone())))
+            });
+        [self.readers.check_streams(&names.filter(is_input).collect::<Vec<_>>()), groups, loss]
     }
 
     /// Fails if the experiment is only fit for evaluating or predicting.

@@ -47,10 +47,9 @@ impl Trial {
     }
 
     /// Finds its mistakes without reading any data.
-    pub(super) fn check(&self, source: &Arc<Source>, folder: &Path) -> Result<Experiment> {
+    pub(super) fn check(&self, source: &Arc<Source>, folder: &Path) -> Result<Checked> {
         let checked = overrides::apply(source.clone(), &self.overrides).and_then(|text| Checked::of(&text, folder));
-        let trainable =
-            checked.and_then(|checked| checked.experiment.check_trainable().map(drop).and(Ok(checked.experiment)));
+        let trainable = checked.and_then(|checked| checked.experiment.check_trainable().map(drop).and(Ok(checked)));
         let settings: Vec<String> = self.overrides.iter().map(Override::to_string).collect();
         trainable.map_err(|error| {
             if settings.is_empty() { error } else { error.within(format!("with `{}`", settings.join("`, `"))) }
@@ -97,7 +96,7 @@ impl Repeats {
         let variants = self.variants.as_ref().map(|names| chosen_variants(source, names)).transpose()?;
         let mut trials = Vec::new();
         for variant in variants.unwrap_or_else(|| vec![Trial::default()]) {
-            let experiment = variant.check(source, folder)?;
+            let experiment = variant.check(source, folder)?.experiment;
             let folds: Vec<_> = (1..=folds).map(|number| fold(&experiment, number, folds)).collect::<Result<_>>()?;
             folds.iter().take(1).try_for_each(|fold| variant.and(fold).check(source, folder).map(drop))?;
             let seeds = (experiment.seed..).take(seeds).map(Trial::of_seed).collect::<Result<_>>()?;

@@ -48,11 +48,11 @@ pub const FUNCTIONS: &[Function] = &[
     ),
 ];
 
-fn long_axes(x: Var) -> Vec<usize> {
+pub(super) fn long_axes(x: Var) -> Vec<usize> {
     x.shape().into_iter().filter(|&length| length > 1).collect()
 }
 
-fn clash(call: &Call, name: &str, output: Var, target: Var) -> Error {
+pub(super) fn clash(call: &Call, name: &str, output: Var, target: Var) -> Error {
     let message = format!("the output has the shape {:?}, but the target has {:?}", output.shape(), target.shape());
     call.blame(name, Error::input(message).hint("give the last layer as many units as the target has"))
 }

@@ -15,6 +15,7 @@ mod layers;
 mod leaves;
 mod losses;
 mod normalization;
+mod pass_metrics;
 mod pooling;
 mod random;
 mod ranking;
@@ -60,6 +61,7 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Sequences", sequence::FUNCTIONS),
     ("Losses and metrics", criteria::FUNCTIONS),
     ("Losses as PyTorch has them", losses::FUNCTIONS),
+    ("Metrics over a whole pass", pass_metrics::FUNCTIONS),
     ("Losses and metrics of whole sequences", alignment::FUNCTIONS),
     ("Similarity and ranking", ranking::FUNCTIONS),
     ("Large vocabularies", sampling::FUNCTIONS),
@@ -67,7 +69,7 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
 ];
 
 /// The families whose results judge a prediction, and so are none themselves.
-const JUDGES: &[&[Function]] = &[criteria::FUNCTIONS, losses::FUNCTIONS, alignment::FUNCTIONS];
+const JUDGES: &[&[Function]] = &[criteria::FUNCTIONS, losses::FUNCTIONS, pass_metrics::FUNCTIONS, alignment::FUNCTIONS];
 
 pub fn losses_and_metrics() -> impl Iterator<Item = &'static Function> {
     JUDGES.iter().copied().flatten()

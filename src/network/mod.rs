@@ -118,6 +118,7 @@ impl Network {
         let (graph, other_graph, mode) =
             (Graph::new(dtype), Graph::new(dtype), Mode { training: true, ..Mode::default() });
         let lowered = parts.lower(&graph, &mode, &parts.model, &Store::default())?;
+        graph.check_pass_metrics()?;
         graph.order(lowered.roots())?;
         let other = lowered.used_extent.then(|| {
             parts.lower(&other_graph, &Mode { other_stand_in: true, ..mode }, &parts.model, &Store::default())
@@ -215,9 +216,8 @@ impl Network {
         let body = &self.0.parsed.network;
         let mentions =
             |key: &Key| key.parts().into_iter().filter_map(mention).map(str::to_owned).collect::<BTreeSet<_>>();
-        let losses = crate::functions::losses_and_metrics();
-        let mut judged: HashSet<String> =
-            criteria.iter().cloned().chain(losses.map(|function| function.name.to_owned())).collect();
+        let judging = body.keys.iter().filter(|key| key.parts().into_iter().any(|part| self.0.parsed.judges(part)));
+        let mut judged: HashSet<String> = criteria.iter().chain(judging.map(|key| &key.name)).cloned().collect();
         let mut learned: HashSet<String> = self
             .summaries()
             .iter()

@@ -122,6 +122,12 @@ impl Parsed {
         Self { network, ..parsed }
     }
 
+    /// Whether this calls a loss or a metric. A key or a block may have the name of one, such as `f1`.
+    pub fn judges(&self, part: &Expression) -> bool {
+        let Form::Call { function, .. } = &part.form else { return false };
+        !self.blocks.contains_key(function) && functions::losses_and_metrics().any(|judge| judge.name == function)
+    }
+
     fn body(&mut self, entries: &[Entry]) -> Body {
         let mut keys: Vec<Key> = entries.iter().map(|entry| self.key(entry)).collect();
         let assigned: BTreeSet<String> = keys.iter().flat_map(Key::parts).filter_map(assigned_name).collect();

@@ -7,6 +7,8 @@ use candle_core::Tensor;
 use crate::diag::{Error, Result};
 use crate::dtype::DType;
 use crate::graph::{Role, Rows, Source, Stored, Var};
+use crate::metrics::Evidence;
+use crate::ops::PassMetric;
 use crate::seed::Seed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,7 @@ struct Facts {
     stored: Option<Arc<Stored>>,
     /// The elements of a constant that is written out in the definition.
     literal: Option<Arc<[f64]>>,
+    pass_metric: Option<Evidence>,
 }
 
 impl Variable {
@@ -74,6 +77,7 @@ impl Variable {
             sparse: entry.ty.sparse,
             stored,
             literal,
+            pass_metric: var.made_by().map(|(PassMetric(empty), _)| empty),
         }))
     }
 
@@ -104,6 +108,20 @@ impl Variable {
 
     pub fn is_sparse(&self) -> bool {
         self.0.sparse
+    }
+
+    /// If this is a metric over a whole pass: its evidence of no samples.
+    pub fn pass_metric(&self) -> Option<&Evidence> {
+        self.0.pass_metric.as_ref()
+    }
+
+    /// Fails if this cannot be a loss.
+    pub fn check_minimizable(&self) -> Result<()> {
+        if self.pass_metric().is_none() {
+            return Ok(());
+        }
+        let error = Error::input(format!("`{}` is a metric over a whole pass, and so cannot be the loss", self.name()));
+        Err(error.hint("name it in `training.metrics`, and train on a loss such as `cross_entropy` or `mse`"))
     }
 
     /// A copy, on the CPU, of a parameter's or constant's value. The first use initializes it, just once.

@@ -10,6 +10,7 @@ mod gather;
 mod host;
 mod map;
 mod meaning;
+mod metric;
 mod operators;
 mod pool;
 mod product;
@@ -27,6 +28,7 @@ pub use gather::Gather;
 pub use host::{Dial, HostCall};
 pub use map::{Map, align_rows, in_any_layout};
 pub use meaning::{Cell, CellLayout, Explained, Meaning};
+pub use metric::PassMetric;
 pub use pool::{Pool, Pooling};
 pub use product::Product;
 #[cfg(feature = "cuda")]

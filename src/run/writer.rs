@@ -108,7 +108,7 @@ impl RunWriter {
 
     /// Notes what the run works with, for `run.json` and the checkpoints.
     pub fn set_up(&mut self, setup: Setup, trainer: &Trainer) {
-        self.run.record.scores.maximize.clone_from(&trainer.training.maximize);
+        self.run.record.scores.maximize = trainer.training.maximized(&trainer.network);
         self.run.record.data.clone_from(&setup.data);
         self.run.record.device = trainer.engine.describe();
         self.checkpoint_budget_bytes = trainer.training.checkpoint_budget_bytes;

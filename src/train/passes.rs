@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use super::tally::Sums;
 use super::{Control, Metrics};
 use crate::data::{Dataset, Input, Pass, Shard, Size};
-use crate::diag::{Error, Result};
+use crate::diag::{Diagnostic, Error, Result};
 use crate::engine::{Engine, Evaluation, Evaluator, Statistics};
+use crate::metrics::Undefined;
 use crate::minibatch::Minibatch;
 use crate::network::{Axes, Network, Variable};
 
@@ -29,10 +30,31 @@ pub fn reader_inputs(inputs: &[Variable]) -> Vec<Input> {
     inputs.iter().map(describe).collect()
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+/// The criteria over some samples.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Evaluated {
     pub samples: u64,
     pub metrics: Metrics,
+    /// Why a metric has no value.
+    #[serde(skip)]
+    pub undefined: Vec<(String, Undefined)>,
+}
+
+impl Evaluated {
+    /// For a few minibatches, which may well lack a rare class.
+    pub(super) fn without_undefined(mut self) -> Metrics {
+        self.metrics.0.retain(|(name, _)| self.undefined.iter().all(|(undefined, _)| undefined != name));
+        self.metrics
+    }
+
+    /// One for each metric that has no value on the data of `reader`.
+    pub fn warnings(&self, reader: &str) -> Vec<Diagnostic> {
+        let warning = |(name, reason): &(String, Undefined)| {
+            let error = Error::input(format!("`{name}` has no value on the {reader} data: {reason}"));
+            error.hint("it is reported as NaN, which is never the best and meets no expectation").diagnostics
+        };
+        self.undefined.iter().flat_map(warning).collect()
+    }
 }
 
 /// Runs one sweep in file order, showing each minibatch to `visit`. `None` if `visit` broke it off.
@@ -59,7 +81,7 @@ pub fn evaluate(
             return Ok(None);
         }
     }
-    Ok(Some(Evaluated { samples, metrics: sums.take(criteria).unwrap_or_default() }))
+    Ok(Some(Evaluated { samples, ..sums.take(criteria).unwrap_or_default() }))
 }
 
 /// Gives values to the network's `mean` and `inv_std_dev` constants that lack them, from the training data that `open`

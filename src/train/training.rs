@@ -5,6 +5,8 @@ use std::num::NonZeroU64;
 use super::{Halt, Patience, PerEpoch, Score};
 use crate::data::Size;
 use crate::learn::Distributed;
+use crate::metrics::Evidence;
+use crate::network::Network;
 
 pub const DEFAULT_MINIBATCH: Size = Size::Samples(64);
 const DEFAULT_CHECKPOINT_BUDGET_BYTES: u64 = 1_000_000_000;
@@ -14,7 +16,7 @@ const DEFAULT_REPORT_STEPS: NonZeroU64 = NonZeroU64::new(10).unwrap();
 pub struct Training {
     /// Names of nodes: the loss, and then the metrics.
     pub criteria: Vec<String>,
-    /// The criteria for which higher is better.
+    /// The criteria for which higher is better, besides those that know so themselves.
     pub maximize: Vec<String>,
     pub minibatch: PerEpoch<Size>,
     /// The minibatches whose gradients make up one step.
@@ -45,6 +47,14 @@ pub struct Training {
 }
 
 impl Training {
+    /// Those of `maximize`, and the metrics over a whole pass that are better when higher.
+    pub fn maximized(&self, network: &Network) -> Vec<String> {
+        let rises = |name: &str| {
+            network.variable(name).is_ok_and(|node| node.pass_metric().is_some_and(Evidence::higher_is_better))
+        };
+        self.criteria.iter().filter(|name| self.maximize.contains(name) || rises(name)).cloned().collect()
+    }
+
     /// One epoch, with every default.
     pub fn new(criteria: Vec<String>) -> Self {
         Self {

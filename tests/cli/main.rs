@@ -6,6 +6,7 @@ mod fixture;
 mod foreign;
 mod installing;
 mod learning;
+mod metrics;
 mod mistakes;
 mod models;
 #[cfg(all(feature = "mpi", unix))]

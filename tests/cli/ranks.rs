@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::fixture::{EXPERIMENT, Fixture, Output, Running};
+use crate::metrics::MEASURED;
 use crate::workers::{BLOCKS, NORMALIZED, QUANTIZED, assert_alike, assert_same};
 
 /// Each rank notes its process, and works in a folder of its own if there is one.
@@ -69,7 +70,8 @@ fn one_more_epoch(fixture: &Fixture) -> String {
 fn ranks_compute_the_same_bits_as_threads() {
     let wide = "network.width=3000";
     for (ranks, method) in [(2, &[][..]), (3, &[]), (2, QUANTIZED), (3, BLOCKS)] {
-        let (fixture, settings) = (Fixture::new(), [method, &[NORMALIZED, wide, "training.epochs=2"]].concat());
+        let (fixture, settings) =
+            (Fixture::new(), [method, &MEASURED, &[NORMALIZED, wide, "training.epochs=2"]].concat());
         let trained = expect(&fixture, 0, ranks, "train . --out ranks --json", &settings);
         fixture.train(&format!("threads --workers {ranks}"), &settings);
         assert_same(&fixture, "ranks", "threads");

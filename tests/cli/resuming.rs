@@ -11,7 +11,9 @@ use tallow::train::{Command, Control, Ending, Event, Phase, Scope};
 use crate::fixture::Fixture;
 
 /// Every kind of state that a checkpoint must carry, with periods that do not line up.
-pub const STATEFUL: [&str; 12] = [
+pub const STATEFUL: [&str; 14] = [
+    "network.area='roc_auc(logits, label)'",
+    "training.metrics=['error', 'area']",
     "network.logits='dense(dropout(hidden, 0.2), 3)'",
     "learner.schedule={ kind = 'plateau', warmup = 5, patience = 4, factor = 0.9 }",
     "learner.groups.biases={ rank = 1, kind = 'nesterov', noise = 0.001 }",

@@ -113,7 +113,7 @@ pub fn stepper(
 
 pub fn step(stepper: &mut Stepper, ids: &[u64], rate: f64) -> Result<Total> {
     stepper.step(&minibatch(stepper.inputs(), ids), &[rate])?;
-    Ok(stepper.take_totals()?.pop().unwrap()[0])
+    Ok(stepper.take_totals()?.pop().unwrap().remove(0))
 }
 
 /// The mean loss in training mode, and its gradient for each parameter. The network stays as it is.

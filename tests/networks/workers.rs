@@ -57,7 +57,8 @@ fn trained(
     let mut stepper = stepper(engine, &network, settings, false)?;
     team.map(|team| stepper.join(team)).transpose()?;
     let totals = [step(&mut stepper, ids, 0.1)?, step(&mut stepper, ids, 0.1)?];
-    let totals = totals.into_iter().flat_map(|Total { sum, count }| [sum / count.max(1) as f64, count as f64 / 16.0]);
+    let totals =
+        totals.into_iter().flat_map(|Total { sum, count, .. }| [sum / count.max(1) as f64, count as f64 / 16.0]);
     Ok(totals.chain(stored_values(&network)).collect())
 }
 

@@ -4,6 +4,7 @@ mod block;
 mod saved;
 
 use self::block::Block;
+use super::observer::of_all_workers;
 use super::spread::Sharing;
 use super::{Stepper, Total};
 use crate::diag::Result;
@@ -80,14 +81,19 @@ impl Replica {
         if self.block.is_none() {
             return Ok(own);
         }
-        let (mut own, mut numbers) = (own.into_iter(), Vec::new());
+        let (mut own, mut numbers, mut evidence) = (own.into_iter(), Vec::new(), Vec::new());
         for had_samples in self.had_samples.drain(..) {
             let totals = had_samples.then(|| own.next()).flatten().unwrap_or(vec![Total::default(); criteria]);
             numbers.extend(totals.iter().map(|total| [total.sum, total.count as f64]));
+            evidence.extend(totals.into_iter().map(|total| total.evidence));
         }
-        let mut totals = vec![Total::default(); numbers.len()];
+        let evidence = of_all_workers(&self.team, &evidence)?.into_iter();
+        let mut totals: Vec<Total> = evidence.map(|evidence| Total { evidence, ..Total::default() }).collect();
         for part in self.team.timed(|| self.team.gather(&numbers))? {
-            totals.iter_mut().zip(part).for_each(|(total, [sum, count])| *total += Total { sum, count: count as u64 });
+            for (total, [sum, count]) in totals.iter_mut().zip(part) {
+                total.sum += sum;
+                total.count += count as u64;
+            }
         }
         Ok(totals.chunks(criteria).map(Vec::from).collect())
     }

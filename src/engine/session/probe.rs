@@ -14,7 +14,7 @@ use crate::functions::Mode;
 use crate::graph::{Graph, Node, Role, Rows, Source, Var};
 use crate::minibatch::{Minibatch, Stream, Values};
 use crate::network::Lowered;
-use crate::ops::{Product, Reshape, Sparse, Transpose};
+use crate::ops::{PassMetric, Product, Reshape, Sparse, Transpose};
 use crate::plan::{Outcome, Plan, Workspace};
 
 /// With more numbers than this, memory and time begin to matter.
@@ -174,6 +174,7 @@ fn probed_nodes<'a, 'g>(lowered: &'a Lowered<'g>, criteria: &[Var], depth: Depth
         let varies = node.rows() != Rows::One || node.width() == 1 && node.entry().op().is_some();
         is_used
             && !node.is_sparse()
+            && node.made_by::<PassMetric>().is_none()
             && !matches!(node.entry().source, Source::Placeholder)
             && (varies || depth == Depth::Whole)
     };

@@ -88,7 +88,12 @@ impl Plan {
             candidate.name = format!("trial-{number:0digits$}");
             repeats.iter().try_for_each(|repeat| candidate.and(repeat).check(&source, folder).map(drop))?;
         }
-        let maximizes = metric.as_ref().is_some_and(|score| experiment.training.maximize.contains(&score.criterion));
+        let maximizes = match (&metric, candidates.first().zip(repeats.first())) {
+            (Some(score), Some((candidate, repeat))) => {
+                candidate.and(repeat).check(&source, folder)?.maximizes(score)?
+            }
+            _ => false,
+        };
         let halving = halving.map(|halving| halving.fitted(candidates.len(), &experiment.training));
         let metric = metric.map(|score| score.to_string());
         Ok(Self { text: source.text.clone(), candidates, repeats, metric, maximizes, halving, parallel })

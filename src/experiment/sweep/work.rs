@@ -143,7 +143,8 @@ impl Crew<'_> {
 
     fn start(&self, trial: &Trial, limit: Option<usize>) -> Result<Job> {
         let (experiment, text) = (self.sweep.experiment_folder(), &self.sweep.plan.text);
-        let training = trial.check(&Source::new(experiment.join(EXPERIMENT_FILE), text), &experiment)?.training;
+        let training =
+            trial.check(&Source::new(experiment.join(EXPERIMENT_FILE), text), &experiment)?.experiment.training;
         let last_value = training.epochs.filter(|_| training.validation_steps.is_none());
         let limit = limit.filter(|&limit| last_value.is_none_or(|last| last.get() > limit as u64));
         let run = self.sweep.folder.join(&trial.name);

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::Session;
 use crate::diag::Result;
 use crate::train::scores::improves;
-use crate::train::{Decay, Event, Metrics, Model, Phase, Report, Scope, State, evaluate};
+use crate::train::{Decay, Evaluated, Event, Metrics, Model, Phase, Report, Scope, Score, State, evaluate};
 
 impl Session<'_> {
     /// Moves the stepper's totals into the tally. A loss that is not finite is reported, and fails the run.
@@ -25,7 +25,8 @@ impl Session<'_> {
 
     pub(super) fn report_update(&mut self) -> Result<()> {
         self.fetch_totals()?;
-        let Some(metrics) = self.state.tally.update.take(&self.trainer.training.criteria) else { return Ok(()) };
+        let Some(evaluated) = self.state.tally.update.take(&self.trainer.training.criteria) else { return Ok(()) };
+        let metrics = evaluated.without_undefined();
         let (learning_rate, worst) = (Some(self.state.rate.last), self.state.tally.worst.take());
         let report = Report { scope: Scope::Update, learning_rate, worst, ..self.summary(Phase::Train, metrics) };
         self.writer.write(&Event::Report(report))
@@ -34,8 +35,8 @@ impl Session<'_> {
     pub(super) fn report_epoch(&mut self) -> Result<()> {
         self.fetch_totals()?;
         self.state.due.summary = false;
-        let metrics = self.state.tally.epoch.take(&self.trainer.training.criteria);
-        metrics.map_or(Ok(()), |metrics| self.publish(Phase::Train, metrics))
+        let evaluated = self.state.tally.epoch.take(&self.trainer.training.criteria);
+        evaluated.map_or(Ok(()), |evaluated| self.publish(Phase::Train, evaluated))
     }
 
     /// Stays due if it is stopped.
@@ -83,7 +84,7 @@ impl Session<'_> {
         })?;
         self.evaluator = Some(evaluator);
         let Some(evaluated) = evaluated else { return Ok(false) };
-        self.publish(phase, evaluated.metrics)?;
+        self.publish(phase, evaluated)?;
         Ok(true)
     }
 
@@ -93,8 +94,15 @@ impl Session<'_> {
         Report { phase, scope, epoch, step, samples, seconds, metrics, learning_rate: None, worst: None }
     }
 
-    fn publish(&mut self, phase: Phase, metrics: Metrics) -> Result<()> {
-        let report = self.summary(phase, metrics);
+    fn publish(&mut self, phase: Phase, mut evaluated: Evaluated) -> Result<()> {
+        let was_undefined =
+            |name: &str| self.state.scores.last.get(&Score::new(phase, name).to_string()).is_some_and(f64::is_nan);
+        evaluated.undefined.retain(|(name, _)| !was_undefined(name));
+        evaluated
+            .warnings(phase.name())
+            .into_iter()
+            .try_for_each(|warning| self.writer.write(&Event::Warning(warning)))?;
+        let report = self.summary(phase, evaluated.metrics);
         self.state.scores.record(&report);
         self.writer.write(&Event::Report(report.clone()))?;
         self.keep_if_best(&report)?;

@@ -1,0 +1,185 @@
+//! A classifier's output and target in any of their usual forms, brought into one.
+
+use super::of_samples;
+use crate::diag::{Error, Result};
+use crate::functions::criteria::{clash, long_axes};
+use crate::functions::reductions::{Over, argmax, softmax_along};
+use crate::functions::{Arg, Call, on_same_rows};
+use crate::graph::Var;
+use crate::kernels::Func;
+use crate::metrics::{Average, SKIPPED, STRAY};
+use crate::ops::{Map, Meaning, Narrow, Reshape, Transpose};
+
+const AVERAGES: [(&str, Option<Average>); 4] = [
+    ("binary", None),
+    ("macro", Some(Average::Macro)),
+    ("micro", Some(Average::Micro)),
+    ("weighted", Some(Average::Weighted)),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// One score, for the class 1 against the class 0.
+    YesOrNo,
+    /// A score for each class, of which one is right.
+    Classes,
+    /// Several scores, each for yes or no.
+    Labels,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Squashing {
+    Sigmoid,
+    Softmax,
+}
+
+pub struct Classified<'g> {
+    pub kind: Kind,
+    pub output: Var<'g>,
+    pub is_probability: bool,
+    /// That of the classes.
+    pub axis: usize,
+    /// For [`Kind::Classes`] the number of a class, with `axis` of length 1; else 1 or 0. Either may be a mark instead.
+    pub target: Var<'g>,
+    /// The target as it was given, if that is one-hot.
+    pub distribution: Option<Var<'g>>,
+    pub ignored: Option<usize>,
+}
+
+impl<'g> Classified<'g> {
+    pub fn read(call: &Call<'_, 'g>) -> Result<Self> {
+        let given = of_samples(call, "output")?;
+        let [output, target] = on_same_rows([given.dense(), of_samples(call, "target")?])?;
+        let output = if output.rank() == 0 { output.flat() } else { output };
+        let (axis, squashing) = (call.axis("axis", output.rank())?, squashing_of(given));
+        let is_multilabel = call.optional("multilabel", Call::flag)?.unwrap_or(squashing == Some(Squashing::Sigmoid));
+        let kind = match output.shape()[axis] {
+            1 => Kind::YesOrNo,
+            _ if is_multilabel => Kind::Labels,
+            _ => Kind::Classes,
+        };
+        let is_probability = call.optional("logits", Call::flag)?.map_or(squashing.is_some(), |logits| !logits);
+        let ignored = call.optional("ignore_index", Call::integer)?;
+        let skip = |given: Var<'g>, read: Var<'g>| {
+            ignored.map_or(read, |ignored| given.equal(ignored as f64).select(SKIPPED, read))
+        };
+        let is_alike = long_axes(output) == long_axes(target);
+        let mut cells = output.shape();
+        let classes = std::mem::replace(&mut cells[axis], 1);
+        let (target, distribution) = match kind {
+            Kind::Classes if is_alike => {
+                let one_hot =
+                    if classes == output.width() { target } else { target.dense() }.reshape(&output.shape())?;
+                let class = class_of(one_hot, axis)?;
+                (skip(class, class), Some(one_hot))
+            }
+            Kind::Classes if long_axes(target).iter().eq(cells.iter().filter(|&&length| length > 1)) => {
+                let class = target.dense().reshape(&cells)?;
+                let is_known = class.greater_equal(0.0) * class.less(classes as f64) * class.floor().equal(class);
+                (skip(class, is_known.select(class, STRAY)), None)
+            }
+            _ if is_alike => {
+                let given = target.dense().reshape(&output.shape())?;
+                (skip(given, given.greater_equal(0.5)), None)
+            }
+            _ => return Err(clash(call, "target", output, target)),
+        };
+        let ignored = ignored.and_then(|ignored| usize::try_from(ignored).ok());
+        Ok(Self { kind, output, is_probability, axis, target, distribution, ignored })
+    }
+
+    pub fn classes(&self) -> usize {
+        self.output.shape()[self.axis].max(2)
+    }
+
+    /// With `favours_positive`, two classes stand for the second of them unless the call says otherwise.
+    pub fn average(&self, call: &Call, favours_positive: bool) -> Result<Average> {
+        let (last, is_binary) = (self.classes() - 1, self.classes() == 2 && self.kind != Kind::Labels);
+        let positive = call.optional("positive", |call, name| {
+            let class = |arg: &Arg| usize::try_from(arg.integer()?).ok().filter(|&class| class <= last);
+            call.read(name, &format!("a class from 0 to {last}"), class)
+        })?;
+        match (call.optional("average", |call, name| call.choice(name, &AVERAGES))?, positive) {
+            (Some(Some(_)), Some(_)) => {
+                Err(Error::input("`positive` chooses one class, so there is no `average`")
+                    .hint("leave out one of them"))
+            }
+            (_, Some(class)) => Ok(Average::Of(class)),
+            (Some(Some(average)), _) => Ok(average),
+            (Some(None), _) if !is_binary => {
+                let error = Error::input(format!("`average='binary'` does not say which of {} is positive", last + 1));
+                Err(call.blame("average", error.hint("name it, as in `positive=1`")))
+            }
+            (None, _) if !(is_binary && favours_positive) => Ok(Average::Macro),
+            _ => Ok(Average::Of(1)),
+        }
+    }
+
+    /// What ranks the samples for each class. A class's logit alone does not, as its rivals' count too.
+    pub fn scores(&self) -> Var<'g> {
+        if self.kind == Kind::Classes && !self.is_probability {
+            softmax_along(self.output, Over::along(self.axis))
+        } else {
+            self.output
+        }
+    }
+
+    /// 1, 0 or a mark, for each score.
+    pub fn labels(&self) -> Var<'g> {
+        if self.kind != Kind::Classes {
+            return self.target;
+        }
+        let class = self.output.positions(&[self.axis]);
+        let labels = self.target.less(0.0).select(self.target, class.equal(self.target));
+        self.ignored.map_or(labels, |ignored| class.equal(ignored as f64).select(SKIPPED, labels))
+    }
+
+    /// What the output decides, in the form of the target.
+    pub fn guesses(&self, call: &Call, average: Average) -> Result<Var<'g>> {
+        let (threshold, axis) = (call.optional("threshold", Call::fraction)?, self.axis);
+        match (self.kind, threshold, average) {
+            (Kind::Classes, None, _) => Ok(argmax(self.output, &[axis])),
+            (Kind::Classes, Some(threshold), Average::Of(class)) => {
+                let other = usize::from(class == 0) as f64;
+                Ok(self.scores().narrow(axis, class..class + 1).greater_equal(threshold).select(class as f64, other))
+            }
+            (Kind::Classes, ..) => {
+                let error = Error::input("a `threshold` is for one class, but the guess is the highest of several");
+                Err(call.blame("threshold", error.hint("name the class, as in `positive=1`")))
+            }
+            _ => {
+                let threshold = threshold.unwrap_or(0.5);
+                let logit = (threshold / (1.0 - threshold)).ln();
+                Ok(self.output.greater_equal(if self.is_probability { threshold } else { logit }))
+            }
+        }
+    }
+}
+
+/// A target of nothing but zeros has no class, and does not count.
+fn class_of(one_hot: Var, axis: usize) -> Result<Var> {
+    let largest = if one_hot.is_sparse() { one_hot.filled(1.0).dot(one_hot)? } else { one_hot.largest(&[axis]) };
+    Ok(largest.greater(0.0).select(argmax(one_hot, &[axis]), SKIPPED))
+}
+
+/// The function that made these values probabilities, if they were at most moved or cut since.
+fn squashing_of(mut values: Var) -> Option<Squashing> {
+    loop {
+        if let Some(Meaning::Softmax { is_logarithm, .. }) =
+            values.explained().map(|explained| explained.meaning.clone())
+        {
+            return (!is_logarithm).then_some(Squashing::Softmax);
+        }
+        let entry = values.entry();
+        let moves = entry.op_as::<Reshape>().is_some()
+            || entry.op_as::<Transpose>().is_some()
+            || entry.op_as::<Narrow>().is_some();
+        match entry.op_as::<Map>() {
+            Some(Map(Func::Sigmoid)) => return Some(Squashing::Sigmoid),
+            Some(Map(Func::Copy)) => {}
+            _ if moves => {}
+            _ => return None,
+        }
+        values = values.graph.var(entry.inputs[0]);
+    }
+}
