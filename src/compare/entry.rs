@@ -210,20 +210,34 @@ impl Entry {
     pub fn of_kept_model(&self, score: &Score) -> Option<f64> {
         let name = self.kept_by().filter(|_| score.phase == Phase::Validation)?;
         let (best, criterion) = (self.best(name)?, self.own_name(&score.criterion));
-        let there = self.evaluations.iter().find(|report| (report.phase, report.step) == (score.phase, best.step));
-        there.and_then(|report| report.metrics.get(&criterion)).or((score.to_string() == name).then_some(best.value))
+        let recorded = self.record.as_ref().ok()?.scores.kept.as_ref().filter(|kept| kept.step == best.step);
+        // Runs of earlier versions have it in their curves alone.
+        let heard = self.evaluations.iter().find(|report| (report.phase, report.step) == (score.phase, best.step));
+        let there = recorded.map(|kept| &kept.metrics).or(heard.map(|report| &report.metrics));
+        there.and_then(|metrics| metrics.get(&criterion)).or((score.to_string() == name).then_some(best.value))
     }
 
-    /// The one score that best sums up the run, with its name: a metric rather than the loss, on held-out data if there is any.
+    /// What the run comes to by a score's name: the kept model's value, or else the last.
+    pub fn final_value(&self, name: &str) -> Option<f64> {
+        let last = self.record.as_ref().ok()?.scores.last.get(name)?;
+        Some(name.parse().ok().and_then(|score| self.of_kept_model(&score)).unwrap_or(last))
+    }
+
+    /// The one score that best sums up the run, with its name: that of `keep_best`, or else a metric rather than the loss,
+    /// on held-out data if there is any.
     pub fn headline(&self) -> Option<(&str, f64)> {
         let scores = &self.record.as_ref().ok()?.scores.last;
-        [Phase::Validation, Phase::Test, Phase::Train].into_iter().find_map(|phase| {
+        let watched = self.settings.get("training.keep_best").filter(|name| name.starts_with(Phase::Validation.name()));
+        let watched = scores.iter().find(|(name, _)| watched.is_some_and(|watched| watched == name));
+        let usual = [Phase::Validation, Phase::Test, Phase::Train].into_iter().find_map(|phase| {
             let is_result =
                 |name: &str| !["learning_rate", "lr", "epoch"].contains(&name) && !name.starts_with("epoch_");
             let is_own =
                 |name: &str| name.split_once('.').is_some_and(|(own, name)| own == phase.name() && is_result(name));
             scores.iter().filter(|(name, _)| is_own(name)).take(2).last()
-        })
+        });
+        let (name, _) = watched.or(usual)?;
+        Some((name, self.final_value(name)?))
     }
 
     /// The curve of a score, among this run's `curves`.

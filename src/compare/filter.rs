@@ -56,7 +56,9 @@ fn values<'a>(run: &'a Entry, key: &'a str) -> impl Iterator<Item = String> + 'a
     };
     let settings = run.settings.iter().filter(move |(name, _)| is_meant(name)).map(|(_, value)| value.clone());
     let scores = run.record.iter().flat_map(|record| record.scores.last.iter());
-    let scores = scores.filter(move |(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.to_string());
+    let scores = scores
+        .filter(move |(name, _)| name.eq_ignore_ascii_case(key))
+        .filter_map(move |(name, _)| Some(run.final_value(name)?.to_string()));
     let tags = run.notes.tags.iter().filter(move |_| key == "tag").cloned();
     settings.chain(scores).chain(tags).chain((key == "status").then(|| run.status_name().into()))
 }

@@ -313,11 +313,7 @@ fn score_sources<'a>(runs: &[&Entry]) -> Vec<(String, Kind, Source<'a>)> {
     let kind = |score: &Score| Kind::Score { maximizes: runs.iter().any(|run| run.maximizes(&score.criterion)) };
     let last = |score: &Score| {
         let name = score.to_string();
-        (
-            name.clone(),
-            kind(score),
-            Source::Number(Box::new(move |run| run.record.as_ref().ok()?.scores.last.get(&name))),
-        )
+        (name.clone(), kind(score), Source::Number(Box::new(move |run| run.final_value(&name))))
     };
     let best = |score: &Score| {
         let name = score.to_string();

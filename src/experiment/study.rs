@@ -6,7 +6,7 @@ use super::{Audience, Target};
 use crate::data::{Dataset, Preprocessing};
 use crate::diag::{Error, Result};
 use crate::engine::Engine;
-use crate::inspect::{Pairing, Verdicts};
+use crate::inspect::{Pairing, Tradeoff, Verdicts};
 use crate::network::Network;
 use crate::train::{Control, Phase, Usage, reader_inputs};
 
@@ -44,6 +44,11 @@ impl Study {
             preprocessing,
             dataset,
         })
+    }
+
+    /// The ROC and precision–recall curves, if the model is a classifier. A stop makes it fail.
+    pub fn tradeoffs(&self, control: &Control) -> Result<Option<Vec<Tradeoff>>> {
+        Tradeoff::of_classes(&self.engine, (&self.network, &self.usage, &self.preprocessing), &self.dataset, control)
     }
 
     /// Runs the model on every sample. A stop makes it fail.

@@ -1,14 +1,12 @@
 //! Finds what a network's criteria compare: an output, and its target.
 
-use std::collections::HashSet;
-
+use super::calls::{self, Comparison};
 use crate::data::Preprocessing;
 use crate::diag::Result;
-use crate::network::{Axes, Definition, Entry, Network, Term, Variable};
-use crate::syntax::{self, Form};
+use crate::network::{Axes, Definition, Network, Variable};
 
 /// The functions whose first two arguments are an output and its target. The first that a network uses decides.
-const COMPARISONS: [(&str, Task); 10] = [
+const COMPARISONS: [(&str, Task); 12] = [
     ("classification_error", Task::Classes),
     ("cross_entropy_with_softmax", Task::Classes),
     ("cross_entropy", Task::Classes),
@@ -19,6 +17,8 @@ const COMPARISONS: [(&str, Task); 10] = [
     ("mse", Task::Values),
     ("mae", Task::Values),
     ("huber", Task::Values),
+    ("rmse", Task::Values),
+    ("r2", Task::Values),
 ];
 const ON_LOGITS: &str = "binary_cross_entropy_with_logits";
 /// The keys for arguments that have none of their own.
@@ -97,33 +97,14 @@ fn width(variable: &Variable) -> usize {
 
 /// The most telling comparison behind the criteria, with the key that it stands under and the text of its two arguments.
 fn comparison<'a>(definition: &'a Definition, criteria: &[String]) -> Option<(Task, &'a str, [String; 2])> {
-    let (mut open, mut seen, mut found) = (criteria.to_vec(), HashSet::new(), Vec::new());
-    while let Some(name) = open.pop() {
-        let entry = definition.entries.iter().find(|entry| entry.name == name).filter(|_| seen.insert(name.clone()));
-        let Some(Entry { name: key, term: Term::Text(text), .. }) = entry else { continue };
-        let Ok(expression) = syntax::parse(text) else { continue };
-        for part in expression.walk(|_| true) {
-            match &part.form {
-                Form::Name(name) => open.push(name.clone()),
-                Form::Call { function, arguments } if arguments.len() >= 2 => {
-                    let mut two = [&arguments[0], &arguments[1]];
-                    two.sort_by_key(|argument| {
-                        argument.keyword.as_ref().is_some_and(|word| word.starts_with("target"))
-                    });
-                    let rank = COMPARISONS.iter().position(|(name, _)| name == function);
-                    let [output, target] = two.map(|one| text[one.value.bytes.clone()].to_owned());
-                    let output = if function == ON_LOGITS { format!("sigmoid({output})") } else { output };
-                    found.extend(rank.map(|rank| (rank, key.as_str(), [output, target])));
-                }
-                _ => {}
-            }
-        }
-    }
-    found.into_iter().min_by_key(|&(rank, ..)| rank).map(|(rank, key, arguments)| (COMPARISONS[rank].1, key, arguments))
+    let (rank, Comparison { key, function, operands: [output, target], .. }) =
+        calls::find(definition, criteria, &COMPARISONS.map(|(name, _)| name))?;
+    let output = if function == ON_LOGITS { format!("sigmoid({output})") } else { output };
+    Some((COMPARISONS[rank].1, key, [output, target]))
 }
 
 /// A network in which both arguments are keys, and those keys. A layer in an argument gets the values that it has under `key`.
-fn with_keys(network: &Network, key: &str, arguments: [&str; 2]) -> Result<(Network, [String; 2])> {
+pub(super) fn with_keys(network: &Network, key: &str, arguments: [&str; 2]) -> Result<(Network, [String; 2])> {
     let mut definition = network.definition().clone();
     let names = [0, 1].map(|side| {
         if network.variable(arguments[side]).is_ok() {

@@ -123,6 +123,7 @@ pub struct Ranking {
     /// Whether each class counts by its positives. Those whose area is undefined never count.
     is_weighted: bool,
     classes: usize,
+    are_logits: bool,
     /// Empty until something is observed.
     seen: Vec<Class>,
     flaw: Option<Undefined>,
@@ -130,7 +131,21 @@ pub struct Ranking {
 
 impl Ranking {
     pub fn new(area: Area, is_weighted: bool, classes: usize) -> Self {
-        Self { area, is_weighted, classes, seen: Vec::new(), flaw: None }
+        Self { area, is_weighted, classes, are_logits: false, seen: Vec::new(), flaw: None }
+    }
+
+    /// Logits are ranked as they are, since a sigmoid would make the large ones equal. Thresholds are still probabilities.
+    pub fn of_logits(self, are_logits: bool) -> Self {
+        Self { are_logits, ..self }
+    }
+
+    pub fn classes(&self) -> usize {
+        self.classes
+    }
+
+    /// What makes all of its areas undefined.
+    pub fn flaw(&self) -> Option<Undefined> {
+        self.flaw
     }
 
     fn limit(&self) -> usize {
@@ -138,7 +153,7 @@ impl Ranking {
     }
 
     /// Takes a score, and a target of 1 or 0, for each class in turn.
-    pub fn observe(&mut self, scores: &[f64], targets: &[f64]) {
+    pub(super) fn observe(&mut self, scores: &[f64], targets: &[f64]) {
         let limit = self.limit();
         self.seen.resize(self.classes, Class::default());
         for ((&score, &target), class) in scores.iter().zip(targets).zip((0..self.classes).cycle()) {
@@ -151,7 +166,7 @@ impl Ranking {
         }
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         let limit = self.limit();
         self.flaw = self.flaw.or(other.flaw);
         self.seen.resize(self.classes, Class::default());
@@ -163,8 +178,14 @@ impl Ranking {
 
     /// For each class, a cut at each distinct score, the highest first.
     pub fn cuts(self) -> impl Iterator<Item = Vec<Cut>> {
-        let limit = self.limit();
-        self.seen.into_iter().map(move |class| class.cuts(limit))
+        let (limit, are_logits) = (self.limit(), self.are_logits);
+        self.seen.into_iter().map(move |class| {
+            let mut cuts = class.cuts(limit);
+            for cut in cuts.iter_mut().filter(|_| are_logits) {
+                cut.threshold = 1.0 / (1.0 + (-cut.threshold).exp());
+            }
+            cuts
+        })
     }
 
     pub(super) fn value(self) -> Result<f64, Undefined> {

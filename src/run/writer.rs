@@ -108,7 +108,7 @@ impl RunWriter {
 
     /// Notes what the run works with, for `run.json` and the checkpoints.
     pub fn set_up(&mut self, setup: Setup, trainer: &Trainer) {
-        self.run.record.scores.maximize = trainer.training.maximized(&trainer.network);
+        self.run.record.scores.follow(&trainer.training, &trainer.network);
         self.run.record.data.clone_from(&setup.data);
         self.run.record.device = trainer.engine.describe();
         self.checkpoint_budget_bytes = trainer.training.checkpoint_budget_bytes;
@@ -121,7 +121,8 @@ impl RunWriter {
         let Run { folder, record } = &mut self.run;
         let state = to.map(|checkpoint| &checkpoint.snapshot.state);
         (record.status, record.ending, record.error, record.unmet) = (Status::Running, None, None, Vec::new());
-        let Scores { last, best, .. } = state.map(|state| state.scores.clone()).unwrap_or_default();
+        let Scores { last, best, kept, .. } = state.map(|state| state.scores.clone()).unwrap_or_default();
+        record.scores.kept = kept;
         (record.scores.last, record.scores.best, record.progress, record.diverged_step) = (last, best, None, None);
         record.marks = to.map(|checkpoint| checkpoint.marks.clone()).unwrap_or_default();
         let earlier_experiment = to.map(|to| to.setup.experiment.clone()).filter(|text| *text != self.setup.experiment);

@@ -27,7 +27,7 @@ pub use model::{Model, Usage};
 pub use observe::{Halt, Stage, StepView};
 pub use passes::{Evaluated, compute_statistics, evaluate, reader_inputs, sequence_axis};
 pub use schedule::{Decay, Moment, Patience, PerEpoch, Schedule};
-pub use scores::{Best, Metrics, Number, Score, Scores};
+pub use scores::{Best, Kept, Metrics, Number, Score, Scores};
 pub use state::{Snapshot, SnapshotView, State};
 pub use together::{check_alike, evaluate_together};
 pub use training::{DEFAULT_MINIBATCH, Training};

@@ -6,7 +6,8 @@ use std::fmt;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Phase, Report, Scope};
+use super::{Phase, Report, Scope, Training};
+use crate::network::Network;
 
 /// A number that survives JSON even if it is not finite, as `"NaN"`, `"inf"` or `"-inf"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -149,6 +150,13 @@ pub struct Best {
     pub step: u64,
 }
 
+/// The validation of the model that `keep_best` chose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    pub step: u64,
+    pub metrics: Metrics,
+}
+
 /// Whether `value` is finite and better than `best` by more than `margin`.
 pub(super) fn improves(value: f64, best: Option<f64>, higher_is_better: bool, margin: f64) -> bool {
     let gain = |best: f64| if higher_is_better { value - best } else { best - value };
@@ -163,14 +171,27 @@ pub struct Scores {
     pub best: BTreeMap<String, Best>,
     /// The criteria for which higher is better.
     pub maximize: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
+    #[serde(skip)]
+    pub kept_by: Option<Score>,
 }
 
 impl Scores {
+    /// Takes from a run's settings which way is better, and which model is kept.
+    pub fn follow(&mut self, training: &Training, network: &Network) {
+        self.maximize = training.maximized(network);
+        self.kept_by = training.keep_best.clone().filter(|score| score.phase == Phase::Validation);
+    }
+
     pub fn record(&mut self, report: &Report) {
         for (criterion, value) in report.metrics.iter().filter(|_| report.scope == Scope::Summary) {
             let name = Score::new(report.phase, criterion).to_string();
             if improves(value, self.best.get(&name).map(|best| best.value), self.maximizes(criterion), 0.0) {
                 self.best.insert(name.clone(), Best { value, step: report.step });
+                if self.kept_by == Some(Score::new(report.phase, criterion)) {
+                    self.kept = Some(Kept { step: report.step, metrics: report.metrics.clone() });
+                }
             }
             self.last.set(name, value);
         }

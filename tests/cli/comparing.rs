@@ -46,6 +46,15 @@ fn the_table_shows_what_differs_and_survives_damage() {
         (&compared(&fixture, "runs/a kept --metric validation.loss")["verdicts"][0], fixture.record("kept"));
     assert_eq!(verdict["other"]["mean"], record["best"]["validation.loss"]["value"]);
     assert_ne!(verdict["other"]["mean"], record["last"]["validation.loss"]);
+    // The window has only the records of the runs that it does not chart.
+    std::fs::remove_file(fixture.path("kept/metrics.jsonl")).unwrap();
+    let (row, kept) =
+        (&compared(&fixture, "kept")["rows"][0], fixture.expect(0, "eval kept --reader validation --json", &[]));
+    for name in ["loss", "error"] {
+        assert_eq!(row[format!("validation.{name}")], kept.json_lines()[0]["metrics"][name]);
+    }
+    let entry = tallow::compare::Entry::open(fixture.path("kept"), None, |_| {});
+    assert_eq!(entry.headline(), Some(("validation.loss", verdict["other"]["mean"].as_f64().unwrap())));
     fixture.expect(2, "compare runs/damaged", &[]).says(&["run.json"]);
     fixture.expect(2, "compare train.ctf", &[]).says(&["there is no run"]);
     fixture.expect(2, "compare runs/a --metric test.eror", &[]).says(&["did you mean `test.error`"]);

@@ -5,7 +5,7 @@ use std::fs;
 use eframe::egui::{Event, Key, Modifiers, PointerButton, Pos2, vec2};
 use egui_kittest::kittest::Queryable;
 use tallow::run::Tail;
-use tallow::train::{Phase, Scope};
+use tallow::train::{Number, Phase, Scope};
 
 use crate::user::{EXPERIMENT, User};
 
@@ -149,8 +149,24 @@ fn a_regression_has_a_residual_plot() {
     user.clicks("Inspect");
     user.clicks("Mistakes");
     user.sees("Residual plot of 80 values");
+    user.clicks("ROC");
+    user.sees("Not a classifier");
     user.clicks("Reader");
     user.clicks("train");
     user.clicks("Sample");
     user.sees(&format!("data.ctf:{BAD_LINE}"));
+}
+
+#[test]
+fn a_classifier_has_roc_curves_with_the_area_that_its_run_reported() {
+    let edits = [("classification_error(logits, y)", "roc_auc(logits, y)"), ("epochs = 1", "epochs = 2")];
+    let mut user = trained(&edits, "|x 2 0.1 |y 1 0", "finished");
+    user.clicks("Inspect");
+    user.clicks("ROC");
+    let area = user.last_run().record.scores.last.get("validation.error").unwrap();
+    assert!(0.5 < area && area < 1.0, "{area}");
+    user.sees(&format!("Class 1, ROC AUC {}", Number(area)));
+    user.sees("Precision–recall curve of 1");
+    user.window.get_by_label("ROC curve of 1").hover();
+    user.sees("At the threshold");
 }

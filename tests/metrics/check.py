@@ -127,7 +127,10 @@ def pixels(data: Data) -> Cases:
     for target in (f"mask, ignore_index={VOID}", "one_hot_mask"):
         yield f"mean_iou(pixels, {target})", sk.jaccard_score(mask, probabilities.argmax(1), average="macro")
         yield f"recall(pixels, {target}, average='micro')", sk.accuracy_score(mask, probabilities.argmax(1))
-        yield f"roc_auc(pixels, {target})", sk.roc_auc_score(np.eye(CLASSES)[mask.astype(int), :-1], probabilities[:, :-1])
+        yield (
+            f"roc_auc(pixels, {target})",
+            sk.roc_auc_score(np.eye(CLASSES)[mask.astype(int), :-1], probabilities[:, :-1]),
+        )
     yield (
         "f1(slice(pixels, 0, 0, 1), equal(mask, 0))",
         sk.f1_score(data["mask"].ravel() == 0, data["pixels"][:, 0].ravel() >= 0),

@@ -96,7 +96,7 @@ fn evaluation_counts_each_sample_once_and_fetches_all_outputs() {
         };
         let expected = evaluated(None, &PARTS.concat())?;
         for actual in on_each(|team, ids| evaluated(Some(team), ids))? {
-            let [own, whole] = [&actual, &expected].map(|results| (results.totals[0], &results.outputs[0].stream));
+            let [own, whole] = [&actual, &expected].map(|results| (&results.totals[0], &results.outputs[0].stream));
             ensure((own.0.count, &own.1.lengths) == (whole.0.count, &whole.1.lengths), "the samples differ")?;
             close(&[own.0.sum], &[whole.0.sum], 1e-4)?;
             close(&own.1.values.to_f64(), &whole.1.values.to_f64(), 1e-5)?;

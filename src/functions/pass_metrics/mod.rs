@@ -141,7 +141,8 @@ fn ranked<'g>(call: &Call<'_, 'g>, area: Area) -> Result<Var<'g>> {
         _ => {}
     }
     let classes = if average == Average::Micro { 1 } else { operands[0].shape()[axis] };
-    let ranking = Ranking::new(area, average == Average::Weighted, classes);
+    let are_logits = classified.kind != Kind::Classes && !classified.is_probability;
+    let ranking = Ranking::new(area, average == Average::Weighted, classes).of_logits(are_logits);
     Ok(call.graph.pass_metric(Evidence::Ranking(ranking), operands.map(|x| x.move_axis(axis, x.rank() - 1))))
 }
 

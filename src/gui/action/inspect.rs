@@ -13,7 +13,7 @@ use crate::gui::model::inspection::{Asked, Closeup, Explained, Inspection, Judge
 use crate::gui::model::preferences::{Lens, Tab};
 use crate::gui::work::errands::{Errand, Errands, Kind};
 use crate::gui::work::{Outbox, Pace, looking};
-use crate::inspect::{Journal, Reading};
+use crate::inspect::{Journal, Reading, Tradeoff};
 use crate::run::{Mark, Record, Run, Status};
 
 /// How many readings a replay takes.
@@ -60,6 +60,7 @@ pub enum Answer {
     RetakingEnded(Result<()>),
     Judged(Result<Arc<Judged>>),
     Listed(Result<Listed>),
+    Ranked(Result<Option<Vec<Tradeoff>>>),
     Closeup(Result<Closeup>),
     Explained(Result<Explained>),
 }
@@ -90,7 +91,7 @@ impl Window {
                 inspection.retaking = Asked::Cancelled;
             }
             InspectAction::UseReader(reader) => {
-                [Kind::Judge, Kind::List, Kind::Closeup].into_iter().for_each(|kind| errands.cancel(kind));
+                [Kind::Judge, Kind::List, Kind::Rank, Kind::Closeup].into_iter().for_each(|kind| errands.cancel(kind));
                 (inspection.reader, inspection.judged) = (Some(reader), Asked::Not);
                 (inspection.sample, inspection.closeup, inspection.listed) = (None, Asked::Not, Asked::Not);
             }
@@ -136,10 +137,12 @@ impl Window {
             Answer::Retaken(reading) => inspection.add_readings(vec![reading]),
             Answer::RetakingEnded(result) => inspection.retaking = result.into(),
             Answer::Judged(judged) => {
-                inspection.is_judging = false;
+                self.inspector.errands.cancel(Kind::Rank);
+                (inspection.is_judging, inspection.tradeoffs) = (false, Asked::Not);
                 (inspection.judged, inspection.listed, inspection.closeup) = (judged.into(), Asked::Not, Asked::Not);
             }
             Answer::Listed(listed) => inspection.listed = listed.into(),
+            Answer::Ranked(tradeoffs) => inspection.tradeoffs = tradeoffs.into(),
             Answer::Closeup(closeup) => inspection.closeup = closeup.into(),
             Answer::Explained(explained) => inspection.explained = explained.into(),
         }
@@ -209,8 +212,19 @@ impl Window {
     fn judge(&mut self, run: PathBuf) {
         let (inspection, errands, options) =
             (&mut self.state.inspection, &mut self.inspector.errands, self.state.engine);
-        let Inspection { judged, judged_at, is_judging, checkpoints, reader, cell, listed, closeup, page, .. } =
-            inspection;
+        let Inspection {
+            judged,
+            judged_at,
+            is_judging,
+            checkpoints,
+            reader,
+            cell,
+            listed,
+            tradeoffs,
+            closeup,
+            page,
+            ..
+        } = inspection;
         if judged.begin() || !*is_judging && judged_at.as_ref() != checkpoints.last() {
             (*judged_at, *is_judging) = (checkpoints.last().copied(), true);
             let reader = reader.clone();
@@ -223,6 +237,8 @@ impl Window {
         let (Some(judged), cell) = (judged.given().cloned(), *cell) else { return };
         if *page == Page::Mistakes && listed.begin() {
             errands.send(Kind::List, move |_| looking::list(&judged, cell), Answer::Listed);
+        } else if *page == Page::Tradeoffs && tradeoffs.begin() {
+            errands.send(Kind::Rank, move |errand: &Errand| judged.study.tradeoffs(&errand.control), Answer::Ranked);
         } else if *page == Page::Sample && closeup.begin() {
             self.look_closely();
         }

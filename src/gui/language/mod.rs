@@ -6,6 +6,7 @@ pub mod complete;
 pub mod highlight;
 pub mod layers;
 mod outline;
+pub mod pytorch;
 pub mod rewrite;
 pub mod settings;
 mod signature;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::complete::{Kind, Proposal};
-use super::{Entry, Outline};
+use super::{Entry, Outline, pytorch};
 use crate::diag::Source;
 use crate::experiment::form::Form;
 use crate::run::EXPERIMENT_FILE;
@@ -16,8 +16,12 @@ pub fn candidates(outline: &Outline, word: &Range<usize>) -> Option<Vec<Proposal
     let holds = |bytes: Range<usize>| bytes.start <= word.start && word.end <= bytes.end;
     if let Some(entry) = outline.entry_at(word.start).filter(|entry| outline.strings(entry).any(holds)) {
         let form = form(&outline.text)?;
-        let choices = form.suggestions(form.field(&path_of(entry))?, &[]);
-        return Some(choices.into_iter().map(|name| Proposal { name, kind: Kind::Constant, help: None }).collect());
+        let field = form.field(&path_of(entry))?;
+        let proposal = |name: String| {
+            let help = Some(pytorch::setting_help("", &field.path, &name)).filter(|help| !help.is_empty());
+            Proposal { name, kind: Kind::Constant, help }
+        };
+        return Some(form.suggestions(field, &[]).into_iter().map(proposal).collect());
     } else if !outline.text[line.start..word.start].trim().is_empty() {
         return None;
     }
@@ -29,7 +33,7 @@ pub fn candidates(outline: &Outline, word: &Range<usize>) -> Option<Vec<Proposal
     let proposals = unset.map(|field| Proposal {
         name: field.path.name().into(),
         kind: Kind::Setting,
-        help: Some(field.wording.help.clone()),
+        help: Some(pytorch::setting_help(&field.wording.help, &field.path, "")),
     });
     Some(proposals.collect())
 }
@@ -37,8 +41,10 @@ pub fn candidates(outline: &Outline, word: &Range<usize>) -> Option<Vec<Proposal
 /// What the setting means, and what holds without it.
 pub fn help(outline: &Outline, entry: &Entry) -> Option<String> {
     let field = form(&outline.text)?.field(&path_of(entry))?.clone();
-    let default = field.asked.default.map(|default| format!(" The default is `{default}`.")).unwrap_or_default();
-    Some(field.wording.help).filter(|help| !help.is_empty()).map(|help| help + &default)
+    let default =
+        field.asked.default.as_ref().map(|default| format!(" The default is `{default}`.")).unwrap_or_default();
+    let help = Some(&field.wording.help).filter(|help| !help.is_empty())?;
+    Some(pytorch::setting_help(&format!("{help}{default}"), &field.path, &field.shown()))
 }
 
 fn form(text: &str) -> Option<Form> {

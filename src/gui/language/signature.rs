@@ -1,11 +1,12 @@
 //! What a function or a block takes, and what it does.
 
-use super::{Call, Outline};
+use super::{Call, Outline, pytorch};
 use crate::functions;
 
 pub struct Signature {
     pub name: String,
     pub parameters: Vec<Parameter>,
+    /// A paragraph a line.
     pub help: String,
 }
 
@@ -59,7 +60,7 @@ impl Signature {
         Some(Self {
             name: name.into(),
             parameters: parameters.iter().map(parameter).collect(),
-            help: function.help.into(),
+            help: pytorch::with_fact(function.help, name),
         })
     }
 
@@ -85,6 +86,11 @@ impl Signature {
             parameters: ["n", "block"].map(Parameter::required).into_iter().chain(rest).collect(),
             help: "Applies a block `n` times in a row, with fresh parameters each time.".into(),
         }
+    }
+
+    /// The help, for where there is room for one line.
+    pub fn summary(&self) -> &str {
+        self.help.lines().next().unwrap_or_default()
     }
 
     /// The index of the parameter that takes the call's `argument`.

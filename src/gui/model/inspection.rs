@@ -12,7 +12,7 @@ use crate::diag::{Error, Result};
 use crate::experiment::queue::{Task, Work};
 use crate::experiment::replay::Agreement;
 use crate::experiment::{Override, Request, Study};
-use crate::inspect::{Reading, Verdicts, Vitals, vitals};
+use crate::inspect::{Reading, Tradeoff, Verdicts, Vitals, vitals};
 use crate::run::{Mark, Status};
 use crate::train::Phase;
 
@@ -33,6 +33,7 @@ pub enum Page {
     #[default]
     Layers,
     Mistakes,
+    Tradeoffs,
     Sample,
 }
 
@@ -59,6 +60,8 @@ pub struct Inspection {
     /// The classes of the target and the output whose samples are listed. Without them, the worst of all are.
     pub cell: Option<(usize, usize)>,
     pub listed: Asked<Listed>,
+    /// `None` for a model that is no classifier.
+    pub tradeoffs: Asked<Option<Vec<Tradeoff>>>,
     /// An id. Without one, the worst sample is shown.
     pub sample: Option<u64>,
     pub closeup: Asked<Closeup>,

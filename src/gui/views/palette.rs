@@ -80,7 +80,7 @@ impl Palette {
     pub fn layers(&mut self, ui: &Ui, scene: &mut Scene, after: &Spot) {
         let choices = layers::all(&outline(scene.state)).into_iter().map(|(layer, signature)| {
             let action = NetworkAction::Change(after.clone(), Change::Insert(layer));
-            Choice::new(icons::ICON_FUNCTION, signature.name, signature.help, action)
+            Choice::new(icons::ICON_FUNCTION, signature.name.clone(), signature.summary().to_owned(), action)
         });
         self.show(ui, scene, &format!("Insert a layer after {}", after.name), choices.collect());
     }

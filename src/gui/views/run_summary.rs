@@ -21,7 +21,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, run: &Run) 
         ui.allocate_ui_with_layout(vec2(ui.available_width(), size::CONTROL), layout, |ui| heading(ui, scene, run));
         let scroll = ScrollArea::vertical().max_height(tallest).min_scrolled_height(tallest).auto_shrink([false, true]);
         scroll.show(ui, |ui| match &run.record {
-            Ok(record) => details(ui, record),
+            Ok(record) => details(ui, run, record),
             Err(error) => {
                 for diagnostic in &error.diagnostics {
                     explain(ui, icons::ICON_ERROR, colours(ui).error, diagnostic, &experiment.folder);
@@ -71,7 +71,7 @@ fn facts(record: &Record) -> String {
     ending.into_iter().chain(work).chain([started]).collect::<Vec<_>>().join(" · ")
 }
 
-fn details(ui: &mut Ui, record: &Record) {
+fn details(ui: &mut Ui, run: &Run, record: &Record) {
     let colours = colours(ui);
     if let Some(error) = &record.error {
         ui.add(Label::new(widgets::figures(error, colours.error)).wrap().selectable(true));
@@ -79,12 +79,12 @@ fn details(ui: &mut Ui, record: &Record) {
     for unmet in &record.unmet {
         ui.add(Label::new(widgets::prose(unmet, colours.warning)).wrap());
     }
-    scores(ui, record);
+    scores(ui, run, record);
     super::workers::show(ui, &record.workers);
 }
 
 /// A row for each criterion and a column for each phase.
-fn scores(ui: &mut Ui, Record { scores, .. }: &Record) {
+fn scores(ui: &mut Ui, run: &Run, Record { scores, .. }: &Record) {
     let colours = colours(ui);
     let prefix = format!("{}.", Phase::Train.name());
     let criteria: Vec<&str> = scores.last.iter().filter_map(|(name, _)| name.strip_prefix(&prefix)).collect();
@@ -95,10 +95,12 @@ fn scores(ui: &mut Ui, Record { scores, .. }: &Record) {
                 ui.label(criterion);
                 for phase in Phase::ALL {
                     let name = Score::new(phase, criterion).to_string();
-                    let Some(value) = scores.last.get(&name) else { continue };
+                    let Some(value) = run.final_value(&name) else { continue };
                     ui.label(widgets::weak(ui, format!("   {}", phase.name())));
                     let cell = ui.label(widgets::figures(Number(value).to_string(), colours.text_strong));
-                    if let Some(best) = scores.best.get(&name) {
+                    if let Some(last) = scores.last.get(&name).filter(|last| last.to_bits() != value.to_bits()) {
+                        cell.on_hover_text(format!("This is the kept model's. The last was {}", Number(last)));
+                    } else if let Some(best) = scores.best.get(&name) {
                         cell.on_hover_text(format!(
                             "The best was {}, at step {}",
                             Number(best.value),

@@ -15,6 +15,7 @@ pub enum Kind {
     Retake,
     Judge,
     List,
+    Rank,
     Closeup,
     Explain,
 }

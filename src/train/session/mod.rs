@@ -61,7 +61,7 @@ impl<'a> Session<'a> {
             (state, best, saved) = (snapshot.state, snapshot.best, Some(snapshot.learner));
             state.position.iter().try_for_each(|position| source.restore(position))?;
         }
-        state.scores.maximize = training.maximized(network);
+        state.scores.follow(training, network);
         let chosen_by = training.keep_best.as_ref().map(ToString::to_string);
         state.kept.take_if(|(score, _)| Some(&*score) != chosen_by.as_ref());
         let mut session = Self {

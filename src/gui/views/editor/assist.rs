@@ -168,7 +168,9 @@ pub fn describe(ui: &mut Ui, signature: &Signature, active: Option<usize>) {
 }
 
 fn explain(ui: &mut Ui, help: &str) {
-    ui.add(Label::new(widgets::prose(help, colours(ui).text_weak)).wrap());
+    for paragraph in help.lines() {
+        ui.add(Label::new(widgets::prose(paragraph, colours(ui).text_weak)).wrap());
+    }
 }
 
 fn heading(ui: &mut Ui, signature: &Signature, active: Option<usize>) {

@@ -13,6 +13,7 @@ use super::Scene;
 use crate::diag::{Diagnostic, Place, Result, Source, Span};
 use crate::experiment::form::{Field, Form};
 use crate::gui::action::{EditorAction, News};
+use crate::gui::language::pytorch;
 use crate::gui::look::form;
 use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::widgets::{self, Weight};
@@ -150,7 +151,9 @@ impl Sheet<'_, '_> {
         let control = controls::Control { sheet: self, field, id, name: &name, is_wrong: !problems.is_empty() };
         let label = form::row(ui, id, &field.wording.label, colour, |ui| control.show(ui));
         let label = label.on_hover_ui(|ui| {
-            ui.label(widgets::prose(&field.wording.help, colours.text_strong));
+            for paragraph in pytorch::setting_help(&field.wording.help, &field.path, &field.shown()).lines() {
+                ui.label(widgets::prose(paragraph, colours.text_strong));
+            }
             ui.label(widgets::figures(field.path.to_string(), colours.text_weak));
             field.bytes.iter().for_each(|_| drop(ui.label(widgets::weak(ui, "Click to see it in the text"))));
         });

@@ -8,7 +8,7 @@ use eframe::egui::{
 use egui_material_icons::icons;
 use egui_plot::{AxisHints, GridInput, HLine, PlotPoint};
 
-use super::parts;
+use super::parts::{self, heading};
 use crate::gui::action::InspectAction;
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};
@@ -57,16 +57,6 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, run: &Run, judged: &Judged) {
         {
             scene.queue(InspectAction::ShowSample { reader: None, id });
         }
-    });
-}
-
-fn heading(ui: &mut Ui, title: &str, detail: &str, buttons: impl FnOnce(&mut Ui)) {
-    ui.allocate_ui_with_layout(vec2(ui.available_width(), size::CONTROL), parts::from_right(), |ui| {
-        buttons(ui);
-        widgets::from_left(ui, |ui| {
-            widgets::line(ui, widgets::strong(ui, title));
-            widgets::line(ui, widgets::weak(ui, detail));
-        });
     });
 }
 

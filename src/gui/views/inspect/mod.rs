@@ -1,10 +1,11 @@
-//! The Inspect tab: the selected run's layers over time, its mistakes, and one sample on its way through the network.
+//! The Inspect tab: the selected run's layers over time, its mistakes, its ROC curves, and one sample on its way through the network.
 
 mod history;
 mod layers;
 mod mistakes;
 pub(super) mod parts;
 mod sample;
+mod tradeoffs;
 mod weights;
 
 use eframe::egui::Ui;
@@ -12,6 +13,7 @@ use eframe::egui::containers::menu::MenuButton;
 use egui_material_icons::icons;
 
 use self::layers::LayersView;
+use self::tradeoffs::TradeoffsView;
 use super::Scene;
 use super::scene::run_colour;
 use crate::gui::action::InspectAction;
@@ -23,15 +25,17 @@ use crate::gui::model::inspection::{Asked, Judged, Page};
 use crate::gui::model::{Experiment, Run};
 use crate::run::Status;
 
-const PAGES: [(Page, &str, &str); 3] = [
+const PAGES: [(Page, &str, &str); 4] = [
     (Page::Layers, "Layers", "Each node's and parameter's values, gradient, dead units and time, over the run"),
     (Page::Mistakes, "Mistakes", "The confusion matrix or the residuals, and the worst samples"),
+    (Page::Tradeoffs, "ROC", "A classifier's ROC and precision–recall curves, and what each threshold gives"),
     (Page::Sample, "Sample", "One sample's output beside its target, its activations, and the filters"),
 ];
 
 #[derive(Default)]
 pub struct InspectView {
     layers: LayersView,
+    tradeoffs: TradeoffsView,
 }
 
 impl InspectView {
@@ -67,6 +71,12 @@ impl InspectView {
         }
         match parts::awaited(ui, &inspection.judged, "Running the model on each sample", run) {
             Some(judged) if inspection.page == Page::Mistakes => mistakes::show(ui, scene, run, judged),
+            Some(_) if inspection.page == Page::Tradeoffs => {
+                if let Some(tradeoffs) = parts::awaited(ui, &inspection.tradeoffs, "Ranking the samples", run) {
+                    let colour = run_colour(ui, run);
+                    self.tradeoffs.show(ui, tradeoffs.as_deref(), colour);
+                }
+            }
             Some(judged) => sample::show(ui, scene, run, judged),
             None => {}
         }

@@ -14,6 +14,17 @@ pub fn from_right() -> Layout {
     Layout::right_to_left(Align::Center)
 }
 
+/// A line above a chart or a list.
+pub fn heading(ui: &mut Ui, title: &str, detail: &str, buttons: impl FnOnce(&mut Ui)) {
+    ui.allocate_ui_with_layout(vec2(ui.available_width(), size::CONTROL), from_right(), |ui| {
+        buttons(ui);
+        widgets::from_left(ui, |ui| {
+            widgets::line(ui, widgets::strong(ui, title));
+            widgets::line(ui, widgets::weak(ui, detail));
+        });
+    });
+}
+
 /// The answer, if it has come. Otherwise fills the room with what is being done, or with why it failed.
 pub fn awaited<'a, T>(ui: &mut Ui, asked: &'a Asked<T>, doing: &str, run: &Run) -> Option<&'a T> {
     match asked {

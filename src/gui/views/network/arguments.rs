@@ -53,7 +53,7 @@ fn call_rows(ui: &mut Ui, id: Id, outline: &Outline, (index, call): (usize, &Cal
         widgets::from_left(ui, |ui| {
             let title = RichText::new(function).font(font::CODE).color(colours(ui).code_function);
             widgets::line(ui, title).on_hover_ui(|ui| editor::describe(ui, &signature, None));
-            widgets::prose_line(ui, &signature.help, colours(ui).text_weak)
+            widgets::prose_line(ui, signature.summary(), colours(ui).text_weak)
                 .on_hover_ui(|ui| editor::describe(ui, &signature, None));
         });
     });

@@ -1,0 +1,200 @@
+//! A classifier's ROC and precision–recall curves, with what each threshold gives, and a table of the classes.
+
+use eframe::egui::{
+    Align2, Color32, Frame, Grid, Id, Panel, PopupAnchor, Pos2, Response, ScrollArea, Shape, Stroke, Tooltip, Ui, Vec2,
+    vec2,
+};
+use egui_material_icons::icons;
+use egui_plot::{AxisHints, PlotPoint, PlotTransform};
+
+use super::parts::{self, Columns};
+use crate::gui::look::tokens::{colours, font, size, space};
+use crate::gui::look::{format, widgets};
+use crate::gui::model::curves::Axis;
+use crate::gui::views::curves::chart::{framed, ticks};
+use crate::gui::views::curves::scale::Scale;
+use crate::inspect::Tradeoff;
+use crate::metrics::Cut;
+use crate::train::Number;
+
+/// More curves behind the chosen one would be a smear.
+const MOST_IN_BACKGROUND: usize = 30;
+/// What a chart's heading and axes take beside its square.
+const CHART_MARGINS: Vec2 = vec2(38.0, 66.0);
+const COLUMNS: Columns = Columns(&[80.0, 80.0, 120.0, 80.0, 100.0]);
+const HEADINGS: [(&str, &str); 5] = [
+    ("targets", "How many targets are of this class"),
+    ("ROC AUC", "The area under the ROC curve. Guessing gives 0.5"),
+    ("average precision", "The area under the precision–recall curve. Guessing gives the class's share of the targets"),
+    ("best F1", "The highest F1 at any threshold. A ring marks it on the curves"),
+    ("at threshold", "The least probability that counts as this class, for the best F1"),
+];
+const WIDEST_TABLE: f32 = 680.0;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Chart {
+    Roc,
+    PrecisionRecall,
+}
+
+#[derive(Default)]
+pub struct TradeoffsView {
+    /// The name of the class in front. Without one, it is the weakest.
+    chosen: Option<String>,
+    /// The cut under the pointer in the last frame, which both charts mark.
+    pointed_at: Option<Cut>,
+}
+
+impl TradeoffsView {
+    pub fn show(&mut self, ui: &mut Ui, tradeoffs: Option<&[Tradeoff]>, colour: Color32) {
+        let Some(tradeoffs) = tradeoffs else {
+            let advice = "These curves need a loss or a metric that compares scores with classes.";
+            return widgets::empty_view(ui, icons::ICON_SHOW_CHART, "Not a classifier", advice, |_| {});
+        };
+        let weakest = tradeoffs.iter().min_by(|a, b| a.average_precision.total_cmp(&b.average_precision));
+        let Some(chosen) = tradeoffs.iter().find(|one| self.chosen.as_ref() == Some(&one.class)).or(weakest) else {
+            let advice = "The targets of this reader are all of one class. Choose another reader.";
+            return widgets::empty_view(ui, icons::ICON_SHOW_CHART, "Nothing to tell apart", advice, |_| {});
+        };
+        let (room, margin) = (ui.available_size(), Frame::new().inner_margin(space::WIDE));
+        let table = (size::CONTROL * (1 + tradeoffs.len()) as f32 + 2.0 * space::WIDE).min(0.4 * room.y);
+        let side = ((room.x - 2.0 * space::WIDE - space::SECTION) / 2.0 - CHART_MARGINS.x)
+            .min(room.y - table - 2.0 * space::WIDE - CHART_MARGINS.y)
+            .max(size::CONTROL);
+        let marked = self.pointed_at.take();
+        let charts = Panel::top("tradeoffs").exact_size(side + CHART_MARGINS.y + 2.0 * space::WIDE).resizable(false);
+        charts.frame(margin).show(ui, |ui| {
+            ui.horizontal_top(|ui| {
+                for chart in [Chart::Roc, Chart::PrecisionRecall] {
+                    let drawing = Drawing { chart, all: tradeoffs, chosen, colour };
+                    let pointed_at = ui.vertical(|ui| drawing.show(ui, side, marked)).inner;
+                    self.pointed_at = self.pointed_at.or(pointed_at);
+                    ui.add_space(space::WIDE);
+                }
+            });
+        });
+        if marked != self.pointed_at {
+            ui.request_repaint();
+        }
+        margin.show(ui, |ui| self.table(ui, tradeoffs, chosen));
+    }
+
+    fn table(&mut self, ui: &mut Ui, tradeoffs: &[Tradeoff], chosen: &Tradeoff) {
+        ui.set_max_width(ui.available_width().min(WIDEST_TABLE));
+        ui.spacing_mut().item_spacing.y = 0.0;
+        COLUMNS.headings(ui, "class, against the rest", &HEADINGS);
+        ScrollArea::vertical().auto_shrink(false).show_rows(ui, size::CONTROL, tradeoffs.len(), |ui, in_view| {
+            for one in &tradeoffs[in_view] {
+                let figures = [one.roc_auc, one.average_precision, one.f1(one.best), one.best.threshold].map(Number);
+                let name = format::class_name(&one.class);
+                let label = format!("Class {name}, ROC AUC {}, average precision {}", figures[0], figures[1]);
+                let is_lit = tradeoffs.len() > 1 && one.class == chosen.class;
+                let row = COLUMNS.row(ui, &label, is_lit, |ui, column, cell| match column {
+                    None => parts::paint_name(ui, cell, &name, colours(ui).text),
+                    Some(0) => parts::paint_figure(ui, cell, &format::exact(one.all.positives), colours(ui).text_weak),
+                    Some(column) => parts::paint_figure(ui, cell, &figures[column - 1].to_string(), colours(ui).text),
+                });
+                if row.clicked() {
+                    self.chosen = Some(one.class.clone());
+                }
+            }
+        });
+    }
+}
+
+/// One chart of all classes.
+struct Drawing<'a> {
+    chart: Chart,
+    all: &'a [Tradeoff],
+    chosen: &'a Tradeoff,
+    colour: Color32,
+}
+
+impl Drawing<'_> {
+    /// Returns the cut that is pointed at.
+    fn show(&self, ui: &mut Ui, side: f32, marked: Option<Cut>) -> Option<Cut> {
+        let Self { chart, chosen, colour, .. } = *self;
+        let (title, across, area) = match chart {
+            Chart::Roc => ("ROC curve", "false positive rate", chosen.roc_auc),
+            Chart::PrecisionRecall => ("Precision–recall curve", "recall", chosen.average_precision),
+        };
+        let upward = if chart == Chart::Roc { "recall" } else { "precision" };
+        ui.set_width(side + CHART_MARGINS.x);
+        parts::heading(
+            ui,
+            title,
+            &format!("{upward} for {}, area {}", format::class_name(&chosen.class), Number(area)),
+            |_| {},
+        );
+        let x = ticks(ui, AxisHints::new_x().formatter(|mark, _| format::round(mark.value))).min_thickness(16.0);
+        let plot = framed(ui, Id::unique(title), (Axis::Step, Scale::Linear), Scale::Linear).custom_x_axes(vec![x]);
+        let plot = plot.x_grid_spacer(|grid| Scale::Linear.marks(&grid)).grid_spacing(44.0..=45.0).height(side + 16.0);
+        let plot =
+            plot.include_x(0.0).include_x(1.0).include_y(0.0).include_y(1.0).set_margin_fraction(Vec2::splat(0.03));
+        let plot = plot.allow_drag(true).allow_zoom(true).show(ui, |_| {});
+        plot.response.clone().accessible_name(format!("{title} of {}", chosen.class));
+        let (frame, colours) = (*plot.transform.frame(), colours(ui));
+        let below = frame.center_bottom() + vec2(0.0, size::ICON + space::TIGHT);
+        ui.painter().text(below, Align2::CENTER_TOP, across, font::SMALL, colours.text_weak);
+
+        let (painter, place) = (ui.painter_at(frame), |cut: Cut| self.place(&plot.transform, chosen, cut));
+        let chance = if chart == Chart::Roc { [0.0, 1.0] } else { [chosen.all.precision(); 2] };
+        let chance = [0, 1].map(|end| plot.transform.position_from_point(&PlotPoint::new(end as f64, chance[end])));
+        painter.extend(Shape::dashed_line(&chance, Stroke::new(1.0, colours.text_faint), 4.0, 4.0));
+        for other in self.all.iter().take(MOST_IN_BACKGROUND).filter(|other| other.class != chosen.class) {
+            painter.add(Shape::line(self.line(&plot.transform, other), Stroke::new(1.0, colour.gamma_multiply(0.25))));
+        }
+        painter.add(Shape::line(self.line(&plot.transform, chosen), Stroke::new(2.0, colour)));
+        painter.circle(place(chosen.best), 4.0, colours.canvas, Stroke::new(1.5, colour));
+        if let Some(cut) = marked {
+            painter.circle_filled(place(cut), 3.5, colours.text_strong);
+        }
+        let pointer = plot.response.hover_pos().filter(|_| !plot.response.dragged())?;
+        let distance = |cut: &Cut| place(*cut).distance(pointer);
+        let nearest = chosen.cuts.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+        readout(&plot.response, chosen, nearest);
+        Some(nearest)
+    }
+
+    fn place(&self, transform: &PlotTransform, of: &Tradeoff, cut: Cut) -> Pos2 {
+        transform.position_from_point(&match self.chart {
+            Chart::Roc => PlotPoint::new(of.false_positive_rate(cut), of.recall(cut)),
+            Chart::PrecisionRecall => PlotPoint::new(of.recall(cut), cut.precision()),
+        })
+    }
+
+    /// Precision is drawn in steps, since that is the area which is reported.
+    fn line(&self, transform: &PlotTransform, of: &Tradeoff) -> Vec<Pos2> {
+        let origin = transform.position_from_point(&PlotPoint::new(0.0, 0.0));
+        let mut line = Vec::from_iter((self.chart == Chart::Roc).then_some(origin));
+        for point in of.cuts.iter().map(|&cut| self.place(transform, of, cut)) {
+            let left = line.last().unwrap_or(&origin).x;
+            line.extend((self.chart == Chart::PrecisionRecall).then_some(Pos2::new(left, point.y)));
+            line.push(point);
+        }
+        line.dedup_by(|next, last| next.distance(*last) < 1.0);
+        line
+    }
+}
+
+fn readout(chart: &Response, tradeoff: &Tradeoff, cut: Cut) {
+    let of = |part: u64, whole: u64| format!("{} of {}", format::exact(part), format::exact(whole));
+    let rows = [
+        ("precision", cut.precision(), of(cut.positives, cut.positives + cut.negatives)),
+        ("recall", tradeoff.recall(cut), of(cut.positives, tradeoff.all.positives)),
+        ("false positive rate", tradeoff.false_positive_rate(cut), of(cut.negatives, tradeoff.all.negatives)),
+        ("F1", tradeoff.f1(cut), String::new()),
+    ];
+    let tooltip = Tooltip::always_open(chart.ctx.clone(), chart.layer_id, chart.id, PopupAnchor::Pointer);
+    tooltip.gap(space::WIDE).show(|ui| {
+        ui.label(widgets::strong(ui, format!("At the threshold {}", Number(cut.threshold))));
+        Grid::new("rates").min_row_height(0.0).spacing(vec2(space::WIDE, space::TIGHT)).show(ui, |ui| {
+            for (name, rate, counts) in rows {
+                ui.label(name);
+                ui.label(widgets::figures(format!("{rate:.3}"), colours(ui).text_strong));
+                ui.label(widgets::figures(counts, colours(ui).text_weak));
+                ui.end_row();
+            }
+        });
+    });
+}
