@@ -41,12 +41,6 @@ pub struct Evaluated {
 }
 
 impl Evaluated {
-    /// For a few minibatches, which may well lack a rare class.
-    pub(super) fn without_undefined(mut self) -> Metrics {
-        self.metrics.0.retain(|(name, _)| self.undefined.iter().all(|(undefined, _)| undefined != name));
-        self.metrics
-    }
-
     /// One for each metric that has no value on the data of `reader`.
     pub fn warnings(&self, reader: &str) -> Vec<Diagnostic> {
         let warning = |(name, reason): &(String, Undefined)| {

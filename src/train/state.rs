@@ -67,7 +67,7 @@ impl State {
 
     /// Takes out the means and the worst minibatch of the steps that no update has reported yet.
     pub fn take_unreported(&mut self, criteria: &[String]) -> Option<(Metrics, Option<Worst>)> {
-        Some((self.tally.update.take(criteria)?.without_undefined(), self.tally.worst.take()))
+        Some((self.tally.update.take(criteria)?.metrics, self.tally.worst.take()))
     }
 
     /// Undoes what commands have done to the learning rate.

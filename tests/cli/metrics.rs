@@ -75,7 +75,10 @@ fn one_class_alone_gives_no_area_and_one_warning() {
     let warning = "`area` has no value on the validation data: the targets are all of one class";
     assert_eq!(output.stderr.matches(warning).count(), 1, "{}", output.stderr);
     assert!(
-        fixture.curve("run", Phase::Train, Scope::Update).iter().all(|report| report.metrics.get("area").is_none())
+        fixture
+            .curve("run", Phase::Train, Scope::Update)
+            .iter()
+            .all(|report| report.metrics.get("area").is_some_and(f64::is_nan))
     );
     let evaluated = fixture.expect(0, "eval run --reader validation --json", &[]);
     evaluated.says(&[warning]);

@@ -25,8 +25,10 @@ impl Session<'_> {
 
     pub(super) fn report_update(&mut self) -> Result<()> {
         self.fetch_totals()?;
-        let Some(evaluated) = self.state.tally.update.take(&self.trainer.training.criteria) else { return Ok(()) };
-        let metrics = evaluated.without_undefined();
+        // A few minibatches may well lack a rare class, so a metric without a value is no cause for a warning.
+        let Some(Evaluated { metrics, .. }) = self.state.tally.update.take(&self.trainer.training.criteria) else {
+            return Ok(());
+        };
         let (learning_rate, worst) = (Some(self.state.rate.last), self.state.tally.worst.take());
         let report = Report { scope: Scope::Update, learning_rate, worst, ..self.summary(Phase::Train, metrics) };
         self.writer.write(&Event::Report(report))

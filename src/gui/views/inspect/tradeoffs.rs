@@ -1,11 +1,12 @@
 //! A classifier's ROC and precision–recall curves, with what each threshold gives, and a table of the classes.
 
+use eframe::egui::epaint::TextShape;
 use eframe::egui::{
-    Align2, Color32, Frame, Grid, Id, Panel, PopupAnchor, Pos2, Response, ScrollArea, Shape, Stroke, Tooltip, Ui, Vec2,
-    vec2,
+    Align2, Color32, Frame, Grid, Id, Panel, PopupAnchor, Pos2, Rect, Response, ScrollArea, Shape, Stroke, Tooltip, Ui,
+    Vec2, vec2,
 };
 use egui_material_icons::icons;
-use egui_plot::{AxisHints, PlotPoint, PlotTransform};
+use egui_plot::{AxisHints, Plot, PlotPoint, PlotTransform};
 
 use super::parts::{self, Columns};
 use crate::gui::look::tokens::{colours, font, size, space};
@@ -20,7 +21,7 @@ use crate::train::Number;
 /// More curves behind the chosen one would be a smear.
 const MOST_IN_BACKGROUND: usize = 30;
 /// What a chart's heading and axes take beside its square.
-const CHART_MARGINS: Vec2 = vec2(38.0, 66.0);
+const CHART_MARGINS: Vec2 = vec2(54.0, 66.0);
 const COLUMNS: Columns = Columns(&[80.0, 80.0, 120.0, 80.0, 100.0]);
 const HEADINGS: [(&str, &str); 5] = [
     ("targets", "How many targets are of this class"),
@@ -57,7 +58,7 @@ impl TradeoffsView {
             return widgets::empty_view(ui, icons::ICON_SHOW_CHART, "Nothing to tell apart", advice, |_| {});
         };
         let (room, margin) = (ui.available_size(), Frame::new().inner_margin(space::WIDE));
-        let table = (size::CONTROL * (1 + tradeoffs.len()) as f32 + 2.0 * space::WIDE).min(0.4 * room.y);
+        let table = (size::CONTROL * (1 + tradeoffs.len()) as f32 + 2.0 * space::WIDE).min(0.3 * room.y);
         let side = ((room.x - 2.0 * space::WIDE - space::SECTION) / 2.0 - CHART_MARGINS.x)
             .min(room.y - table - 2.0 * space::WIDE - CHART_MARGINS.y)
             .max(size::CONTROL);
@@ -103,6 +104,7 @@ impl TradeoffsView {
 }
 
 /// One chart of all classes.
+#[derive(Clone, Copy)]
 struct Drawing<'a> {
     chart: Chart,
     all: &'a [Tradeoff],
@@ -113,47 +115,46 @@ struct Drawing<'a> {
 impl Drawing<'_> {
     /// Returns the cut that is pointed at.
     fn show(&self, ui: &mut Ui, side: f32, marked: Option<Cut>) -> Option<Cut> {
-        let Self { chart, chosen, colour, .. } = *self;
-        let (title, across, area) = match chart {
-            Chart::Roc => ("ROC curve", "false positive rate", chosen.roc_auc),
-            Chart::PrecisionRecall => ("Precision–recall curve", "recall", chosen.average_precision),
+        let Self { chart, chosen, .. } = *self;
+        let (title, [across, upward], area) = match chart {
+            Chart::Roc => ("ROC curve", ["false positive rate", "recall"], chosen.roc_auc),
+            Chart::PrecisionRecall => ("Precision–recall curve", ["recall", "precision"], chosen.average_precision),
         };
-        let upward = if chart == Chart::Roc { "recall" } else { "precision" };
         ui.set_width(side + CHART_MARGINS.x);
         parts::heading(
             ui,
             title,
-            &format!("{upward} for {}, area {}", format::class_name(&chosen.class), Number(area)),
+            &format!("class {}, area {}", format::class_name(&chosen.class), Number(area)),
             |_| {},
         );
-        let x = ticks(ui, AxisHints::new_x().formatter(|mark, _| format::round(mark.value))).min_thickness(16.0);
-        let plot = framed(ui, Id::unique(title), (Axis::Step, Scale::Linear), Scale::Linear).custom_x_axes(vec![x]);
-        let plot = plot.x_grid_spacer(|grid| Scale::Linear.marks(&grid)).grid_spacing(44.0..=45.0).height(side + 16.0);
-        let plot =
-            plot.include_x(0.0).include_x(1.0).include_y(0.0).include_y(1.0).set_margin_fraction(Vec2::splat(0.03));
-        let plot = plot.allow_drag(true).allow_zoom(true).show(ui, |_| {});
+        let plot = unit_square(ui, title, side).show(ui, |_| {});
         plot.response.clone().accessible_name(format!("{title} of {}", chosen.class));
-        let (frame, colours) = (*plot.transform.frame(), colours(ui));
-        let below = frame.center_bottom() + vec2(0.0, size::ICON + space::TIGHT);
-        ui.painter().text(below, Align2::CENTER_TOP, across, font::SMALL, colours.text_weak);
+        name_axes(ui, *plot.transform.frame(), [across, upward]);
+        self.paint(ui, &plot.transform, marked);
 
-        let (painter, place) = (ui.painter_at(frame), |cut: Cut| self.place(&plot.transform, chosen, cut));
+        let pointer = plot.response.hover_pos().filter(|_| !plot.response.dragged())?;
+        let distance = |cut: &Cut| self.place(&plot.transform, chosen, *cut).distance(pointer);
+        let nearest = chosen.cuts.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+        readout(&plot.response, chosen, nearest);
+        Some(nearest)
+    }
+
+    fn paint(&self, ui: &Ui, transform: &PlotTransform, marked: Option<Cut>) {
+        let (Self { chart, chosen, colour, .. }, colours) = (*self, colours(ui));
+        let (painter, place) = (ui.painter_at(*transform.frame()), |cut: Cut| self.place(transform, chosen, cut));
         let chance = if chart == Chart::Roc { [0.0, 1.0] } else { [chosen.all.precision(); 2] };
-        let chance = [0, 1].map(|end| plot.transform.position_from_point(&PlotPoint::new(end as f64, chance[end])));
-        painter.extend(Shape::dashed_line(&chance, Stroke::new(1.0, colours.text_faint), 4.0, 4.0));
+        let chance = [0, 1].map(|end| transform.position_from_point(&PlotPoint::new(end as f64, chance[end])));
+        // Zoomed far in, dashes of one length would be millions.
+        let dash = (chance[0].distance(chance[1]) / 1000.0).max(4.0);
+        painter.extend(Shape::dashed_line(&chance, Stroke::new(1.0, colours.text_faint), dash, dash));
         for other in self.all.iter().take(MOST_IN_BACKGROUND).filter(|other| other.class != chosen.class) {
-            painter.add(Shape::line(self.line(&plot.transform, other), Stroke::new(1.0, colour.gamma_multiply(0.25))));
+            painter.add(Shape::line(self.line(transform, other), Stroke::new(1.0, colour.gamma_multiply(0.3))));
         }
-        painter.add(Shape::line(self.line(&plot.transform, chosen), Stroke::new(2.0, colour)));
+        painter.add(Shape::line(self.line(transform, chosen), Stroke::new(2.0, colour)));
         painter.circle(place(chosen.best), 4.0, colours.canvas, Stroke::new(1.5, colour));
         if let Some(cut) = marked {
             painter.circle_filled(place(cut), 3.5, colours.text_strong);
         }
-        let pointer = plot.response.hover_pos().filter(|_| !plot.response.dragged())?;
-        let distance = |cut: &Cut| place(*cut).distance(pointer);
-        let nearest = chosen.cuts.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
-        readout(&plot.response, chosen, nearest);
-        Some(nearest)
     }
 
     fn place(&self, transform: &PlotTransform, of: &Tradeoff, cut: Cut) -> Pos2 {
@@ -167,7 +168,13 @@ impl Drawing<'_> {
     fn line(&self, transform: &PlotTransform, of: &Tradeoff) -> Vec<Pos2> {
         let origin = transform.position_from_point(&PlotPoint::new(0.0, 0.0));
         let mut line = Vec::from_iter((self.chart == Chart::Roc).then_some(origin));
-        for point in of.cuts.iter().map(|&cut| self.place(transform, of, cut)) {
+        let mut cuts = of.cuts.clone();
+        if self.chart == Chart::PrecisionRecall {
+            // A cut that finds no further positive adds no area, and would only hang below the line.
+            cuts.dedup_by_key(|cut| cut.positives);
+            cuts.push(of.all);
+        }
+        for point in cuts.iter().map(|&cut| self.place(transform, of, cut)) {
             let left = line.last().unwrap_or(&origin).x;
             line.extend((self.chart == Chart::PrecisionRecall).then_some(Pos2::new(left, point.y)));
             line.push(point);
@@ -175,6 +182,32 @@ impl Drawing<'_> {
         line.dedup_by(|next, last| next.distance(*last) < 1.0);
         line
     }
+}
+
+fn unit_square<'p>(ui: &Ui, name: &str, side: f32) -> Plot<'p> {
+    let axis = |hints: AxisHints<'p>| ticks(ui, hints.formatter(|mark, _| format::round(mark.value)));
+    framed(ui, Id::unique(name), (Axis::Step, Scale::Linear), Scale::Linear)
+        .custom_x_axes(vec![axis(AxisHints::new_x()).min_thickness(size::ICON)])
+        .custom_y_axes(vec![axis(AxisHints::new_y()).min_thickness(CHART_MARGINS.x)])
+        .x_grid_spacer(|grid| Scale::Linear.marks(&grid))
+        .grid_spacing(44.0..=45.0)
+        .height(side + size::ICON)
+        .include_x(0.0)
+        .include_x(1.0)
+        .include_y(0.0)
+        .include_y(1.0)
+        .set_margin_fraction(Vec2::splat(0.03))
+        .allow_drag(true)
+        .allow_zoom(true)
+}
+
+fn name_axes(ui: &Ui, frame: Rect, [across, upward]: [&str; 2]) {
+    let (painter, colour) = (ui.painter(), colours(ui).text_weak);
+    let below = frame.center_bottom() + vec2(0.0, size::ICON + space::TIGHT);
+    painter.text(below, Align2::CENTER_TOP, across, font::SMALL, colour);
+    let name = painter.layout_no_wrap(upward.into(), font::SMALL, colour);
+    let beside = frame.left_center() + vec2(-CHART_MARGINS.x, name.size().x / 2.0);
+    painter.add(TextShape::new(beside, name, colour).with_angle(-std::f32::consts::FRAC_PI_2));
 }
 
 fn readout(chart: &Response, tradeoff: &Tradeoff, cut: Cut) {
