@@ -144,10 +144,35 @@ fn an_assignment_takes_effect_after_each_training_step() {
     }
 }
 
+const TAGGED: &str = "score = steps - 3.5; tag = greater(steps, 2) * less(steps, 5)";
+
+/// Metrics over a whole pass, which is here the five steps of one sequence.
+const OVER_A_PASS: &[(&str, f64)] = &[
+    ("roc_auc(score, tag)", 4.0 / 6.0),
+    ("average_precision(score, tag)", 7.0 / 12.0),
+    ("precision(score, tag, threshold=0.3)", 2.0 / 3.0),
+    ("recall(score, tag)", 0.5),
+    ("f1(sigmoid(score), tag, threshold=0.3)", 0.8),
+    ("mean_iou(score, tag)", 5.0 / 12.0),
+    ("rmse(steps + 2, steps)", 2.0),
+    ("r2(steps + 1, steps)", 1.0 - 5.0 / 12.8),
+    ("perplexity(log(steps))", 2.267933),
+    ("ratio_of_sums(steps, tag)", 7.0),
+];
+
+#[test]
+fn a_metric_over_a_pass_counts_every_step_of_a_sequence() {
+    check_all(OVER_A_PASS, |&&(expression, expected)| {
+        let network = try_network(&format!("{PRELUDE}; {TAGGED}; y = {expression}"), DType::F32)?;
+        Ok(close(&predict(&planned(1), &network, &[1])?, &[expected], 1e-5)?)
+    });
+}
+
 #[test]
 fn no_function_lacks_a_case() {
     let texts = cases::all().chain(gradients::CONVENTIONS.iter().map(|case| case.0));
     let others = DRAWN.iter().map(|case| case.0).chain([NORMALIZED, ACCUMULATED, COUNTED]);
+    let others = others.chain(OVER_A_PASS.iter().map(|case| case.0));
     let used: HashSet<&str> = texts.chain(gradients::METRICS).chain(others).flat_map(cases::words).collect();
     let missing: Vec<&str> = functions().map(|function| function.name).filter(|name| !used.contains(name)).collect();
     assert!(missing.is_empty(), "add a case for {missing:?} to tests/networks/cases.rs");
