@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
+use clap::ArgGroup;
+
 use super::output::say;
 use crate::compare::{self, find};
 use crate::diag::Result;
 use crate::run::Notes;
 
 #[derive(clap::Args)]
+#[command(group = ArgGroup::new("change").args(["name", "tags", "untags", "note", "colour"]).multiple(true).required(true))]
 pub(super) struct Args {
     /// Runs, or folders of runs
     #[arg(required = true, value_name = "RUN")]

@@ -23,7 +23,7 @@ use crate::train::{Ending, Outcome};
 #[command(next_help_heading = "Several runs, which --out then holds")]
 pub(super) struct Args {
     /// Run with N seeds, from the experiment's own upwards
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = super::count)]
     seeds: Option<NonZeroUsize>,
     /// Run the experiment and each table under [variants]
     #[arg(long)]
@@ -32,7 +32,7 @@ pub(super) struct Args {
     #[arg(long = "variant", value_name = "NAME", conflicts_with = "variants")]
     names: Vec<String>,
     /// Cross-validate on K folds of the training data
-    #[arg(long, value_name = "K")]
+    #[arg(long, value_name = "K", value_parser = super::count)]
     folds: Option<NonZeroUsize>,
     #[command(flatten)]
     reports: Reports,

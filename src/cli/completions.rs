@@ -1,11 +1,11 @@
 //! `tallow completions`.
 
-use clap::CommandFactory;
 use clap::builder::PossibleValuesParser;
+use clap::{Args as _, CommandFactory, Subcommand};
 use clap_complete::Shell;
 
-use super::Arguments;
 use super::output::print;
+use super::{Arguments, Command, Compute};
 use crate::diag::Result;
 use crate::experiment::templates;
 
@@ -26,9 +26,15 @@ pub(super) struct Args {
 pub(super) fn run(Args { shell }: Args) -> Result<()> {
     // Only here are the templates a closed list: `new` itself has a better message for an unknown one than clap's.
     let names = PossibleValuesParser::new(templates::all().iter().map(|template| template.name));
-    let mut command =
-        Arguments::command().mut_subcommand("new", |new| new.mut_arg("template", |option| option.value_parser(names)));
+    let whole = if shell == Shell::Zsh { without_folders() } else { Arguments::command() };
+    let mut command = whole.mut_subcommand("new", |new| new.mut_arg("template", |option| option.value_parser(names)));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "tallow", &mut script);
     print(script).map(drop)
+}
+
+/// The script for zsh would take every word for one more folder to open, and so complete no command's options.
+fn without_folders() -> clap::Command {
+    let bare = clap::Command::new("tallow").version(env!("CARGO_PKG_VERSION"));
+    Command::augment_subcommands(Compute::augment_args(bare))
 }

@@ -45,6 +45,7 @@ impl Args {
     /// The data for the inputs that `evaluator` needs.
     pub fn dataset(&self, Opened { target, audience, .. }: &mut Opened, evaluator: &Evaluator) -> Result<Dataset> {
         match &self.data {
+            Some(file) if !file.exists() => return Err(Error::input(format!("there is no file `{}`", file.display()))),
             Some(file) => target.loader.replace_data(&self.reader, file),
             None if target.readers.has(&self.reader) => {}
             None => {

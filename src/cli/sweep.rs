@@ -28,7 +28,7 @@ pub(super) struct Args {
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<Override>,
     /// How many trials run at once, sharing the threads [default: as [sweep] says, or 1]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = super::count)]
     parallel: Option<NonZeroUsize>,
     /// Write the winner's settings into the experiment's file
     #[arg(long)]
