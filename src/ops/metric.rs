@@ -3,14 +3,22 @@
 //! Training and evaluation do not run it: they fetch its two operands, and gather evidence from them. Asked for as any
 //! other node, it gives its value over the minibatch.
 
+use std::fmt;
+
 use super::no_gradient;
 use crate::diag::{Error, Result};
 use crate::graph::{Call, Gradients, Graph, Op, Site, Type, Value, Var};
 use crate::metrics::Evidence;
 
 /// Holds the evidence of no samples.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct PassMetric(pub Evidence);
+
+impl fmt::Debug for PassMetric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a metric over a whole pass")
+    }
+}
 
 impl Op for PassMetric {
     fn run(&self, call: &Call) -> Result<Vec<Value>> {

@@ -58,8 +58,18 @@ impl fmt::Display for Number {
 }
 
 /// Named values in a fixed order: the loss, then the metrics. In JSON, an object.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Metrics(pub Vec<(String, f64)>);
+
+/// A metric without a value equals another without one.
+impl PartialEq for Metrics {
+    fn eq(&self, other: &Self) -> bool {
+        let is_same = |(own, other): ((&str, f64), (&str, f64))| {
+            own == other || (own.0 == other.0 && own.1.is_nan() && other.1.is_nan())
+        };
+        self.0.len() == other.0.len() && self.iter().zip(other.iter()).all(is_same)
+    }
+}
 
 impl Metrics {
     pub fn get(&self, name: &str) -> Option<f64> {
