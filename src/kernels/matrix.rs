@@ -92,13 +92,21 @@ impl<'a> Matrix<'a> {
     /// Copies or adds `other`, whose columns are contiguous as this one's rows are.
     pub(super) fn take_turned(self, isa: Isa, other: Self, accumulate: bool) {
         assert!((self.rows, self.columns, self.across, 1) == (other.rows, other.columns, 1, other.down));
+        let (start, down, columns) = (self.start(), self.down, self.columns);
         // SAFETY: both have the shape that is walked.
         dispatch!(isa.0, simd => unsafe {
-            other.turn(simd, #[inline(always)] |row, column, vector| {
-                let (to, lanes) = (self.start().add(row * self.down + column), (self.columns - column).min(lane_count(simd)));
-                prefetch_to_write(to.wrapping_add(16));
-                store_part(simd, if accumulate { vector + load_part(simd, to, lanes) } else { vector }, to, lanes);
-            });
+            let place = move |row: usize, column: usize| (start.add(row * down + column), (columns - column).min(lane_count(simd)));
+            match accumulate {
+                true => other.turn(simd, #[inline(always)] move |row, column, vector| {
+                    let (to, lanes) = place(row, column);
+                    store_part(simd, vector + load_part(simd, to, lanes), to, lanes);
+                }),
+                false => other.turn(simd, #[inline(always)] move |row, column, vector| {
+                    let (to, lanes) = place(row, column);
+                    prefetch_to_write(to.wrapping_add(16));
+                    store_part(simd, vector, to, lanes);
+                }),
+            }
         });
     }
 

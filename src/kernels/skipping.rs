@@ -8,6 +8,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
+use super::ahead::LINE;
 use super::simd::{each_vector, lane_count, load, load_part, prefetch_far, store, store_part};
 use super::threads::{share, with_scratch};
 use super::{Isa, Matrix, Region};
@@ -72,13 +73,15 @@ impl<'a> Skipper<'a> {
         let (sparse, dense) = (sparse.block(0..sparse.rows, depth.clone()), dense.block(depth, 0..dense.columns));
         let (panels, widest) = (dense.columns.div_ceil(MOST_VECTORS * isa.lanes()), MOST_VECTORS * isa.lanes());
         let (sums_length, panel_length) = (GROUP_ROWS * widest, dense.rows * (widest + isa.lanes()));
+        // A panel of one word stays in the cache anyway, and then a small group of sums does too.
+        let group = if is_turned && dense.rows <= WORD { LINE } else { GROUP_ROWS };
         with_scratch(sums_length + panel_length + Marks::length(sparse), |scratch| {
             let (sums_memory, rest) = scratch.split_at_mut(sums_length);
             let (panel_memory, marks_memory) = rest.split_at_mut(panel_length);
             let marks = Marks::of(isa, sparse, marks_memory);
             for columns in (0..panels).map(|panel| share(dense.columns, isa.lanes(), panels, panel)) {
                 let panel = self.near(dense.block(0..dense.rows, columns.clone()), marks, panel_memory);
-                for rows in (0..sparse.rows).step_by(GROUP_ROWS).map(|row| row..(row + GROUP_ROWS).min(sparse.rows)) {
+                for rows in (0..sparse.rows).step_by(group).map(|row| row..(row + group).min(sparse.rows)) {
                     let target = out.transposed_if(is_turned).block(rows.clone(), columns.clone());
                     if !accumulate && !is_turned {
                         sum(isa, marks, rows, panel, target);
@@ -226,7 +229,7 @@ unsafe fn sum_vectors<S: Simd, const VECTORS: usize>(
         for (row, mut bits) in marks.word(word, rows.clone()).enumerate() {
             if wanted != 0 {
                 let line = next_block.wrapping_add(wanted.trailing_zeros() as usize * panel.down);
-                (0..VECTORS * lanes).step_by(16).for_each(|column| prefetch_far(line.wrapping_add(column)));
+                (0..VECTORS * lanes).step_by(LINE).for_each(|column| prefetch_far(line.wrapping_add(column)));
                 wanted &= wanted - 1;
             }
             // SAFETY: as for `sum`. Marks stand only for elements that exist.

@@ -54,12 +54,12 @@ impl SparseRows<'_> {
     /// Lists the entries of `row` that name one of the rows `own` in a table of `length`, and returns their number.
     #[inline(always)]
     fn list(self, row: usize, own: &Range<usize>, length: usize, list: &mut [Entry]) -> usize {
-        let (entries, mut count) = (self.entries(row), 0);
+        let (entries, first, owned, mut count) = (self.entries(row), own.start, own.len(), 0);
         for (&index, value) in self.indices[entries.clone()].iter().zip(&self.values[entries]) {
             let (vector, index) = self.locate(index as usize, length);
             // Whose an entry is cannot be predicted, so there is no branch on it.
             list[count] = [index as u32, (row * self.per_sample + vector) as u32, value.to_bits()];
-            count += usize::from(index.wrapping_sub(own.start) < own.len());
+            count += usize::from(index.wrapping_sub(first) < owned);
         }
         count
     }
