@@ -52,8 +52,10 @@ impl Layout {
         self.longest_first.extend(0..self.lengths.len() as u32);
         self.longest_first.sort_unstable_by_key(|&sequence| (Reverse(self.lengths[sequence as usize]), sequence));
         for step in 0..self.longest() as u32 {
-            // With the bits of its number reversed, each half, quarter and eighth of the shares gets an even deal.
-            for turn in (0..Self::SHARES).map(|share| share.reverse_bits() >> (usize::BITS - Self::SHARES.ilog2())) {
+            // With the bits of its number reversed, each half, quarter and eighth of the shares gets an even deal. In Gray
+            // code, none of them always gets the longer sequence of a pair.
+            let reversed = (0..Self::SHARES).map(|share| share.reverse_bits() >> (usize::BITS - Self::SHARES.ilog2()));
+            for turn in reversed.map(|number| number ^ (number >> 1)) {
                 self.share_starts.push(self.cells.len() as u32);
                 let dealt = self.longest_first.iter().skip(turn).step_by(Self::SHARES);
                 self.cells.extend(
@@ -200,6 +202,13 @@ mod tests {
         let mut layout = Layout::default();
         layout.arrange(&[2, 3, 1], true);
         assert_eq!([0, 1, 2].map(|step| layout.rows_at(step, 0, 1)), [0..3, 3..5, 5..6]);
-        assert_eq!([0, 1, 2].map(|step| layout.rows_at(step, 1, 2)), [2..3, 4..5, 6..6]);
+        assert_eq!([0, 1, 2].map(|step| layout.rows_at(step, 1, 2)), [1..3, 4..5, 6..6]);
+    }
+
+    #[test]
+    fn both_halves_get_equally_many_steps() {
+        let mut layout = Layout::default();
+        layout.arrange(&(1..=32).collect::<Vec<_>>(), true);
+        assert_eq!((0..32).map(|step| layout.rows_at(step, 0, 2).len()).sum::<usize>(), layout.row_count() / 2);
     }
 }

@@ -76,10 +76,6 @@ impl<'g> Var<'g> {
         self.equal(0.0)
     }
 
-    pub fn is_nonzero(self) -> Self {
-        self.is_zero().is_zero()
-    }
-
     pub fn sign(self) -> Self {
         self.greater(0.0) - self.less(0.0)
     }
