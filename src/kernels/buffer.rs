@@ -103,6 +103,7 @@ fn lack_of_memory(count: usize, dtype: DType, place: &str) -> Error {
 }
 
 /// Random access to a large table, as an embedding's, is bound by page-table walks otherwise.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub(super) fn prefer_huge_pages<T>(values: &mut [T]) {
     #[cfg(target_os = "linux")]
     {
