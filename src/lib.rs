@@ -27,6 +27,7 @@ pub mod workers;
 pub mod data;
 
 pub mod experiment;
+pub mod generate;
 pub mod inspect;
 pub mod run;
 pub mod train;

@@ -28,6 +28,13 @@ impl Values {
         }
     }
 
+    pub fn into_f32(self) -> Vec<f32> {
+        match self {
+            Self::F32(values) => values,
+            Self::F64(values) => values.into_iter().map(|value| value as f32).collect(),
+        }
+    }
+
     pub fn to_f64(&self) -> Vec<f64> {
         (0..self.len()).map(|index| self.get(index)).collect()
     }

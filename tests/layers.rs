@@ -20,7 +20,7 @@ const LAYERS: &[&[&str]] = &[
         "learn",
         "engine",
     ],
-    &["train", "run", "inspect", "format", "experiment", "compare"],
+    &["generate", "train", "run", "inspect", "format", "experiment", "compare"],
     &["gui", "cli"],
 ];
 

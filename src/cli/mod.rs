@@ -10,6 +10,7 @@ mod desktop;
 mod eval;
 mod explain;
 mod export;
+mod generate;
 mod new;
 mod output;
 mod predict;
@@ -76,6 +77,8 @@ enum Command {
     Eval(eval::Args),
     /// Print a model's outputs for each sample or sequence
     Predict(predict::Args),
+    /// Generate text or other sequences from a model, or samples from noise
+    Generate(Box<generate::Args>),
     /// Write a model as an ONNX file
     Export(export::Args),
     /// List the devices that this build can compute on
@@ -173,6 +176,7 @@ fn dispatch(Arguments { folders, command, compute }: Arguments) -> Result<Exit> 
         Some(Command::Data(args)) => data::run(args)?,
         Some(Command::Eval(args)) => eval::run(args, options)?,
         Some(Command::Predict(args)) => predict::run(args, options)?,
+        Some(Command::Generate(args)) => generate::run(*args, options)?,
         Some(Command::Export(args)) => export::run(args, options)?,
         Some(Command::Completions(args)) => completions::run(args)?,
         Some(Command::Desktop(args)) => desktop::run(args)?,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::image::Gallery;
 use super::prepare::{Assembler, Block, Feed};
+use super::preprocessing::Preprocessing;
 use super::source::{MinibatchSource, Pass, Size};
 use super::spec::{Input, ReaderSpec, TextSpec, Tokens};
 use super::store::{Index, too_many_errors};
@@ -57,6 +58,7 @@ enum Blocks {
 
 pub struct Contents {
     pub reader: ReaderSpec,
+    preprocessing: Preprocessing,
     pub seed: Seed,
     pub precise: bool,
     pub channels: Vec<Channel>,
@@ -127,6 +129,7 @@ impl Census {
 impl Dataset {
     pub(super) fn new(
         reader: &ReaderSpec,
+        preprocessing: &Preprocessing,
         assembler: Assembler,
         (bad_rows, warnings): (Vec<Diagnostic>, Vec<Diagnostic>),
         seed: Seed,
@@ -166,6 +169,7 @@ impl Dataset {
         };
         Ok(Self(Arc::new(Contents {
             reader: reader.clone(),
+            preprocessing: preprocessing.clone(),
             seed,
             precise: request.precise,
             channels,
@@ -199,6 +203,11 @@ impl Dataset {
     pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
         let skipped = |bad: &Diagnostic| Diagnostic { message: format!("skipped: {}", bad.message), ..bad.clone() };
         self.bad_rows().iter().map(skipped).chain(self.0.warnings.iter().cloned())
+    }
+
+    /// What it was read with.
+    pub fn preprocessing(&self) -> &Preprocessing {
+        &self.0.preprocessing
     }
 
     pub fn fingerprints(&self) -> &[Fingerprint] {

@@ -108,7 +108,7 @@ impl Loader {
         let own = if is_replaced { &self.replaced } else { &self.readers }.get(name)?;
         let report = findings.report(&selection);
         let assembler = Assembler::new(selection, feeds, &findings, is_training);
-        Dataset::new(own, assembler, report, self.seed.named(name), &self.watch)
+        Dataset::new(own, &self.preprocessing, assembler, report, self.seed.named(name), &self.watch)
     }
 
     /// The names of the fields or columns of a reader's main file.

@@ -20,6 +20,7 @@ mod runs;
 mod source;
 mod spec;
 mod store;
+mod vocabulary;
 mod watch;
 pub mod write;
 
@@ -28,4 +29,5 @@ pub use self::loader::Loader;
 pub use self::preprocessing::{CodedColumn, Preprocessing};
 pub use self::source::{Delivery, MinibatchSource, Pass, Position, Shard, Size};
 pub use self::spec::*;
+pub use self::vocabulary::Vocabulary;
 pub use self::watch::{Progress, Watch};

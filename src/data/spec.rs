@@ -243,6 +243,20 @@ pub struct TextSpec {
     pub lowercase: bool,
     /// The most tokens to keep, the one for unknown tokens included.
     pub vocabulary: Option<usize>,
+    /// The token before each line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_token: Option<String>,
+    /// The token after each line, in place of [`LINE_END`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_token: Option<String>,
+}
+
+pub const LINE_END: &str = "\n";
+
+impl TextSpec {
+    pub fn line_end(&self) -> &str {
+        self.end_token.as_deref().unwrap_or(LINE_END)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

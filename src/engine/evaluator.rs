@@ -85,6 +85,10 @@ impl Evaluator {
         self.0.team()
     }
 
+    pub fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
     pub fn network(&self) -> &Network {
         &self.0.network
     }

@@ -1,6 +1,7 @@
 //! Runs networks: a device with its threads, and the evaluator, stepper and statistics that work on it.
 
 mod criteria;
+mod decode;
 mod device;
 mod evaluator;
 mod observer;
@@ -14,6 +15,7 @@ mod together;
 use std::sync::Arc;
 
 pub use self::criteria::Total;
+pub use self::decode::{Decoder, Lanes, NoiseSampler, References, Traits, Wiring, class_stream, classes_of};
 pub use self::device::Device;
 pub use self::evaluator::{Evaluation, Evaluator, Fetched};
 pub(crate) use self::replica::Replica;

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 
 use super::Engine;
 use super::criteria::{Total, joined, shares, summed};
+use super::decode::Derivation;
 use super::observer::{Observed, Observer};
 use super::spread::{Sharing, spread};
 use crate::autodiff::gradients;
@@ -36,6 +37,7 @@ pub enum Wanted {
     Shares(String),
     /// The operand of the statistic of this name.
     Measured(String),
+    Derived(Arc<Derivation>),
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +56,7 @@ struct Compiled {
 }
 
 pub struct Session {
-    engine: Engine,
+    pub engine: Engine,
     pub network: Network,
     pub job: Job,
     /// With this, each minibatch is one worker's part of a larger one.
@@ -156,6 +158,7 @@ impl Session {
     fn find<'g>(&self, wanted: &Wanted, lowered: &Lowered<'g>, sum: Option<&Var<'g>>) -> Result<Var<'g>> {
         match wanted {
             Wanted::Node(name) => self.network.node(lowered, name),
+            Wanted::Derived(derive) => derive(&self.network, lowered),
             Wanted::Shares(name) => shares(self.network.node(lowered, name)?),
             Wanted::Gradient(name) => {
                 let (target, sum) = (

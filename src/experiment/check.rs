@@ -8,6 +8,7 @@ use super::{Draft, Experiment, Override, locate, read_source};
 use crate::data::explore::{BadRows, Subject};
 use crate::data::{Input, Loader, Watch};
 use crate::diag::{Diagnostic, Error, Fault, Result, Source};
+use crate::generate::check_decodable;
 use crate::network::{Definition, Kind, Network, Summary};
 use crate::run::{self, MODEL_FILE, files};
 use crate::settings::Located;
@@ -196,7 +197,7 @@ impl Experiment {
         Error::unless_empty(errors.flat_map(|error| error.diagnostics).collect())
     }
 
-    fn check_against(&self, network: &Network) -> [Result<()>; 3] {
+    fn check_against(&self, network: &Network) -> [Result<()>; 5] {
         let is_input = |name: &&str| network.variable(name).is_ok_and(|variable| variable.kind() == Kind::Input);
         let names = network.definition().entries.iter().map(|entry| entry.name.as_str());
         let groups = self.learning.iter().try_for_each(|learning| learning.divide(network, false).map(drop));
@@ -206,7 +207,10 @@ impl Experiment {
                     .variable(value)
                     .map_or(Ok(()), |loss| loss.check_minimizable().map_err(|error| error.at(span.clone())))
             });
-        [self.readers.check_streams(&names.filter(is_input).collect::<Vec<_>>()), groups, loss]
+        let generation = self.generation.iter().try_for_each(|generation| generation.check_against(network));
+        let decoding =
+            check_decodable(network, &self.training.criteria).and_then(|()| self.check_decoded_scores(network));
+        [self.readers.check_streams(&names.filter(is_input).collect::<Vec<_>>()), groups, loss, generation, decoding]
     }
 
     /// Fails if the experiment is only fit for evaluating or predicting.

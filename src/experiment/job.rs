@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
+use super::sampling::Sampling;
 use super::{Audience, Checked, Experiment, Override, ranks, read_source, replay, resume};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Options, STACK_BYTES, crashed, guarded};
@@ -184,9 +185,14 @@ impl Worker {
         let control = self.audience.control.clone();
         let mut foreign = foreign::Writers::new(&experiment.writers, self.folder.run(), &trainer);
         let mut recorder = Recorder::within_budget(&self.folder.run().folder);
+        let sampling = |generation| Sampling::new(generation, &trainer, &self.folder.run().folder, &self.audience);
+        let mut sampling = experiment.generation.as_ref().map(sampling).transpose()?;
         let mut writers: Vec<&mut dyn ProgressWriter> =
-            vec![&mut self.folder, &mut foreign, &mut self.audience, &mut recorder];
+            vec![&mut self.folder, &mut foreign, &mut self.audience, &mut recorder, &mut sampling];
         let outcome = trainer.run(from, &control, &mut writers);
+        if let (Some(mut sampling), Ok(outcome)) = (sampling, &outcome) {
+            sampling.take(outcome.step);
+        }
         drop(trainer);
         self.audience
             .warn(recorder.failure.into_iter().flat_map(|error| error.within("recording stopped").diagnostics));

@@ -9,6 +9,7 @@ mod distributed;
 mod expect;
 mod export;
 pub mod form;
+mod generate;
 mod init;
 mod job;
 mod learner;
@@ -20,6 +21,7 @@ mod ranks;
 mod readers;
 pub mod replay;
 mod resume;
+mod sampling;
 mod schedule;
 mod score;
 mod study;
@@ -35,6 +37,7 @@ use std::sync::Arc;
 pub use adopt::create_for_model;
 pub use check::{Check, Checked, InputSizes, check};
 pub use expect::Expectation;
+pub use generate::Generation;
 pub use init::Init;
 pub use job::{Job, Request, start};
 pub use overrides::Override;
@@ -71,6 +74,7 @@ pub struct Experiment {
     pub learning: Option<Learning>,
     pub training: Training,
     pub init: Option<Init>,
+    pub generation: Option<Generation>,
     pub expectations: Vec<Expectation>,
     /// The other tools' formats in which a run also writes its curves.
     pub writers: Vec<foreign::Format>,
@@ -118,6 +122,8 @@ impl Draft {
         let readers = root.table("readers").map(|table| readers::parse(table, folder)).unwrap_or_default();
         let training::Parsed { mut training, criteria, init } = training::parse(&mut root, &readers);
         training.distributed = root.table("distributed").map(distributed::parse).unwrap_or_default();
+        let generation = root.table("generate").map(generate::parse);
+        training.generation = generation.as_ref().map(|generation| generation.settings.clone());
         let scope = score::Scope { criteria: &training.criteria, readers: &readers };
         let experiment = Experiment {
             source: source.clone(),
@@ -130,6 +136,7 @@ impl Draft {
             writers: root.get("writers").map(|OneOrMore(formats)| formats).unwrap_or_default(),
             init: init.map(|init| init.within(folder)),
             base,
+            generation,
             definition,
             readers,
             training,

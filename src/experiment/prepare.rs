@@ -8,6 +8,7 @@ use crate::cntk;
 use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
 use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
+use crate::generate::Scoring;
 use crate::network::{Loaded, Network, Variable};
 use crate::settings::Located;
 use crate::train::{
@@ -158,6 +159,8 @@ impl Experiment {
 
     pub(super) fn trainer(&self, engine: &Engine, network: Network, data: Data) -> Result<Trainer> {
         let (learning, training) = (self.check_trainable()?.clone(), self.training.clone());
+        // A stop token that the data lacks is better found now than at the first validation.
+        Scoring::new(engine, &network, &training.criteria, &data.preprocessing)?;
         Ok(Trainer { engine: engine.clone(), network, learning, training, data })
     }
 

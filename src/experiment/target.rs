@@ -9,9 +9,10 @@ use indexmap::IndexSet;
 use super::{Audience, Checked, Experiment, read_source};
 use crate::cntk;
 use crate::data::write::{Field, Meaning};
-use crate::data::{Loader, Readers};
+use crate::data::{Loader, Readers, TRAINING_READER};
 use crate::diag::{Error, Result, bail};
 use crate::engine::Engine;
+use crate::generate::{Generator, Settings};
 use crate::network::{Axes, Kind, Network, Variable, is_safetensors};
 use crate::run::{self, BEST_FILE, EXPERIMENT_FILE, MODEL_FILE, Run, files};
 use crate::train::{Event, Model, Usage, reader_inputs};
@@ -57,6 +58,21 @@ impl Target {
         Ok(IndexSet::<String>::from_iter(nodes).into_iter().collect())
     }
 
+    /// What `settings` leave open is as its `[generate]` says. A model that has not trained first gets its vocabularies from the training data.
+    pub fn generator(&mut self, engine: &Engine, settings: Settings) -> Result<Generator> {
+        let Self { network, usage, loader, readers } = self;
+        if usage.step == 0 && readers.has(TRAINING_READER) {
+            loader.open(TRAINING_READER, &reader_inputs(&network.inputs_of(&usage.criteria)?))?;
+        }
+        Generator::new(
+            engine,
+            network,
+            &usage.criteria,
+            loader.preprocessing(),
+            &settings.over(&usage.generation.clone().unwrap_or_default()),
+        )
+    }
+
     /// A node is taken to score the classes of a label of its own shape, unless it is computed from that label.
     pub fn field(&self, node: &str, needed: &[Variable]) -> Result<Field> {
         let (network, preprocessing) = (&self.network, self.loader.preprocessing());
@@ -97,7 +113,7 @@ impl Target {
                 return Err(error.hint("it saves one with each checkpoint"));
             }
         };
-        model.usage.criteria = experiment.training.criteria;
+        (model.usage.criteria, model.usage.generation) = (experiment.training.criteria, experiment.training.generation);
         Ok(Self::of_model(model, experiment.readers, experiment.seed, audience))
     }
 
@@ -116,7 +132,8 @@ impl Target {
         let network = checked.initial_network(&mut loader, audience)?;
         checked.experiment.compute_statistics(engine, &network, &mut loader, audience)?;
         let Experiment { training, readers, .. } = checked.experiment;
-        let usage = Usage { minibatch: *training.minibatch.at(1), criteria: training.criteria, step: 0 };
+        let minibatch = *training.minibatch.at(1);
+        let usage = Usage { minibatch, criteria: training.criteria, step: 0, generation: training.generation };
         Ok(Self { network, usage, loader, readers })
     }
 }

@@ -53,6 +53,7 @@ pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
         saves_start: starts_from_base || table.peek("init").is_some(),
         records: table.get_or("record", default.records),
         halt: None,
+        generation: None,
         distributed: default.distributed,
         criteria: default.criteria,
     };

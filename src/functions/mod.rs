@@ -9,6 +9,7 @@ mod cntk;
 mod convolution;
 mod criteria;
 mod crops;
+mod decoded;
 mod elementwise;
 mod images;
 mod layers;
@@ -35,8 +36,11 @@ use std::sync::LazyLock;
 
 pub use arg::{Arg, Given};
 pub use call::{Call, check_size};
+pub use decoded::{Decoded, MOST_BEAMS, Unit};
 pub use reference::reference_page;
 pub use scope::{Mode, Moment, Scope, Statistic, Target};
+
+pub use sequence::Shortened;
 
 use crate::diag::{Error, Result};
 use crate::graph::Var;
@@ -63,13 +67,15 @@ pub const FAMILIES: &[(&str, &[Function])] = &[
     ("Losses as PyTorch has them", losses::FUNCTIONS),
     ("Metrics over a whole pass", pass_metrics::FUNCTIONS),
     ("Losses and metrics of whole sequences", alignment::FUNCTIONS),
+    ("Metrics of decoded sequences", decoded::FUNCTIONS),
     ("Similarity and ranking", ranking::FUNCTIONS),
     ("Large vocabularies", sampling::FUNCTIONS),
     ("Random values", random::FUNCTIONS),
 ];
 
 /// The families whose results judge a prediction, and so are none themselves.
-const JUDGES: &[&[Function]] = &[criteria::FUNCTIONS, losses::FUNCTIONS, pass_metrics::FUNCTIONS, alignment::FUNCTIONS];
+const JUDGES: &[&[Function]] =
+    &[criteria::FUNCTIONS, losses::FUNCTIONS, pass_metrics::FUNCTIONS, alignment::FUNCTIONS, decoded::FUNCTIONS];
 
 pub fn losses_and_metrics() -> impl Iterator<Item = &'static Function> {
     JUDGES.iter().copied().flatten()

@@ -7,6 +7,9 @@ use crate::ops::{Link, Meaning};
 
 const DELAY: &str = "x, initial_state=None, time_step=1";
 
+/// The note on a slice that has all steps of its operand but for this many of the last.
+pub struct Shortened(pub usize);
+
 pub const FUNCTIONS: &[Function] = &[
     function(
         "sequence.past_value",
@@ -244,7 +247,8 @@ fn slice<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     };
     let name = format!("{}[{from}:{to}]", call.graph.axes()[x.sequence_axis()?.0].name);
     let rows = computed_axis(&name, (past_last - first).max(0.0))?;
-    x.take_steps(call.graph.step_numbers(rows) + first)
+    let steps = x.take_steps(call.graph.step_numbers(rows) + first)?;
+    Ok(if begin == 0 && end < 0 { steps.note(Shortened(end.unsigned_abs())) } else { steps })
 }
 
 /// The number of each step, as often as `condition` says. Fractions add up along the sequence, as in CNTK.

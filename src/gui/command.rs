@@ -120,6 +120,7 @@ pub const MENUS: [(&str, &[Entry]); 4] = [
             Do(&SHOW_EDITOR),
             Do(&network::SHOW_GRAPH),
             Do(&SHOW_DOCK),
+            Do(&inspect::SHOW_SAMPLES),
             Separator,
             Do(&network::SHOW_SHAPES),
             Do(&network::SHOW_HEALTH),

@@ -44,6 +44,8 @@ pub struct Packed {
     memory: Aligned,
     pub(super) depth: usize,
     pub(super) panels: Panels,
+    /// Whether it has left the caches by the time that it is used again.
+    pub is_far: bool,
 }
 
 impl Packed {
@@ -69,6 +71,12 @@ impl Packed {
                 write(columns, own.write(), step);
             }
         });
+    }
+
+    pub(super) fn elements(&self, panel: usize) -> Region<'_> {
+        let start = self.panels.columns(panel).start * self.depth;
+        let end = start + self.panels.step(panel) * self.depth;
+        self.memory.shared(end).part(start..end)
     }
 
     /// The address of a panel, and the distance between its rows.

@@ -174,8 +174,13 @@ impl Job<'_> {
     }
 
     fn through_packed(self, packed: &Packed, own: Range<usize>, backward: bool) {
+        let panel_at = |turn: usize| if backward { own.end - 1 - turn } else { own.start + turn };
         for turn in 0..own.len() {
-            let panel = if backward { own.end - 1 - turn } else { own.start + turn };
+            let panel = panel_at(turn);
+            // One tile reads as fast as memory delivers. Further ones leave time to ask for the next panel.
+            if packed.is_far && self.left.rows > TILE_ROWS {
+                super::expect((turn + 1 < own.len()).then(|| packed.elements(panel_at(turn + 1))));
+            }
             let ((start, step), columns) = (packed.panel(panel), packed.panels.columns(panel));
             for depth in self.slabs() {
                 let (left, right) =

@@ -6,6 +6,7 @@ use candle_core::Tensor;
 
 use crate::diag::{Error, Result};
 use crate::dtype::DType;
+use crate::functions::Decoded;
 use crate::graph::{Role, Rows, Source, Stored, Var};
 use crate::metrics::Evidence;
 use crate::ops::PassMetric;
@@ -48,6 +49,7 @@ struct Facts {
     /// The elements of a constant that is written out in the definition.
     literal: Option<Arc<[f64]>>,
     pass_metric: Option<Evidence>,
+    decoded: Option<Arc<Decoded>>,
 }
 
 impl Variable {
@@ -77,6 +79,7 @@ impl Variable {
             sparse: entry.ty.sparse,
             stored,
             literal,
+            decoded: var.noted(),
             pass_metric: var.made_by().map(|(PassMetric(empty), _)| empty),
         }))
     }
@@ -113,6 +116,11 @@ impl Variable {
     /// If this is a metric over a whole pass: its evidence of no samples.
     pub fn pass_metric(&self) -> Option<&Evidence> {
         self.0.pass_metric.as_ref()
+    }
+
+    /// If this is a metric of decoded sequences: what it decodes, and how.
+    pub(crate) fn decoded(&self) -> Option<Arc<Decoded>> {
+        self.0.decoded.clone()
     }
 
     /// Fails if this cannot be a loss.

@@ -26,6 +26,12 @@ struct Heads {
     scale: f64,
 }
 
+/// Along the last axis.
+pub(super) fn softmax(scores: &Tensor) -> candle_core::Result<Tensor> {
+    let powers = scores.broadcast_sub(&scores.max_keepdim(D::Minus1)?)?.exp()?;
+    powers.broadcast_div(&powers.sum_keepdim(D::Minus1)?)
+}
+
 impl Attention {
     /// Operands and results 1 and 2 lie on the keys' axis, the others on the queries'.
     fn axis_of(&self, index: usize) -> Axis {
@@ -58,8 +64,7 @@ impl Attention {
                 .map(|at| if self.causal && at % keys > at / keys { f64::NEG_INFINITY } else { 0.0 });
             let scores = (operands[0].matmul(&operands[1].t()?)? * scale)?
                 .broadcast_add(&call.tensor(hidden.collect())?.reshape((queries, keys))?)?;
-            let powers = scores.broadcast_sub(&scores.max_keepdim(D::Minus1)?)?.exp()?;
-            let weights = powers.broadcast_div(&powers.sum_keepdim(D::Minus1)?)?;
+            let weights = softmax(&scores)?;
             for (index, heads) in compute(&Heads { operands, weights, scale })?.into_iter().enumerate() {
                 pieces[index].push(heads.transpose(0, 1)?.reshape(((), width))?);
                 places[index].extend(rows(index));

@@ -3,6 +3,7 @@
 //! Everything else is composed from these. Convolution and pooling take their channels last.
 
 mod attention;
+mod cached;
 mod conv;
 mod exchange;
 mod fold;
@@ -21,6 +22,7 @@ mod shape;
 mod sparse;
 
 pub use attention::{Attention, AttentionGradient};
+pub use cached::{Cache, Keep, Recall};
 pub use conv::{Convolution, Unknown};
 pub use exchange::{Cargo, Exchange, Leg};
 pub use fold::Reduce;

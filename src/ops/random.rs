@@ -14,6 +14,11 @@ impl Random {
     pub fn key(&self, context: &Context, rows: Rows, row: usize) -> u64 {
         let (sequence, step) = context.cell(rows, row);
         let draw = if rows == Rows::One { context.first_draw() } else { context.draws[sequence] };
+        self.key_at(draw, step)
+    }
+
+    /// The same, for this step of the sequence that has this draw.
+    pub fn key_at(&self, draw: u64, step: usize) -> u64 {
         self.0.numbered(draw).numbered(step as u64).0
     }
 }

@@ -24,7 +24,7 @@ mod updates;
 use std::sync::Arc;
 
 pub use backend::{Backend, Portable};
-pub use cpu::Tuned;
+pub use cpu::{Steady, Tuned};
 #[cfg(feature = "cuda")]
 pub use cuda::Cuda;
 pub use frame::Workspace;

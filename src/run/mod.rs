@@ -11,6 +11,7 @@ mod lock;
 mod notes;
 mod pattern;
 mod record;
+pub mod samples;
 mod tail;
 mod thinning;
 mod workers;

@@ -8,6 +8,7 @@ use super::DEFAULT_MINIBATCH;
 use crate::cntk::{self, Imported};
 use crate::data::{Preprocessing, Size};
 use crate::diag::{Error, Result};
+use crate::generate::Settings;
 use crate::network::{Network, TensorFile, is_safetensors, not_a_model};
 
 const USAGE_KEY: &str = "training";
@@ -29,11 +30,14 @@ pub struct Usage {
     #[serde(with = "StoredSize")]
     pub minibatch: Size,
     pub step: u64,
+    /// The experiment's `[generate]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<Settings>,
 }
 
 impl Default for Usage {
     fn default() -> Self {
-        Self { criteria: Vec::new(), minibatch: DEFAULT_MINIBATCH, step: 0 }
+        Self { criteria: Vec::new(), minibatch: DEFAULT_MINIBATCH, step: 0, generation: None }
     }
 }
 

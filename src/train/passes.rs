@@ -7,6 +7,7 @@ use super::{Control, Metrics};
 use crate::data::{Dataset, Input, Pass, Shard, Size};
 use crate::diag::{Diagnostic, Error, Result};
 use crate::engine::{Engine, Evaluation, Evaluator, Statistics};
+use crate::generate::{Fed, Scoring};
 use crate::metrics::Undefined;
 use crate::minibatch::Minibatch;
 use crate::network::{Axes, Network, Variable};
@@ -66,9 +67,15 @@ pub fn evaluate(
         source.set_shard(Shard { worker: team.rank(), workers: team.size() });
     }
     let (mut minibatch, mut sums, mut samples) = (Minibatch::default(), Sums::default(), 0);
+    let mut scoring = Scoring::new(evaluator.engine(), evaluator.network(), criteria, dataset.preprocessing())?;
     evaluator.start_pass()?;
     while let Some(delivery) = source.fill(&mut minibatch, size, u64::MAX)? {
-        let Some(evaluation) = evaluator.evaluate(&minibatch)? else { continue };
+        let Some(mut evaluation) = evaluator.evaluate(&minibatch)? else { continue };
+        scoring.add(
+            Fed { inputs: evaluator.inputs(), minibatch: &minibatch },
+            evaluator.team(),
+            &mut evaluation.totals,
+        )?;
         sums.add(&evaluation.totals);
         samples += delivery.samples;
         if visit(&minibatch, &evaluation)?.is_break() {

@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use super::{Halt, Patience, PerEpoch, Score};
 use crate::data::Size;
+use crate::generate::Settings;
 use crate::learn::Distributed;
 use crate::metrics::Evidence;
 use crate::network::Network;
@@ -42,6 +43,8 @@ pub struct Training {
     /// Whether to record the statistics of each parameter and node now and then.
     pub records: bool,
     pub halt: Option<Halt>,
+    /// How to generate, which the model files are to hold.
+    pub generation: Option<Settings>,
     /// It has no effect on one worker.
     pub distributed: Distributed,
 }
@@ -75,6 +78,7 @@ impl Training {
             saves_start: false,
             records: true,
             halt: None,
+            generation: None,
             distributed: Distributed::default(),
         }
     }

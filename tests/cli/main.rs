@@ -4,6 +4,7 @@ mod commands;
 mod comparing;
 mod fixture;
 mod foreign;
+mod generating;
 mod installing;
 mod learning;
 mod metrics;

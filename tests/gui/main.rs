@@ -5,6 +5,7 @@ mod comparing;
 mod data;
 mod editing;
 mod forms;
+mod generating;
 mod inspecting;
 mod manners;
 mod models;

@@ -173,7 +173,12 @@ fn no_function_lacks_a_case() {
     let texts = cases::all().chain(gradients::CONVENTIONS.iter().map(|case| case.0));
     let others = DRAWN.iter().map(|case| case.0).chain([NORMALIZED, ACCUMULATED, COUNTED]);
     let others = others.chain(OVER_A_PASS.iter().map(|case| case.0));
-    let used: HashSet<&str> = texts.chain(gradients::METRICS).chain(others).flat_map(cases::words).collect();
+    let used: HashSet<&str> = texts
+        .chain(gradients::METRICS)
+        .chain(others)
+        .chain(crate::generating::DECODED)
+        .flat_map(cases::words)
+        .collect();
     let missing: Vec<&str> = functions().map(|function| function.name).filter(|name| !used.contains(name)).collect();
     assert!(missing.is_empty(), "add a case for {missing:?} to tests/networks/cases.rs");
 }

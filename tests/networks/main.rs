@@ -5,6 +5,7 @@ mod cases;
 mod corners;
 mod exporting;
 mod functions;
+mod generating;
 mod gradients;
 mod language;
 mod learners;

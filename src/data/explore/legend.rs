@@ -201,6 +201,12 @@ impl Legend {
     }
 }
 
+/// Of values from 0 to 255, if their shape is a picture's, or a flattened square's.
+pub fn picture_of(shape: &[usize], levels: &[f64]) -> Option<Picture> {
+    let layout = Layout::of_shape(shape).or_else(|| Layout::flattened(levels.len()).filter(|_| shape.len() == 1))?;
+    Some(Layout { mean: Some(vec![0.0; levels.len()]), ..layout }.picture(levels))
+}
+
 /// As `pixel0`, `pixel1` and so on do.
 fn share_a_stem(columns: &[Column]) -> bool {
     let stem = |column: &Column| column.name.replace(|c: char| c.is_ascii_digit(), "");

@@ -9,7 +9,7 @@ mod subject;
 mod summary;
 
 pub use self::guess::Guess;
-pub use self::legend::Legend;
+pub use self::legend::{Legend, picture_of};
 pub use self::sample::{Cell, Content, Part, Picture, Sample, Sampler};
 pub use self::spread::{Spread, spreads};
 pub use self::starter::starter;

@@ -22,6 +22,7 @@ pub use self::cbf::{MAGIC as CBF_MAGIC, VERSION as CBF_VERSION};
 pub use self::chunk::{At, BadRow, Chunk, Keys, SAVE_AS_UTF8};
 pub use self::file::{is_compressed, read_text, unreadable};
 pub use self::table::{ColumnIndex, find_column, is_gap};
+pub use self::text::for_each_token;
 use super::spec::{Format, TextSpec};
 use crate::diag::{Error, Result};
 

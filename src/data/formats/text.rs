@@ -1,5 +1,6 @@
 //! Plain text as tokens. Running text has a row for each token, from which windows are cut later. Otherwise each line
-//! is a sequence, and what stands before its first tab is its label. The end of a line is a token.
+//! is a sequence, and what stands before its first tab is its label or its source. The end of a line is a token,
+//! and its start may be one.
 
 use std::sync::Arc;
 
@@ -10,13 +11,11 @@ use crate::data::column::{Column, View};
 use crate::data::spec::{TextSpec, Tokens};
 use crate::diag::{Error, Result};
 
-const LINE_END: &str = "\n";
-
 pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
-    let known: &[&str] = if request.running_text { &["text"] } else { &["text", "label"] };
+    let known: &[&str] = if request.running_text { &["text"] } else { &["text", "label", "source"] };
     if let Some(field) = request.fields.iter().find(|field| !known.contains(&field.name())) {
         let error = Error::input(format!("this text has no field `{}`", field.name()));
-        return Err(error.hint("the fields are `text`, `next` and, without a `window`, `label`"));
+        return Err(error.hint("the fields are `text`, `next` and, without a `window`, `label` and `source`"));
     }
     let after_last_space = |bytes: &[u8]| memchr::memrchr2(b'\n', b' ', bytes).map_or(0, |at| at + 1);
     let mut text = TextReader::open(&request.path, request.chunk_bytes)?;
@@ -36,7 +35,7 @@ pub fn survey(request: &Request) -> Result<Vec<Found>> {
 }
 
 /// Words are parted by white space, and punctuation at either end of one is a token of its own.
-fn for_each_token(text: &str, spec: &TextSpec, mut visit: impl FnMut(&str)) {
+pub fn for_each_token(text: &str, spec: &TextSpec, mut visit: impl FnMut(&str)) {
     let lowered = spec.lowercase.then(|| text.to_lowercase());
     let text = lowered.as_deref().unwrap_or(text);
     let characters = |text| str::split_inclusive(text, |_| true);
@@ -64,7 +63,7 @@ fn parse_running(request: &Request, block: &TextBlock) -> Result<Chunk> {
         let text = utf8(bytes).map_err(|error| error.on_line(&request.path, line))?;
         for_each_token(text, &request.text, |token| chunk.fields[0].push_word(token));
         if line < unended_line {
-            chunk.fields[0].push_word(LINE_END);
+            chunk.fields[0].push_word(request.text.line_end());
         }
     }
     let mut chunk = chunk.finish();
@@ -85,10 +84,17 @@ fn parse_lines(request: &Request, block: &TextBlock) -> Result<Chunk> {
                         return Err(Error::input("this line has no label").hint("write `label`, a tab, and the text"));
                     }
                     ("label", label) => to.push_word(label),
+                    ("source", "") => {
+                        return Err(
+                            Error::input("this line has no source").hint("write the source, a tab, and the text")
+                        );
+                    }
+                    ("source", source) => for_each_token(source, &request.text, |token| to.push_word(token)),
                     _ if text.trim().is_empty() => return Err(Error::input("this line has a label but no text")),
                     _ => {
+                        request.text.start_token.iter().for_each(|token| to.push_word(token));
                         for_each_token(text, &request.text, |token| to.push_word(token));
-                        to.push_word(LINE_END);
+                        to.push_word(request.text.line_end());
                     }
                 }
                 Ok(())

@@ -118,7 +118,7 @@ impl Binding {
     }
 
     pub fn is_tokens(&self) -> bool {
-        self.file.format == Format::Text && self.fields[0].name() == "text"
+        self.file.format == Format::Text && matches!(self.fields[0].name(), "text" | "source")
     }
 
     /// A field for each categorical column, and one for each run of numeric ones.
@@ -168,7 +168,7 @@ impl Binding {
         let name = name.to_owned();
         match name.as_str() {
             "next" if running => self.stream.ahead += 1,
-            "text" | "next" if !running && !is_sequence && !reader.frame_mode => {
+            "text" | "next" | "source" if !running && !is_sequence && !reader.frame_mode => {
                 bail!("`{}` is fed by the tokens of a line, so it needs `sequence=true`", self.input.name)
             }
             "next" => self.trim = Trim::First,

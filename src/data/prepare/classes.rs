@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
+
 use super::binding::Binding;
 use super::join::FieldId;
 use super::selection::{Selection, Word};
 use crate::data::formats::{is_gap, read_text};
 use crate::data::preprocessing::Classes;
-use crate::data::spec::Format;
+use crate::data::spec::{Format, TextSpec};
 use crate::diag::{Error, Result, bail, quoted};
 
 const UNKNOWN_TOKEN: &str = "<unk>";
@@ -41,8 +43,10 @@ pub fn fit_vocabulary(selection: &Selection, binding: &Binding, id: FieldId) -> 
     let mut words = selection.tally(id)?;
     words.sort_by_key(|word| Reverse(word.count));
     let most = selection.reader.text.vocabulary.into_iter().chain(binding.row_size()).min().unwrap_or(usize::MAX);
-    let known = words.iter().map(|word| word.text).filter(|&text| text != UNKNOWN_TOKEN);
-    Ok(Classes::Vocabulary([UNKNOWN_TOKEN].into_iter().chain(known).take(most).map(String::from).collect()))
+    let TextSpec { start_token, end_token, .. } = &selection.reader.text;
+    let markers = [UNKNOWN_TOKEN].into_iter().chain([start_token, end_token].into_iter().flatten().map(String::as_str));
+    let tokens: IndexSet<&str> = markers.chain(words.iter().map(|word| word.text)).collect();
+    Ok(Classes::Vocabulary(tokens.into_iter().take(most).map(String::from).collect()))
 }
 
 pub fn fit_labels(selection: &Selection, binding: &Binding, id: FieldId) -> Result<Classes> {

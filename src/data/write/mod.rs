@@ -117,6 +117,16 @@ pub struct Writer {
 impl Writer {
     /// The extension of `path` says the format. `source` is what the values come from.
     pub fn create(path: &Path, fields: Vec<Field>, source: &Dataset, with_ids: bool) -> Result<Self> {
+        let image_paths = if with_ids { source.image_paths()? } else { HashMap::new() };
+        Self::with_layout(path, Layout { fields, precise: source.0.precise, with_ids, image_paths })
+    }
+
+    /// The same for values that come from no data. They are in f64 if `precise`.
+    pub fn of_new_samples(path: &Path, fields: Vec<Field>, precise: bool) -> Result<Self> {
+        Self::with_layout(path, Layout { fields, precise, with_ids: false, image_paths: HashMap::new() })
+    }
+
+    fn with_layout(path: &Path, layout: Layout) -> Result<Self> {
         let extension = path.extension().unwrap_or_default();
         let Some((_, create)) = FORMATS.iter().find(|(name, _)| extension.eq_ignore_ascii_case(name)) else {
             let error =
@@ -127,8 +137,6 @@ impl Writer {
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
         let partial =
             tempfile::Builder::new().make_in(folder, |name| File::create_new(name)).map_err(unwritable(path))?;
-        let image_paths = if with_ids { source.image_paths()? } else { HashMap::new() };
-        let layout = Layout { fields, precise: source.0.precise, with_ids, image_paths };
         let sink = create(BufWriter::new(partial.reopen().map_err(unwritable(path))?), &layout)?;
         Ok(Self { path: path.into(), partial, fields: layout.fields, sink })
     }

@@ -16,8 +16,18 @@ use crate::settings::{FromValue, Located, Table, Value};
 const TOKENS: [(&str, Tokens); 2] = [("words", Tokens::Words), ("characters", Tokens::Characters)];
 const MOST_FOLDS: usize = 10_000;
 /// The keys that say how a file becomes samples.
-const READING_KEYS: [&str; 8] =
-    ["header", "frame_mode", "group", "window", "stride", "tokens", "lowercase", "vocabulary"];
+const READING_KEYS: [&str; 10] = [
+    "header",
+    "frame_mode",
+    "group",
+    "window",
+    "stride",
+    "tokens",
+    "lowercase",
+    "vocabulary",
+    "start_token",
+    "end_token",
+];
 
 pub fn parse(table: Table, folder: &Path) -> Readers {
     let values = table.rest();
@@ -49,6 +59,12 @@ fn count(table: &mut Table, key: &'static str) -> Option<usize> {
     table.get(key).map(NonZeroUsize::get)
 }
 
+fn token(table: &mut Table, key: &'static str) -> Option<String> {
+    let Located { value, span } = table.get::<Located<String>>(key)?;
+    let empty = Error::input(format!("`{key}` is empty")).hint("give it a name, such as \"<s>\"").at(span);
+    table.check(if value.is_empty() { Err(empty) } else { Ok(value) })
+}
+
 /// Reports each of `keys` that the table has.
 fn refuse(table: &Table, keys: &[&str], reason: &str) {
     keys.iter().for_each(|key| table.withhold(key));
@@ -78,6 +94,8 @@ fn reader(name: &str, mut table: Table, folder: &Path) -> ReaderSpec {
             tokens: table.choice("tokens", &TOKENS).unwrap_or_default(),
             lowercase: table.get_or("lowercase", false),
             vocabulary: count(&mut table, "vocabulary"),
+            start_token: token(&mut table, "start_token"),
+            end_token: token(&mut table, "end_token"),
         },
         streams: table.table("streams").map(Table::rest).iter().flatten().filter_map(stream::parse).collect(),
     };
@@ -99,13 +117,18 @@ fn refuse_ignored_keys(table: &Table, reader: &ReaderSpec) {
     }
     if table.peek("window").is_none() {
         refuse(table, &["stride"], "it needs a `window`");
+    } else {
+        refuse(table, &["start_token"], "a `window` of running text starts anywhere");
     }
     if reader.frame_mode {
         refuse(table, &["truncate", "bucket"], "`frame_mode` leaves no sequences");
     }
     let files = reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file));
     let formats: Option<Vec<Format>> = files.map(|file| file.format.or(Format::of(&file.path))).collect();
-    for (format, keys) in [(Format::Text, &["tokens", "lowercase", "vocabulary"][..]), (Format::Csv, &["header"])] {
+    for (format, keys) in [
+        (Format::Text, &["tokens", "lowercase", "vocabulary", "start_token", "end_token"][..]),
+        (Format::Csv, &["header"]),
+    ] {
         if formats.as_ref().is_some_and(|formats| !formats.is_empty() && !formats.contains(&format)) {
             refuse(table, keys, &format!("it is for the format `{}`", format.name()));
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::RunAction;
+use super::generate::GenerateAnswer;
 use crate::diag::{Error, Result};
 use crate::experiment::{Override, Study, replay};
 use crate::gui::Window;
@@ -63,11 +64,12 @@ pub enum Answer {
     Ranked(Result<Option<Vec<Tradeoff>>>),
     Closeup(Result<Closeup>),
     Explained(Result<Explained>),
+    Generated(GenerateAnswer),
 }
 
 /// The window's side of the errands.
 pub struct Inspector {
-    errands: Errands,
+    pub(super) errands: Errands,
     /// `None` while it is being read, and for good if that has failed.
     journal: Option<Journal>,
     /// When the run's record had last been written, as of the latest reading.
@@ -145,12 +147,14 @@ impl Window {
             Answer::Ranked(tradeoffs) => inspection.tradeoffs = tradeoffs.into(),
             Answer::Closeup(closeup) => inspection.closeup = closeup.into(),
             Answer::Explained(explained) => inspection.explained = explained.into(),
+            Answer::Generated(answer) => self.hear_generated(answer),
         }
     }
 
     /// Follows every batch of actions.
     pub(in crate::gui) fn prepare_inspection(&mut self) {
         self.follow_selected_run();
+        self.prepare_samples();
         let Some((run, record)) = self.inspected() else { return };
         let (run, updated, tab) = (run.to_owned(), record.updated, self.state.tab());
         let is_in_view = tab == Tab::Inspect || (tab == Tab::Network && self.state.lens() == Lens::Health);
@@ -166,7 +170,7 @@ impl Window {
         }
     }
 
-    fn inspected(&self) -> Option<(&Path, &Record)> {
+    pub(super) fn inspected(&self) -> Option<(&Path, &Record)> {
         let run = self.state.run().filter(|run| run.is_replayable())?;
         Some((&run.folder, run.record.as_ref().ok()?))
     }

@@ -3,6 +3,7 @@
 mod compare;
 mod data;
 mod files;
+mod generate;
 mod import;
 mod inspect;
 mod models;
@@ -15,6 +16,7 @@ mod view;
 pub use self::compare::{Annotation, CompareAction, Export, counted};
 pub use self::data::{DataAction, DataWork, Finding, Purpose};
 pub use self::files::FileAction;
+pub use self::generate::GenerateAction;
 pub use self::import::ImportAction;
 pub use self::inspect::{Answer, InspectAction, Inspector};
 pub use self::models::ModelAction;
@@ -40,6 +42,7 @@ pub enum Action {
     Network(NetworkAction),
     Charts(ChartOptions),
     Inspect(InspectAction),
+    Generate(GenerateAction),
     News(News),
     /// Closes the window, after asking about unsaved edits.
     Quit,
@@ -67,7 +70,7 @@ macro_rules! families {
 families!(Queue(QueueAction), Network(NetworkAction));
 families!(Data(DataAction), Import(ImportAction), Inspect(InspectAction));
 families!(Compare(CompareAction));
-families!(Model(ModelAction));
+families!(Model(ModelAction), Generate(GenerateAction));
 families!(File(FileAction), Run(RunAction), View(ViewAction), Editor(EditorAction), Charts(ChartOptions), News(News));
 
 impl Window {
@@ -83,6 +86,7 @@ impl Window {
             Action::View(action) => self.apply_view(action),
             Action::Network(action) => self.apply_network(action),
             Action::Inspect(action) => self.apply_inspect(action),
+            Action::Generate(action) => self.apply_generate(action),
             Action::News(news) => self.hear(news),
             Action::Charts(options) => self.state.preferences.charts = options,
             Action::Editor(action) => {

@@ -4,7 +4,7 @@ use eframe::egui::{Key, Modifiers};
 use egui_material_icons::icons;
 
 use super::{Command, SHIFT_COMMAND};
-use crate::gui::action::{InspectAction, ViewAction};
+use crate::gui::action::{GenerateAction, InspectAction, ViewAction};
 use crate::gui::model::inspection::Asked;
 use crate::gui::model::{Dialog, State};
 
@@ -35,6 +35,11 @@ pub const RETAKE: Command = Command::new("Replay for detail", icons::ICON_REPLAY
     if is_busy { Err("The run is being replayed") } else { Ok(InspectAction::Retake.into()) }
 })
 .help("Train the selected run again in memory, and read its layers at even steps. It takes as long as the run did");
+
+pub const SHOW_SAMPLES: Command =
+    Command::new("Samples", icons::ICON_DOCK_TO_LEFT, |_| Ok(GenerateAction::TogglePanel.into()))
+        .help("Show or hide, beside the curves, what a run with a `[generate]` table generates as it trains")
+        .switch(|state| !state.preferences.hides_samples);
 
 pub const LOG_X: Command = Command::new("Log x axis", icons::ICON_STRAIGHTEN, |state| {
     Ok(state.preferences.charts.with(|charts| charts.is_x_log ^= true).into())

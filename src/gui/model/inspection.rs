@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::curves::{Axis, Curve};
+use super::generated::Generated;
 use super::labels::{self, Settings};
 use super::{Run, State};
 use crate::data::explore::{Part, Picture, Sample, Sampler};
@@ -69,6 +70,8 @@ pub struct Inspection {
     /// The step that is being explained.
     pub step: Option<u64>,
     pub explained: Asked<Explained>,
+
+    pub generated: Generated,
 }
 
 /// A model's verdicts on a reader, with what is drawn of them.

@@ -5,6 +5,7 @@
 pub mod comparison;
 pub mod document;
 mod experiment;
+pub mod generated;
 pub mod history;
 pub mod inspection;
 pub mod models;

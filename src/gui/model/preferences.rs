@@ -26,6 +26,8 @@ pub struct Preferences {
     pub threads: Option<usize>,
     /// Whether the curves show in small below Network and Training.
     pub shows_dock: bool,
+    /// Whether what a run generates stays away from its curves.
+    pub hides_samples: bool,
     pub tab: Tab,
     pub charts: ChartOptions,
 }
@@ -86,6 +88,7 @@ impl Default for Preferences {
             lens: Lens::Shapes,
             threads: None,
             shows_dock: true,
+            hides_samples: false,
             tab: Tab::Network,
             charts,
         }

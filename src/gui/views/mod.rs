@@ -10,6 +10,7 @@ mod editor;
 mod export;
 mod fork;
 mod form;
+mod generated;
 mod import;
 mod inspect;
 mod list;
@@ -31,6 +32,7 @@ use self::compare::CompareView;
 use self::curves::{CurvesView, ExplanationView};
 use self::data::DataView;
 use self::dialogs::Dialogs;
+use self::generated::GeneratedView;
 use self::inspect::InspectView;
 use self::list::List;
 use self::network::NetworkView;
@@ -52,6 +54,7 @@ pub struct Views {
     training: TrainingView,
     curves: CurvesView,
     explanation: ExplanationView,
+    generated: GeneratedView,
     inspect: InspectView,
     compare: CompareView,
     dialogs: Dialogs,
@@ -148,6 +151,7 @@ impl Views {
             Tab::Training => self.training.show(ui, scene, experiment),
             Tab::Curves => {
                 self.explanation.show(ui, scene);
+                self.generated.show(ui, scene);
                 if let Some(run) = scene.state.run() {
                     run_summary::show(ui, scene, experiment, run);
                 }

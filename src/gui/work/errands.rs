@@ -18,6 +18,8 @@ pub enum Kind {
     Rank,
     Closeup,
     Explain,
+    Samples,
+    Generate,
 }
 
 pub struct Errands {

@@ -1,5 +1,6 @@
 //! The tuned CPU back end: which kernel serves which op.
 
+mod decoding;
 mod partials;
 mod products;
 mod sweeps;
@@ -8,6 +9,7 @@ use std::cell::RefCell;
 
 use candle_core::Device;
 
+pub use self::decoding::Steady;
 use super::backend::{Backend, Kernel, Piecewise};
 use super::frame::Frame;
 use super::{Step, Work};
@@ -67,6 +69,8 @@ impl Backend for Tuned {
             products::convolution,
             pool,
             attention,
+            decoding::keep,
+            decoding::recall,
             route,
             sparse,
             dial,

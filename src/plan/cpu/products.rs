@@ -25,7 +25,7 @@ fn columns(operand: &Operand) -> usize {
     operand.ty.shape[operand.ty.shape.len() - 1]
 }
 
-fn matrix<'a>(frame: &Frame<'a>, operand: &Operand) -> Matrix<'a> {
+pub(super) fn matrix<'a>(frame: &Frame<'a>, operand: &Operand) -> Matrix<'a> {
     Matrix::new(frame.region(operand), columns(operand))
 }
 

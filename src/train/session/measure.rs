@@ -37,8 +37,12 @@ impl Session<'_> {
     pub(super) fn report_epoch(&mut self) -> Result<()> {
         self.fetch_totals()?;
         self.state.due.summary = false;
-        let evaluated = self.state.tally.epoch.take(&self.trainer.training.criteria);
-        evaluated.map_or(Ok(()), |evaluated| self.publish(Phase::Train, evaluated))
+        let Some(mut evaluated) = self.state.tally.epoch.take(&self.trainer.training.criteria) else { return Ok(()) };
+        // Training decodes nothing.
+        let is_measured = |name: &str| self.model().variable(name).is_ok_and(|node| node.decoded().is_none());
+        evaluated.metrics.0.retain(|(name, _)| is_measured(name));
+        evaluated.undefined.retain(|(name, _)| is_measured(name));
+        self.publish(Phase::Train, evaluated)
     }
 
     /// Stays due if it is stopped.

@@ -200,7 +200,8 @@ impl<'a> Session<'a> {
     /// The model as it is now. Fails rather than return weights that are not finite.
     fn model_file(&mut self) -> Result<TensorFile> {
         let (Trainer { training, data, .. }, network) = (self.trainer, self.model().clone());
-        let usage = Usage { criteria: training.criteria.clone(), minibatch: self.size(), step: self.state.step };
+        let (criteria, generation) = (training.criteria.clone(), training.generation.clone());
+        let usage = Usage { criteria, minibatch: self.size(), step: self.state.step, generation };
         let file = Model { network: network.clone(), preprocessing: data.preprocessing.clone(), usage }.to_file()?;
         let broken = if training.halt.is_some() { Vec::new() } else { file.non_finite()? };
         match network.parameters().iter().map(Variable::name).find(|name| broken.contains(name)) {

@@ -1,0 +1,90 @@
+//! Generating: sequences, by feeding the tokens that a network scores back into it, and samples from noise.
+//!
+//! What comes out depends on the seed and each sequence's own place, never on which others share its minibatch.
+//! `docs/generating.md` is the manual.
+
+mod drawing;
+mod passages;
+mod scoring;
+mod search;
+mod settings;
+
+pub use self::drawing::Drawing;
+pub use self::passages::{Passage, Writing};
+pub use self::scoring::{Scoring, check_decodable};
+pub use self::settings::Settings;
+use crate::data::Preprocessing;
+use crate::diag::{Error, Result};
+use crate::engine::Engine;
+use crate::minibatch::Minibatch;
+use crate::network::{Axes, Network, Variable};
+
+pub enum Generator {
+    Writing(Box<Writing>),
+    Drawing(Box<Drawing>),
+}
+
+impl Generator {
+    /// Unless `settings` name the output, it is the first of the network's that can generate. `criteria` are none of those.
+    pub fn new(
+        engine: &Engine,
+        network: &Network,
+        criteria: &[String],
+        preprocessing: &Preprocessing,
+        settings: &Settings,
+    ) -> Result<Self> {
+        settings.check()?;
+        let of_output = |output: &String| {
+            let inputs = network.inputs_of(std::slice::from_ref(output))?;
+            let reads_sequences = inputs.iter().any(|input| matches!(input.axes(), Axes::Sequence(_)));
+            if (settings.noise.is_some() || !reads_sequences)
+                && let Some(drawing) = Drawing::new(engine, network, preprocessing, output, settings)?
+            {
+                return Ok(Self::Drawing(Box::new(drawing)));
+            }
+            Ok(Self::Writing(Box::new(Writing::new(engine, network, preprocessing, output, settings)?)))
+        };
+        let outputs = settings.output.clone().map_or_else(|| network.outputs(criteria), |output| vec![output]);
+        let mut attempts = outputs.iter().map(of_output);
+        let first = attempts.next().ok_or_else(|| Error::input("the network has no output to generate with"))?;
+        first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))
+    }
+}
+
+/// A minibatch with the inputs that its streams are for.
+#[derive(Clone, Copy)]
+pub struct Fed<'a> {
+    pub inputs: &'a [Variable],
+    pub minibatch: &'a Minibatch,
+}
+
+impl Fed<'_> {
+    fn place_of(&self, input: &Variable) -> Option<usize> {
+        self.inputs.iter().position(|own| own.name() == input.name())
+    }
+
+    /// The same sequences, with the streams of `inputs` alone.
+    fn only(&self, inputs: &[Variable]) -> Result<Minibatch> {
+        let Minibatch { streams, ids, draws, continues } = self.minibatch;
+        if !continues.is_empty() {
+            return Err(Error::input("sequences cannot be decoded in pieces").hint("take `truncate` from this reader"));
+        }
+        let stream = |input: &Variable| {
+            let place = self.place_of(input).ok_or_else(|| Error::input(format!("no data feeds `{}`", input.name())));
+            place.map(|place| streams[place].clone())
+        };
+        let streams = inputs.iter().map(stream).collect::<Result<_>>()?;
+        Ok(Minibatch { streams, ids: ids.clone(), draws: draws.clone(), continues: Vec::new() })
+    }
+
+    /// Those of each sequence, if there is a stream for `input`.
+    fn classes(&self, input: &Variable) -> Option<Vec<Vec<u32>>> {
+        let stream = &self.minibatch.streams[self.place_of(input)?];
+        let classes = |sequence| crate::engine::classes_of(stream, width(input), sequence);
+        Some((0..self.minibatch.sequences()).map(classes).collect())
+    }
+}
+
+fn width(input: &Variable) -> usize {
+    input.shape().iter().product()
+}
