@@ -83,6 +83,11 @@ impl Stream {
         self.pattern.as_ref().map_or(0, |pattern| pattern.starts.len().saturating_sub(1))
     }
 
+    /// Whether its samples are single words, and at least twice as many as the `vocabulary` has.
+    pub fn repeats_words(&self, vocabulary: usize) -> bool {
+        self.values.len() <= self.sparse_row_count() && self.sparse_row_count() >= 2 * vocabulary
+    }
+
     /// The indices and values of one sparse sample.
     pub fn sparse_row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
         self.pattern.iter().flat_map(move |pattern| {

@@ -122,6 +122,8 @@ pub struct Graph {
     pub dtype: DType,
     /// Whether ops may be swapped where that gives the same values, though not the gradients of the nodes between.
     pub may_rearrange: bool,
+    /// The sparse inputs whose minibatches have many more words than their vocabulary, where ops may be swapped.
+    pub repetitive_inputs: Vec<String>,
     entries: RefCell<Vec<Entry>>,
     axes: RefCell<Vec<AxisInfo>>,
     assignments: RefCell<Vec<Assignment>>,
@@ -136,8 +138,8 @@ impl Graph {
         Self { dtype, ..Self::default() }
     }
 
-    pub fn rearranging(self, may_rearrange: bool) -> Self {
-        Self { may_rearrange, ..self }
+    pub fn rearranging(self, repetitive_inputs: Vec<String>) -> Self {
+        Self { may_rearrange: true, repetitive_inputs, ..self }
     }
 
     pub fn entries(&self) -> Ref<'_, [Entry]> {

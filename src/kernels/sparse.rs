@@ -64,7 +64,8 @@ impl SparseRows<'_> {
         count
     }
 
-    /// Transfers the entries of `rows` that name the table's rows `own`. Listing them overlaps the wait for those rows.
+    /// Transfers the entries of `rows` that name the table's rows `own`; into vectors, from zero. Listing them overlaps the
+    /// wait for those rows.
     fn transfer<const TO_TABLE: bool>(
         self,
         isa: Isa,
@@ -80,7 +81,10 @@ impl SparseRows<'_> {
                 let (mut rows, mut count) = (rows.clone(), 0);
                 for at in 0.. {
                     while count <= at && let Some(row) = rows.next() {
-                        count += self.list(row, &own, length, &mut list[count..]);
+                        if !TO_TABLE {
+                        vectors.row(row, width * self.per_sample).write().fill(0.0);
+                    }
+                    count += self.list(row, &own, length, &mut list[count..]);
                     }
                     if at < count {
                         let start = table.start().wrapping_add(list[at][0] as usize * width);
@@ -110,10 +114,8 @@ impl SparseRows<'_> {
             let sums = [out, lower.into()];
             each(halves * parts, |task| {
                 let (half, rows) = (task / parts, share(self.count(), 1, parts, task % parts));
-                let (sums, length) = (sums[half], width * self.per_sample);
-                sums.part(rows.start * length..rows.end * length).write().fill(0.0);
                 let own = share(table.len() / width, 1, halves, half);
-                self.transfer::<false>(isa, rows, own, width, sums, table);
+                self.transfer::<false>(isa, rows, own, width, sums[half], table);
             });
             if halves > 1 {
                 Matrix::new(out, width).add(isa, Matrix::new(sums[1], width));

@@ -1,14 +1,16 @@
-//! Reductions moved ahead of the ops that they commute with, so that those work on far fewer values.
+//! Ops swapped with those that they commute with, so that the costly one works on far fewer values.
 //!
 //! The nodes passed over keep their values, but no gradient flows through them. So a graph has to allow it.
 
-use super::{Link, Map, Pooling, Product};
+use super::{Link, Map, Pooling, Product, Sparse};
 use crate::diag::Result;
-use crate::graph::{Rows, Var};
+use crate::graph::{Rows, Source, Var};
 use crate::kernels::{Func, Window};
 
 /// How many ops a reduction is moved over at most.
 const MOST_OPS: usize = 4;
+/// With a narrower embedding, a product costs no more than looking up its result.
+const LEAST_EMBEDDING: usize = 16;
 
 impl<'g> Var<'g> {
     /// Max pooling, channels last. A bias or a ReLU keeps the order within a channel, and so can come afterwards.
@@ -27,6 +29,14 @@ impl<'g> Var<'g> {
             }
             _ => self.pool(window, Pooling::Max, None),
         }
+    }
+
+    /// The table and the words, if this is the embedding of words that repeat. A product is then better taken of the table.
+    pub(super) fn repeated_embedding(self) -> Option<(Self, Self)> {
+        let (Sparse::LookUp, inputs) = self.made_by()? else { return None };
+        let repeats =
+            matches!(&inputs[1].entry().source, Source::Input(name) if self.graph.repetitive_inputs.contains(name));
+        (repeats && self.width() >= LEAST_EMBEDDING).then_some((inputs[0], inputs[1]))
     }
 
     /// The sum over each sequence. If a dense layer comes last, it is applied to the sum and not to every step.

@@ -4,7 +4,7 @@
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use tallow::dtype::DType;
-use tallow::engine::Engine;
+use tallow::engine::{Engine, Options};
 use tallow::learn::Rule;
 use tallow::network::Network;
 use tallow::seed::Seed;
@@ -167,6 +167,9 @@ fn large_tables_and_matrices_are_updated_as_on_the_portable_engine() {
         ("[900], sparse=true, sequence=true", "dense(tanh(embedding(x, 65)), 300)"),
         ("[900], sparse=true", "e = parameter([900, 40]); times_transpose(tanh(times(x, e)), e)"),
         ("[9000], sparse=true", "embedding(x, 33)"),
+        // Only the longer minibatches have twice as many words as these vocabularies.
+        ("[450], sparse=true, sequence=true", "e = embedding(x, 17); splice(lstm(e, 9), e)"),
+        ("[450], sparse=true, sequence=true", "e = parameter([450, 20]); times_transpose(times(x, e), e)"),
     ];
     check_all(cases.iter().map(text_of), |text| {
         let trained = |engine: &Engine| -> tallow::diag::Result<Vec<f64>> {
@@ -181,6 +184,18 @@ fn large_tables_and_matrices_are_updated_as_on_the_portable_engine() {
         ensure(trained(&planned(3))? == single, "three threads give other bits than one")?;
         Ok(close(&single, &trained(&portable())?, 1e-4)?)
     });
+}
+
+#[test]
+fn a_layer_behind_an_embedding_multiplies_each_repeated_word_once() {
+    let engine = Engine::new(Options { threads: Some(1), profile: true, ..Options::default() }).unwrap();
+    let operations = |sequences: usize| {
+        let text = text_of(&("[20], sparse=true, sequence=true", "dense(embedding(x, 64), 64)"));
+        let mut stepper = stepper(&engine, &network(&text, DType::F32), Rule::Sgd, false).unwrap();
+        step(&mut stepper, &vec![30; sequences], 0.1).unwrap();
+        stepper.profile().iter().map(|timing| timing.flops).sum::<f64>()
+    };
+    assert!(operations(10) < 2.0 * operations(1));
 }
 
 #[test]
