@@ -110,7 +110,7 @@ impl Session {
         let may_rearrange = self.backend.fuses() && self.job.wanted.iter().all(needs_no_inner_gradient);
         let repetitive =
             (0..u64::BITS).zip(&self.inputs).filter(|(bit, _)| self.mode.repetitive_inputs >> bit & 1 == 1);
-        let (network, graph) = (&self.network, Graph::new(self.network.dtype()));
+        let (network, graph) = (&self.network, Graph::new(self.network.dtype()).for_device(self.backend.device()));
         let graph = if may_rearrange {
             graph.rearranging(repetitive.map(|(_, input)| input.name().into()).collect())
         } else {

@@ -124,6 +124,8 @@ pub struct Graph {
     pub may_rearrange: bool,
     /// The sparse inputs whose minibatches have many more words than their vocabulary, where ops may be swapped.
     pub repetitive_inputs: Vec<String>,
+    /// Sparse values are made on the host, which a GPU would have to wait for.
+    pub is_for_gpu: bool,
     entries: RefCell<Vec<Entry>>,
     axes: RefCell<Vec<AxisInfo>>,
     assignments: RefCell<Vec<Assignment>>,
@@ -140,6 +142,10 @@ impl Graph {
 
     pub fn rearranging(self, repetitive_inputs: Vec<String>) -> Self {
         Self { may_rearrange: true, repetitive_inputs, ..self }
+    }
+
+    pub fn for_device(self, device: &candle_core::Device) -> Self {
+        Self { is_for_gpu: !device.is_cpu(), ..self }
     }
 
     pub fn entries(&self) -> Ref<'_, [Entry]> {

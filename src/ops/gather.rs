@@ -3,7 +3,7 @@
 use candle_core::Tensor;
 
 use super::{Meaning, align_rows, no_gradient};
-use crate::diag::{Result, bail};
+use crate::diag::{Error, Result, bail};
 use crate::graph::{Call, Gradients, Op, Rows, Site, Type, Value, Var, elements};
 
 /// Reads `table [outer, length, inner]` at `indices [count]`, giving `[outer, count, inner]`; or, as the adjoint,
@@ -16,13 +16,15 @@ pub struct Gather {
 }
 
 impl Gather {
+    pub fn out_of_range(index: f64, length: usize) -> Error {
+        Error::input(format!("the index {index} is out of range for an axis of length {length}"))
+    }
+
     /// For each slice of `inner` elements in the gathered values, the slice of the table that it comes from.
     fn slices(self, call: &Call, gathered: &[usize], table: &[usize]) -> Result<Tensor> {
         let (indices, index_rows) = (call.host(1)?, call.dense(1).dim(0)?);
         let ([rows, outer, count], length) = ([gathered[0], gathered[1], gathered[2]], table[2]);
-        if let Some(index) = indices.iter().find(|index| !(0.0..length as f64).contains(index)) {
-            bail!("the index {index} is out of range for an axis of length {length}");
-        }
+        check_indices(&indices, length)?;
         let lines = if self.per_outer { outer } else { 1 };
         call.indices((0..rows * outer * count).map(|slice| {
             let (row, line, at) = (slice / (outer * count), slice / count % outer, slice % count);
@@ -60,6 +62,11 @@ impl Op for Gather {
     }
 }
 
+fn check_indices(indices: &[f64], length: usize) -> Result<()> {
+    let stray = indices.iter().find(|index| !(0.0..length as f64).contains(index));
+    stray.map_or(Ok(()), |&index| Err(Gather::out_of_range(index, length)))
+}
+
 /// Positions are values like any other, and f32 holds no larger whole numbers exactly.
 pub(super) fn check_indexable(length: usize) -> Result<()> {
     const MOST_POSITIONS: usize = 1 << 24;
@@ -72,7 +79,7 @@ pub(super) fn check_indexable(length: usize) -> Result<()> {
 impl<'g> Var<'g> {
     /// NumPy's `take`: `axis` is replaced by the axes of `indices`.
     pub fn gather(self, indices: Self, axis: usize) -> Result<Self> {
-        if axis != 0 || self.rows() != Rows::One || indices.rows() == Rows::One {
+        if axis != 0 || self.rows() != Rows::One || indices.rows() == Rows::One || self.graph.is_for_gpu {
             return self.gather_densely(indices, axis);
         }
         // As a sparse product, an embedding keeps its tuned kernels and its sparse updates.
@@ -114,10 +121,7 @@ impl<'g> Var<'g> {
     fn checked_indices(self, length: usize) -> Self {
         self.graph
             .on_host("gather", &[self], self.ty(), true, move |call| {
-                match call.inputs[0].iter().find(|index| !(0.0..length as f64).contains(index)) {
-                    Some(index) => bail!("the index {index} is out of range for an axis of length {length}"),
-                    None => Ok(call.inputs[0].clone()),
-                }
+                check_indices(&call.inputs[0], length).map(|()| call.inputs[0].clone())
             })
             .meaning(Meaning::Same, &[self])
     }

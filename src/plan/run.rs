@@ -55,6 +55,8 @@ impl Plan {
         backend: &mut dyn Backend,
     ) -> Result<Outcome> {
         let outcome = self.execute(minibatch, workspace, backend);
+        #[cfg(feature = "cuda")]
+        let outcome = outcome.map_err(|error| self.explain_lack_of_memory(error, workspace, backend.device()));
         // Even a failed run leaves nothing queued for the next.
         backend.flush().and(outcome)
     }

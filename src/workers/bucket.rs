@@ -167,6 +167,16 @@ impl Bucket {
         Self { team: team.clone(), members: members.into(), stripes, journey: Mutex::default() }
     }
 
+    /// The elements and the fold of each member, unless one is quantized.
+    #[cfg(feature = "cuda")]
+    pub fn exact_members(&self) -> Option<Vec<(usize, Fold)>> {
+        let exact = |member: &Member| match member.coding {
+            Coding::Exact(fold) => Some((member.elements(), fold)),
+            Coding::OneBit(..) => None,
+        };
+        self.members.iter().map(exact).collect()
+    }
+
     /// Begins the round. A worker without samples has no `values`.
     pub fn send<T: Real>(&self, values: Option<&[&[T]]>) {
         let mut journey = locked(&self.journey);

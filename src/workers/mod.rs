@@ -2,12 +2,14 @@
 //!
 //! A [`Communicator`] only carries parcels. All arithmetic is done above it, in the order of the ranks, so a run has the
 //! same bits on threads as on MPI. Every worker begins the same exchanges in the same order, and no wait outlasts the
-//! failure of another worker.
+//! failure of another worker. Workers with a GPU each leave their exact sums to NCCL.
 
 mod bucket;
 mod launch;
 #[cfg(feature = "mpi")]
 mod over_mpi;
+#[cfg(feature = "cuda")]
+mod over_nccl;
 mod over_threads;
 mod parcel;
 mod rows;
@@ -20,7 +22,7 @@ pub(crate) use self::rows::RowBucket;
 pub use self::team::{Team, Traffic};
 use crate::diag::Result;
 
-/// Carries parcels between workers: threads, or MPI ranks. NCCL's sends and receives would be a third kind.
+/// Carries parcels between workers: threads, or MPI ranks.
 ///
 /// No call waits for another worker, and parcels may overtake each other.
 pub trait Communicator: Send {

@@ -32,6 +32,17 @@ impl RowBucket {
         Self { team: team.clone(), shape, per_sample, table, tables, rows: Mutex::default() }
     }
 
+    #[cfg(feature = "cuda")]
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    /// The bucket for whole tables.
+    #[cfg(feature = "cuda")]
+    pub fn tables(&self) -> &Bucket {
+        &self.tables
+    }
+
     /// Begins the round for `xᵀ · rows`. A worker without samples has neither.
     pub fn send<T: Real>(&self, own: Option<(&[T], &Stream)>) -> Result<()> {
         let (rows, (places, scales)) = own.map(|(rows, x)| (rows, self.entries::<T>(x))).unwrap_or_default();

@@ -49,6 +49,8 @@ pub struct Team {
     rank: usize,
     size: usize,
     office: Arc<Mutex<Office>>,
+    #[cfg(feature = "cuda")]
+    pub(super) link: super::over_nccl::Link,
 }
 
 struct Office {
@@ -87,7 +89,13 @@ impl Team {
             idle: Duration::ZERO,
             traffic: Traffic::default(),
         };
-        Self { rank, size, office: Arc::new(Mutex::new(office)) }
+        Self {
+            rank,
+            size,
+            office: Arc::new(Mutex::new(office)),
+            #[cfg(feature = "cuda")]
+            link: Default::default(),
+        }
     }
 
     /// The workers of a team within this process, by rank. Each is for a thread of its own.
@@ -110,6 +118,12 @@ impl Team {
 
     pub fn traffic(&self) -> Traffic {
         locked(&self.office).traffic
+    }
+
+    /// For traffic that is not in parcels.
+    #[cfg(feature = "cuda")]
+    pub(super) fn count_sent(&self, bytes: usize) {
+        locked(&self.office).traffic.sent_bytes += bytes as u64;
     }
 
     /// Whether this worker has learned that one has failed or is lost.

@@ -6,6 +6,8 @@ mod corners;
 mod exporting;
 mod functions;
 mod generating;
+#[cfg(feature = "cuda")]
+mod gpu;
 mod gradients;
 mod language;
 mod learners;

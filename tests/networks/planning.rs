@@ -170,6 +170,9 @@ fn large_tables_and_matrices_are_updated_as_on_the_portable_engine() {
         // Only the longer minibatches have twice as many words as these vocabularies.
         ("[450], sparse=true, sequence=true", "e = embedding(x, 17); splice(lstm(e, 9), e)"),
         ("[450], sparse=true, sequence=true", "e = parameter([450, 20]); times_transpose(times(x, e), e)"),
+        ("[5], sparse=true, sequence=true", "embedding(x, 9)"),
+        ("[3, 7], sparse=true, sequence=true", "times(x, parameter([7, 9]))"),
+        ("[6], sequence=true", "gather(parameter([5, 9]), floor(abs(x) * 5))"),
     ];
     check_all(cases.iter().map(text_of), |text| {
         let trained = |engine: &Engine| -> tallow::diag::Result<Vec<f64>> {
@@ -182,6 +185,7 @@ fn large_tables_and_matrices_are_updated_as_on_the_portable_engine() {
         };
         let single = trained(&planned(1))?;
         ensure(trained(&planned(3))? == single, "three threads give other bits than one")?;
+        gpus().iter().try_for_each(|gpu| -> Outcome { Ok(close(&trained(gpu)?, &single, 1e-4)?) })?;
         Ok(close(&single, &trained(&portable())?, 1e-4)?)
     });
 }

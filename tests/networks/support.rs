@@ -6,7 +6,7 @@ use candle_core::Tensor;
 use rand::Rng;
 use tallow::diag::{Result, Source};
 use tallow::dtype::DType;
-use tallow::engine::{Engine, Evaluator, Options, Stepper, Total};
+use tallow::engine::{Device, Engine, Evaluator, Options, Stepper, Total};
 use tallow::experiment::Experiment;
 use tallow::learn::{Group, Learner, Rule, Settings};
 use tallow::minibatch::{Minibatch, Pattern, Stream, Values};
@@ -36,8 +36,15 @@ pub fn planned(threads: usize) -> Engine {
 
 /// A build with the `cuda` feature is tested on the first GPU, which must be there.
 pub fn gpus() -> Vec<Engine> {
-    let gpu = || Engine::new(Options { device: tallow::engine::Device::Cuda(0), ..Options::default() }).unwrap();
+    let gpu = || Engine::new(Options { device: Device::Cuda(0), ..Options::default() }).unwrap();
     cfg!(feature = "cuda").then(gpu).into_iter().collect()
+}
+
+/// The engine of worker number `rank`: with the `cuda` feature on a GPU, and on its own if there are enough.
+pub fn of_worker(rank: usize) -> Engine {
+    let devices = Device::available();
+    let device = if cfg!(feature = "cuda") { Device::Cuda(rank % (devices.len() - 1)) } else { Device::Cpu };
+    Engine::new(Options { device, threads: Some(1), ..Options::default() }).unwrap()
 }
 
 pub fn portable() -> Engine {

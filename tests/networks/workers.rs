@@ -62,10 +62,16 @@ fn trained(
     Ok(totals.chain(stored_values(&network)).collect())
 }
 
-fn check_training(case: &str, dtype: DType, engine: fn() -> Engine, settings: Settings, tolerance: f64) -> Outcome {
+fn check_training(
+    case: &str,
+    dtype: DType,
+    engine: fn(usize) -> Engine,
+    settings: Settings,
+    tolerance: f64,
+) -> Outcome {
     let network = try_network(&cases::text_of(case), dtype)?;
-    let expected = trained(&engine(), &network, settings, None, &PARTS.concat())?;
-    let results = on_each(|team, ids| trained(&engine(), &network, settings, Some(team), ids))?;
+    let expected = trained(&engine(0), &network, settings, None, &PARTS.concat())?;
+    let results = on_each(|team, ids| trained(&engine(team.rank()), &network, settings, Some(team), ids))?;
     ensure(results.iter().all(|result| *result == results[0]), "the workers differ from each other")?;
     Ok(close(&results[0], &expected, tolerance)?)
 }
@@ -73,7 +79,7 @@ fn check_training(case: &str, dtype: DType, engine: fn() -> Engine, settings: Se
 #[test]
 fn every_function_trains_as_on_one_worker() {
     let all = cases::all().chain(FURTHER.iter().copied()).filter(|case| !pairs_samples(case));
-    check_all(all, |case| check_training(case, DType::F32, || planned(1), Rule::Sgd.into(), 2e-4));
+    check_all(all, |case| check_training(case, DType::F32, of_worker, Rule::Sgd.into(), 2e-4));
 }
 
 #[test]
@@ -82,7 +88,7 @@ fn the_portable_engine_agrees_to_the_rounding_of_f64() {
     let settings =
         Settings { clip: Some(Clip::GlobalNorm(0.5)), noise: 0.01, reference_minibatch: Some(3), ..rule.into() };
     let all = cases::ACROSS_SAMPLES.iter().chain(FURTHER).filter(|case| !pairs_samples(case));
-    check_all(all, |case| check_training(case, DType::F64, portable, settings, 1e-11));
+    check_all(all, |case| check_training(case, DType::F64, |_| portable(), settings, 1e-11));
 }
 
 #[test]
@@ -90,7 +96,8 @@ fn evaluation_counts_each_sample_once_and_fetches_all_outputs() {
     check_all(cases::ACROSS_SAMPLES.iter().chain(FURTHER).filter(|case| !pairs_samples(case)), |case| {
         let network = try_network(&cases::text_of(case), DType::F32)?;
         let evaluated = |team: Option<&Team>, ids: &[u64]| {
-            let mut evaluator = Evaluator::new(&planned(1), &network, &names(&["loss"]), &names(&["y"]))?;
+            let (engine, network) = (of_worker(team.map_or(0, Team::rank)), network.copied()?);
+            let mut evaluator = Evaluator::new(&engine, &network, &names(&["loss"]), &names(&["y"]))?;
             team.map(|team| evaluator.join(team)).transpose()?;
             Ok(evaluator.evaluate(&minibatch(evaluator.inputs(), ids))?.unwrap())
         };
@@ -123,7 +130,7 @@ fn a_step_in_which_a_worker_fails_changes_nothing() {
     let network = network(text, DType::F32);
     let results = on_each(|team, ids| {
         let copy = network.copied()?;
-        let mut stepper = stepper(&planned(1), &copy, Rule::Sgd, false)?;
+        let mut stepper = stepper(&of_worker(team.rank()), &copy, Rule::Sgd, false)?;
         stepper.join(team)?;
         let failure = step(&mut stepper, if ids.is_empty() { &[9] } else { ids }, 0.1).unwrap_err();
         team.abandon(&failure);

@@ -34,7 +34,11 @@ pub struct Gemm {
 
 impl Gemm {
     pub fn record(self, queue: &mut Queue) -> Result<()> {
-        if self.count * self.matrices[2].rows > 0 {
+        let [left, _, out] = self.matrices;
+        if left.rows == 0 {
+            // A sum over no rows, or no result at all.
+            queue.fill(out.address, 0.0, self.count * out.rows * out.columns);
+        } else {
             let workspace = queue.scratch(WORKSPACE_BYTES)?;
             queue.push(Action::Gemm(self), [workspace]);
         }

@@ -1,96 +1,18 @@
-//! Convolution through cuDNN, channels last.
+//! The calls of cuDNN, for convolutions with even padding whose images and filters are channels last.
 
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cudarc::cudnn::sys::{cudnnDataType_t, cudnnDeterminism_t, cudnnMathType_t, cudnnStatus_t};
 use cudarc::cudnn::{result, sys};
 use cudarc::driver::sys::CUstream;
 
-use super::queue::Action;
-use super::{Address, Checked, Function, Gpu, Queue};
-use crate::diag::{Error, Result};
+use super::{Address, Checked, Pass};
+use crate::diag::Result;
 use crate::kernels::{Filters, Slide};
 
 const MOST_WORKSPACE_BYTES: usize = 1 << 29;
-
-/// Which of image, filters and response is computed from the other two.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pass {
-    Image,
-    Filters,
-    Response,
-}
-
-pub struct Convolution {
-    filters: Filters,
-    pass: Pass,
-    uses_tensor_cores: bool,
-    transpose: Function,
-    /// By the number of images.
-    prepared: HashMap<usize, Arc<Prepared>>,
-}
-
-impl Convolution {
-    /// `None` if the padding is uneven, which cuDNN cannot express.
-    pub fn new(gpu: &Gpu, filters: &Filters, pass: Pass, uses_tensor_cores: bool) -> Option<Self> {
-        let is_even = |slide: &Slide| {
-            let room = usize::try_from(slide.before)
-                .ok()
-                .and_then(|before| (slide.input + 2 * before).checked_sub(slide.span()));
-            room.is_some_and(|room| room / slide.stride + 1 == slide.output)
-        };
-        let convolution = || Self {
-            filters: filters.clone(),
-            pass,
-            uses_tensor_cores,
-            transpose: gpu.library("transpose"),
-            prepared: HashMap::new(),
-        };
-        filters.window.0.iter().all(is_even).then(convolution)
-    }
-
-    /// The filters are as users have them, channels first, so they pass through scratch memory.
-    pub fn record(
-        &mut self,
-        queue: &mut Queue,
-        count: usize,
-        [images, weights, responses]: [Address; 3],
-    ) -> Result<()> {
-        let (depth, taps) = (self.filters.channels / self.filters.groups, self.filters.window.taps());
-        let (elements, room) =
-            (self.filters.count * depth * taps, (4 * self.filters.count * depth * taps).next_multiple_of(1024));
-        if count == 0 {
-            let zeros = queue.stage(&vec![0f32; elements])?;
-            queue.copy(weights, zeros, 0, if self.pass == Pass::Filters { elements } else { 0 }, 1);
-            return Ok(());
-        }
-        if !self.prepared.contains_key(&count) {
-            self.prepared.insert(count, Arc::new(Prepared::new(queue.player().dnn()?, self, count)?));
-        }
-        let prepared = self.prepared[&count].clone();
-        let scratch = queue.scratch(room + prepared.workspace_bytes)?;
-        let turned = if depth == 1 || taps == 1 { weights } else { scratch };
-        let turn = |queue: &mut Queue, to, from, rows: usize, columns: usize| {
-            queue.for_each(
-                &self.transpose,
-                if to == from { 0 } else { elements },
-                [to, from, rows as u64, columns as u64, elements as u64],
-            );
-        };
-        if self.pass != Pass::Filters {
-            turn(queue, turned, weights, depth, taps);
-        }
-        queue.push(Action::Convolve(prepared), [images, turned, responses, scratch + room as u64]);
-        if self.pass == Pass::Filters {
-            turn(queue, weights, turned, taps, depth);
-        }
-        Ok(())
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Algorithm {
@@ -108,7 +30,7 @@ pub(super) struct Prepared {
     responses: sys::cudnnTensorDescriptor_t,
     convolution: sys::cudnnConvolutionDescriptor_t,
     algorithm: Option<Algorithm>,
-    workspace_bytes: usize,
+    pub workspace_bytes: usize,
 }
 
 // SAFETY: descriptors are plain host data that is not changed once it is set up.
@@ -117,7 +39,8 @@ unsafe impl Send for Prepared {}
 unsafe impl Sync for Prepared {}
 
 impl Prepared {
-    fn new(dnn: &Dnn, of: &Convolution, count: usize) -> Result<Self> {
+    /// `None` if cuDNN has no deterministic algorithm for it.
+    pub fn new(dnn: &Dnn, of: &Filters, pass: Pass, uses_tensor_cores: bool, count: usize) -> Result<Option<Self>> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut this = Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -128,12 +51,14 @@ impl Prepared {
             algorithm: None,
             workspace_bytes: 0,
         };
-        this.describe(of, count)?;
-        this.choose(dnn, of).map(|()| this)
+        this.describe(of, uses_tensor_cores, count)?;
+        let Some((algorithm, bytes)) = this.choose(dnn, pass) else { return Ok(None) };
+        (this.algorithm, this.workspace_bytes) = (Some(algorithm), bytes);
+        Ok(Some(this))
     }
 
-    fn describe(&self, of: &Convolution, count: usize) -> Result<()> {
-        let Filters { ref window, channels, count: filters, groups } = of.filters;
+    fn describe(&self, of: &Filters, uses_tensor_cores: bool, count: usize) -> Result<()> {
+        let Filters { ref window, channels, count: filters, groups } = *of;
         // cuDNN wants two spatial axes at least.
         let unit = Slide { input: 1, output: 1, size: 1, stride: 1, dilation: 1, before: 0 };
         let slides: Vec<Slide> = (window.0.len()..2).map(|_| unit).chain(window.0.iter().copied()).collect();
@@ -150,7 +75,7 @@ impl Prepared {
             (cudnnDataType_t::CUDNN_DATA_FLOAT, slides.len() as i32, sys::cudnnTensorFormat_t::CUDNN_TENSOR_NHWC);
         // The default is TF32 on tensor cores, which holds both half formats exactly, with the range of f32.
         let math =
-            if of.uses_tensor_cores { cudnnMathType_t::CUDNN_DEFAULT_MATH } else { cudnnMathType_t::CUDNN_FMA_MATH };
+            if uses_tensor_cores { cudnnMathType_t::CUDNN_DEFAULT_MATH } else { cudnnMathType_t::CUDNN_FMA_MATH };
         let tensors = [
             (self.images, ints(&[count, channels], |slide| slide.input)?),
             (self.responses, ints(&[count, filters], |slide| slide.output)?),
@@ -188,14 +113,14 @@ impl Prepared {
     }
 
     /// Takes the first deterministic algorithm that cuDNN ranks. Timing them would make runs differ from each other.
-    fn choose(&mut self, dnn: &Dnn, of: &Convolution) -> Result<()> {
-        let (handle, Self { images: x, weights: w, responses: y, convolution: c, .. }) = (dnn.0, &*self);
+    fn choose(&self, dnn: &Dnn, pass: Pass) -> Option<(Algorithm, usize)> {
+        let (handle, Self { images: x, weights: w, responses: y, convolution: c, .. }) = (dnn.0, self);
         macro_rules! first_ranked {
-            ($kind:ident, $rank:ident, $measure:ident, $($descriptor:expr),*) => {{
-                let (mut ranked, mut count) = ([const { MaybeUninit::zeroed() }; 16], 0);
+            ($kind:ident, $entry:ident, $rank:ident, $measure:ident, $($descriptor:expr),*) => {{
+                let (mut ranked, mut count) = ([const { MaybeUninit::<sys::$entry>::zeroed() }; 16], 0);
                 // SAFETY: cuDNN fills as many entries as it says, and at most as many as there is room for.
                 unsafe {
-                    sys::$rank(handle, $(*$descriptor,)* 16, &mut count, ranked[0].as_mut_ptr()).result().checked()?;
+                    sys::$rank(handle, $(*$descriptor,)* 16, &mut count, ranked.as_mut_ptr().cast()).result().ok()?;
                     ranked[..count as usize].iter().map(|entry| entry.assume_init_ref()).find_map(|entry| {
                         let is_sound = entry.status == cudnnStatus_t::CUDNN_STATUS_SUCCESS && entry.determinism == cudnnDeterminism_t::CUDNN_DETERMINISTIC;
                         let mut bytes = 0;
@@ -206,24 +131,21 @@ impl Prepared {
             }};
         }
         #[rustfmt::skip]
-        let chosen = match of.pass {
+        let chosen = match pass {
             Pass::Image => first_ranked!(
-                Image, cudnnGetConvolutionBackwardDataAlgorithm_v7, cudnnGetConvolutionBackwardDataWorkspaceSize,
-                w, y, c, x
+                Image, cudnnConvolutionBwdDataAlgoPerf_t, cudnnGetConvolutionBackwardDataAlgorithm_v7,
+                cudnnGetConvolutionBackwardDataWorkspaceSize, w, y, c, x
             ),
             Pass::Filters => first_ranked!(
-                Filters, cudnnGetConvolutionBackwardFilterAlgorithm_v7, cudnnGetConvolutionBackwardFilterWorkspaceSize,
-                x, y, c, w
+                Filters, cudnnConvolutionBwdFilterAlgoPerf_t, cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+                cudnnGetConvolutionBackwardFilterWorkspaceSize, x, y, c, w
             ),
             Pass::Response => first_ranked!(
-                Response, cudnnGetConvolutionForwardAlgorithm_v7, cudnnGetConvolutionForwardWorkspaceSize,
-                x, w, c, y
+                Response, cudnnConvolutionFwdAlgoPerf_t, cudnnGetConvolutionForwardAlgorithm_v7,
+                cudnnGetConvolutionForwardWorkspaceSize, x, w, c, y
             ),
         };
-        let (algorithm, bytes) = chosen
-            .ok_or_else(|| Error::run("cuDNN has no algorithm for this convolution").hint("try `--engine portable`"))?;
-        (self.algorithm, self.workspace_bytes) = (Some(algorithm), bytes);
-        Ok(())
+        chosen
     }
 }
 
@@ -260,54 +182,19 @@ impl Dnn {
         // SAFETY: the caller's promise.
         unsafe {
             result::set_stream(self.0, stream.cast()).checked()?;
-            match prepared.algorithm.expect("an algorithm is chosen when it is prepared") {
+            #[rustfmt::skip]
+            let done = match prepared.algorithm.expect("an algorithm is chosen when it is prepared") {
                 Algorithm::Image(how) => result::convolution_backward_data(
-                    self.0,
-                    one,
-                    weights,
-                    w,
-                    responses,
-                    y,
-                    convolution,
-                    how,
-                    workspace,
-                    bytes,
-                    zero,
-                    images,
-                    x,
+                    self.0, one, weights, w, responses, y, convolution, how, workspace, bytes, zero, images, x,
                 ),
                 Algorithm::Filters(how) => result::convolution_backward_filter(
-                    self.0,
-                    one,
-                    images,
-                    x,
-                    responses,
-                    y,
-                    convolution,
-                    how,
-                    workspace,
-                    bytes,
-                    zero,
-                    weights,
-                    w,
+                    self.0, one, images, x, responses, y, convolution, how, workspace, bytes, zero, weights, w,
                 ),
                 Algorithm::Response(how) => result::convolution_forward(
-                    self.0,
-                    one,
-                    images,
-                    x,
-                    weights,
-                    w,
-                    convolution,
-                    how,
-                    workspace,
-                    bytes,
-                    zero,
-                    responses,
-                    y,
+                    self.0, one, images, x, weights, w, convolution, how, workspace, bytes, zero, responses, y,
                 ),
-            }
-            .checked()
+            };
+            done.checked()
         }
     }
 }

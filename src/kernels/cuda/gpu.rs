@@ -10,13 +10,12 @@ use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, result, sys}
 use cudarc::nvrtc;
 use rayon::prelude::*;
 
-use super::{Address, Checked};
+use super::{Address, Area, Checked};
 use crate::diag::{Error, Result};
 
 /// What every source may use.
 const PRELUDE: &str = include_str!("prelude.cu");
 const LIBRARY: &str = include_str!("kernels.cu");
-const ATTENTION: &str = include_str!("attention.cu");
 
 /// A kernel, which can be launched after the next [`Gpu::compile`].
 #[derive(Clone, Default)]
@@ -29,7 +28,7 @@ impl Function {
 }
 
 /// Constant numbers on the device.
-pub struct Table {
+pub(super) struct Table {
     _memory: CudaSlice<u32>,
     pub address: Address,
 }
@@ -74,7 +73,7 @@ impl Gpu {
         Ok(open[open.len() - 1].1.clone())
     }
 
-    pub fn function(&self, source: &str, name: &str) -> Function {
+    pub(super) fn function(&self, source: &str, name: &str) -> Function {
         let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
         modules.entry(source.into()).or_default().functions.entry(name.into()).or_default().clone()
     }
@@ -84,13 +83,24 @@ impl Gpu {
         self.function(LIBRARY, name)
     }
 
-    /// A kernel of `attention.cu`.
-    pub fn attention(&self, depth: usize, name: &str) -> Function {
-        self.function(&attention_source(depth), name)
+    /// Tells it from every other GPU, on any machine.
+    pub fn uuid(&self) -> Result<[u8; 16]> {
+        Ok(bytemuck::cast(self.stream.context().uuid().checked()?.bytes))
     }
 
-    pub fn table(&self, numbers: &[u32]) -> Result<Table> {
-        let memory = self.stream.clone_htod(numbers).checked()?;
+    /// `None` unless the device is a GPU that still answers.
+    pub fn free_and_total_bytes(device: &Device) -> Option<(usize, usize)> {
+        let stream = device.as_cuda_device().ok()?.cuda_stream();
+        // Memory that has been freed counts only once the stream has got that far.
+        stream.synchronize().and_then(|()| stream.context().mem_get_info()).ok()
+    }
+
+    pub fn area(&self, bytes: usize) -> Result<Area> {
+        Area::new(&self.stream, bytes)
+    }
+
+    pub(super) fn table(&self, numbers: &[u32]) -> Result<Table> {
+        let memory = self.stream.clone_htod(if numbers.is_empty() { &[0][..] } else { numbers }).checked()?;
         let address = memory.device_ptr(&self.stream).0;
         Ok(Table { _memory: memory, address })
     }
@@ -120,10 +130,6 @@ impl Gpu {
         }
         Ok(())
     }
-}
-
-fn attention_source(depth: usize) -> String {
-    format!("#define DEPTH {depth}\n{ATTENTION}")
 }
 
 /// Machine code for the architecture, such as 90. This needs no GPU.
@@ -159,8 +165,8 @@ mod tests {
 
     #[test]
     fn the_written_kernels_compile() {
-        for source in [LIBRARY.into(), attention_source(3), attention_source(160)] {
-            assert!(!compile(&source, 90).unwrap().is_empty());
+        for source in [LIBRARY, super::super::gather::SOURCE, super::super::sparse::SOURCE] {
+            assert!(!compile(source, 90).unwrap().is_empty());
         }
     }
 }

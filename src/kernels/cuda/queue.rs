@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use candle_core::Device;
 use cudarc::driver::result;
 
 use super::dnn::Prepared;
@@ -14,7 +15,7 @@ use super::staging::{Area, Pinned, Staging};
 use super::{Address, Checked, Function, Gemm, Gpu};
 use crate::diag::Result;
 
-pub const THREADS: usize = 256;
+pub(super) const THREADS: usize = 256;
 /// The room for partial results of one kernel's folds, in elements.
 pub(super) const PARTIALS: usize = 1 << 20;
 /// The copies that `take_rows` does at once, and the words that describe one.
@@ -51,6 +52,12 @@ pub(super) struct Batch {
     pub uses: Vec<Use>,
 }
 
+/// An index that a kernel has found to be out of range, with the number of the check that it has failed.
+pub struct Stray {
+    pub check: usize,
+    pub index: f32,
+}
+
 pub struct Queue {
     gpu: Arc<Gpu>,
     batch: Batch,
@@ -59,6 +66,7 @@ pub struct Queue {
     copies: Vec<u64>,
     copy_uses: Vec<Use>,
     take_rows: Function,
+    fill: Function,
     staging: Staging,
     /// What `stage_once` has staged in this batch, by the host's address.
     staged: Vec<(usize, [Address; 3])>,
@@ -69,6 +77,8 @@ pub struct Queue {
     scratch: Vec<Area>,
     mailbox: Pinned,
     posted_bytes: usize,
+    /// One word: zero, or a [`Stray`] as one more than its check above the bits of its index.
+    stray: Area,
 }
 
 impl Queue {
@@ -83,6 +93,7 @@ impl Queue {
             copies: Vec::new(),
             copy_uses: Vec::new(),
             take_rows: gpu.library("take_rows"),
+            fill: gpu.library("fill"),
             staging: Staging::new(&gpu.stream)?,
             staged: Vec::new(),
             player: Player::new(&gpu.stream)?,
@@ -91,15 +102,24 @@ impl Queue {
             scratch: areas(1 << 25)?,
             mailbox: Pinned::new(MAILBOX_BYTES)?,
             posted_bytes: 0,
+            stray: gpu.area(size_of::<u64>())?,
         })
     }
 
+    pub fn device(&self) -> &Device {
+        &self.gpu.device
+    }
+
     /// Says which buffers the next commands read and write.
-    pub fn begin_step(&mut self, reads: impl Iterator<Item = Address>, writes: impl Iterator<Item = Address>) {
+    pub fn begin_step(&mut self, reads: impl IntoIterator<Item = Address>, writes: impl IntoIterator<Item = Address>) {
         self.uses.clear();
-        self.uses.extend(
-            reads.map(|buffer| Use { buffer, writes: false }).chain(writes.map(|buffer| Use { buffer, writes: true })),
-        );
+        reads.into_iter().for_each(|buffer| self.reads(buffer));
+        self.uses.extend(writes.into_iter().map(|buffer| Use { buffer, writes: true }));
+    }
+
+    /// Adds to what [`Queue::begin_step`] has said.
+    pub fn reads(&mut self, buffer: Address) {
+        self.uses.push(Use { buffer, writes: false });
     }
 
     /// Makes sure that pieces of these sizes can be staged in one batch.
@@ -124,14 +144,23 @@ impl Queue {
         Ok(address)
     }
 
+    /// Stages lists in one batch.
+    pub(super) fn stage_all<const N: usize>(&mut self, lists: [&[u32]; N]) -> Result<[Address; N]> {
+        self.reserve(&lists.map(size_of_val))?;
+        let mut addresses = [0; N];
+        for (address, list) in addresses.iter_mut().zip(lists) {
+            *address = self.stage(list)?;
+        }
+        Ok(addresses)
+    }
+
     /// Stages lists that several steps read, and that do not change within a batch.
-    pub fn stage_once(&mut self, lists: [&[u32]; 3]) -> Result<[Address; 3]> {
+    pub(super) fn stage_once(&mut self, lists: [&[u32]; 3]) -> Result<[Address; 3]> {
         let key = lists[0].as_ptr().addr();
         if let Some(&(_, addresses)) = self.staged.iter().find(|(other, _)| *other == key) {
             return Ok(addresses);
         }
-        self.reserve(&lists.map(size_of_val))?;
-        let addresses = [self.stage(lists[0])?, self.stage(lists[1])?, self.stage(lists[2])?];
+        let addresses = self.stage_all(lists)?;
         self.staged.push((key, addresses));
         Ok(addresses)
     }
@@ -177,6 +206,10 @@ impl Queue {
             self.copies.extend([to, from, partners, count as u64, width as u64]);
             self.copy_uses.extend(&self.uses);
         }
+    }
+
+    pub fn fill(&mut self, to: Address, value: f32, count: usize) {
+        self.for_each(&self.fill.clone(), count, [to, value.to_bits().into(), count as u64]);
     }
 
     fn launch_copies(&mut self) {
@@ -251,6 +284,17 @@ impl Queue {
         let posted: &[f32] = bytemuck::cast_slice(&self.mailbox.contents()[..std::mem::take(&mut self.posted_bytes)]);
         numbers.extend(posted.iter().copied().map(f64::from));
         Ok(())
+    }
+
+    pub(super) fn stray_address(&self) -> Address {
+        self.stray.address
+    }
+
+    /// Waits for all commands so far.
+    pub fn take_stray(&mut self) -> Result<Option<Stray>> {
+        self.flush()?;
+        let word = u64::from_ne_bytes(self.stray.take(&self.gpu.stream)?.try_into().checked()?);
+        Ok((word as usize >> 32).checked_sub(1).map(|check| Stray { check, index: f32::from_bits(word as u32) }))
     }
 }
 

@@ -45,16 +45,22 @@ impl Drop for Pinned {
 
 /// Memory on the GPU that starts as zeros.
 pub struct Area {
-    _memory: CudaSlice<u8>,
+    memory: CudaSlice<u8>,
     pub address: Address,
     pub bytes: usize,
 }
 
 impl Area {
-    pub fn new(stream: &Arc<CudaStream>, bytes: usize) -> Result<Self> {
+    pub(super) fn new(stream: &Arc<CudaStream>, bytes: usize) -> Result<Self> {
         let memory = stream.alloc_zeros::<u8>(bytes.max(1)).checked()?;
         let address = memory.device_ptr(stream).0;
-        Ok(Self { _memory: memory, address, bytes })
+        Ok(Self { memory, address, bytes })
+    }
+
+    /// Waits for its contents, and leaves zeros.
+    pub(super) fn take(&mut self, stream: &Arc<CudaStream>) -> Result<Vec<u8>> {
+        let contents = stream.clone_dtoh(&self.memory).checked()?;
+        stream.memset_zeros(&mut self.memory).and_then(|()| stream.synchronize()).checked().map(|()| contents)
     }
 }
 
