@@ -43,6 +43,18 @@ fn folders_open_by_drop_by_path_and_from_the_recent_ones() {
 }
 
 #[test]
+fn a_click_counts_although_its_neighbours_change_meanwhile() {
+    let mut user = User::with_experiment();
+    user.edits(("epochs = 3", "epochs = 4"));
+    user.sees("Save");
+    user.clicks_during("Compare", |user| {
+        user.presses(Modifiers::COMMAND, Key::S);
+        user.waits("Save to go", |user| !user.shows("Save"));
+    });
+    user.sees("Nothing to compare yet");
+}
+
+#[test]
 fn an_idle_window_asks_for_no_frames() {
     let mut user = User::with_experiment();
     user.clicks("Train");

@@ -187,6 +187,21 @@ impl User {
         self.window.step();
     }
 
+    /// Clicks slowly: `meanwhile` happens while the button is down.
+    pub fn clicks_during(&mut self, label: &str, meanwhile: impl FnOnce(&mut Self)) {
+        self.sees(label);
+        let pos = self.window.get_all_by_label(label).next_back().unwrap().rect().center();
+        let (button, modifiers) = (egui::PointerButton::Primary, Modifiers::NONE);
+        // The harness's clock takes a quarter of a second a frame.
+        self.window.ctx.options_mut(|options| options.input_options.max_click_duration = f64::INFINITY);
+        self.window.event(egui::Event::PointerMoved(pos));
+        self.window.event(egui::Event::PointerButton { pos, button, pressed: true, modifiers });
+        self.window.run_steps(2);
+        meanwhile(self);
+        self.window.event(egui::Event::PointerButton { pos, button, pressed: false, modifiers });
+        self.window.run_steps(2);
+    }
+
     pub fn presses(&mut self, modifiers: Modifiers, key: Key) {
         self.window.key_press_modifiers(modifiers, key);
         self.window.run_steps(2);

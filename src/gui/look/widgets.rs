@@ -1,14 +1,18 @@
 //! The small controls that views share. Each has an accessible name.
 
+use eframe::egui::containers::menu::MenuButton;
 use eframe::egui::{
-    Align, Align2, Atoms, Button, Color32, FontId, Frame, Label, Layout, Margin, Panel, Rect, Response, RichText, Role,
-    Sense, Slider, Stroke, TextStyle, Ui, UiBuilder, Vec2, WidgetInfo, text::LayoutJob, text::TextFormat, vec2,
+    Align, Align2, Atoms, Button, Color32, FontId, Frame, Id, Label, Layout, Margin, Panel, Rect, Response, RichText,
+    Role, Sense, Slider, Stroke, TextStyle, Ui, UiBuilder, UiStackInfo, Vec2, WidgetInfo, text::LayoutJob,
+    text::TextFormat, vec2,
 };
 use egui_material_icons::{MaterialIcon, icons};
 
 use super::tokens::{colours, font, size, space};
 
 const DOT_RADIUS: f32 = 4.5;
+/// The tag under which a [`bar`] keeps the id that those of its controls derive from.
+const ANCHOR: &str = "anchor";
 
 fn icon(icon: MaterialIcon) -> RichText {
     icon.rich_text().size(size::ICON)
@@ -35,7 +39,7 @@ pub fn icon_button(ui: &mut Ui, icon: MaterialIcon, name: &str) -> Response {
 }
 
 pub fn icon_switch(ui: &mut Ui, is_on: bool, icon: MaterialIcon, name: &str) -> Response {
-    let response = square(ui, is_on);
+    let response = steady(ui, name, |ui| square(ui, is_on));
     response.widget_info(|| WidgetInfo::labeled(Role::Button, ui.is_enabled(), name));
     let colour = if is_on || response.hovered() { colours(ui).text_strong } else { colours(ui).text_weak };
     paint_icon(ui, response.rect, icon, colour);
@@ -68,6 +72,11 @@ pub fn dropdown(ui: &Ui, picture: Option<MaterialIcon>, choice: &str) -> Button<
     let mut atoms = Atoms::new((choice.to_owned(), weak(icons::ICON_EXPAND_MORE)));
     picture.into_iter().for_each(|picture| atoms.push_left(weak(picture)));
     Button::new(atoms).gap(space::TIGHT).frame_when_inactive(false)
+}
+
+/// A [`dropdown`] with what it opens.
+pub fn menu(ui: &mut Ui, name: &str, button: Button, contents: impl FnOnce(&mut Ui)) -> Response {
+    steady(ui, name, |ui| MenuButton::from_button(button).ui(ui, contents).0).accessible_name(name)
 }
 
 /// Without a `picture`, a blank of the same width.
@@ -115,7 +124,7 @@ pub fn button(ui: &mut Ui, weight: Weight, picture: Option<MaterialIcon>, text: 
             widgets.hovered.weak_bg_fill = colours.accent.lerp_to_gamma(Color32::WHITE, 0.2);
             widgets.active = widgets.hovered;
         }
-        ui.add(button).accessible_name(text)
+        steady(ui, text, |ui| ui.add(button)).accessible_name(text)
     });
     scope.inner
 }
@@ -126,7 +135,7 @@ pub fn chip(ui: &mut Ui, is_on: bool, text: &str) -> Response {
     let label = RichText::new(text).color(if is_on { colours.text_strong } else { colours.text_weak });
     let scope = ui.scope(|ui| {
         ui.visuals_mut().selection.bg_fill = colours.selected;
-        ui.add(Button::selectable(is_on, label))
+        steady(ui, text, |ui| ui.add(Button::selectable(is_on, label)))
     });
     scope.inner
 }
@@ -168,7 +177,7 @@ pub fn row(ui: &mut Ui, name: &str, is_selected: bool, contents: impl FnOnce(&mu
 
 /// Lays out from the left, in what a right-to-left layout has left over.
 pub fn from_left(ui: &mut Ui, contents: impl FnOnce(&mut Ui)) {
-    ui.with_layout(Layout::left_to_right(Align::Center), contents);
+    steady(ui, "from the left", |ui| drop(ui.with_layout(Layout::left_to_right(Align::Center), contents)));
 }
 
 /// One line, cut short if need be.
@@ -211,8 +220,28 @@ pub fn header(ui: &mut Ui, contents: impl FnOnce(&mut Ui)) {
     let frame = Frame::new().inner_margin(margin(space::NORMAL, 0.0));
     Panel::top("header").exact_size(size::HEADER).resizable(false).frame(frame).show(ui, |ui| {
         ui.spacing_mut().item_spacing.x = space::TIGHT;
-        ui.with_layout(Layout::right_to_left(Align::Center), contents);
+        bar(ui, contents);
     });
+}
+
+/// A line of controls that come and go, laid out from the right. Those that are [`steady`] need distinct names.
+pub fn bar(ui: &mut Ui, contents: impl FnOnce(&mut Ui)) {
+    ui.scope_builder(anchored(ui.unique_id().with(ANCHOR)).layout(Layout::right_to_left(Align::Center)), contents);
+}
+
+/// In a [`bar`], takes the ids of `contents` from `name`, as the controls of this module do.
+///
+/// egui otherwise numbers controls in turn. If one came or went while the mouse was down, the click would be lost, or
+/// go to the control that has taken over the number.
+pub fn steady<T>(ui: &mut Ui, name: &str, contents: impl FnOnce(&mut Ui) -> T) -> T {
+    match ui.stack().iter().find_map(|outer| outer.tags().get_downcast::<Id>(ANCHOR).copied()) {
+        Some(anchor) => ui.scope_builder(anchored(anchor.with(name)), contents).inner,
+        None => contents(ui),
+    }
+}
+
+fn anchored(id: Id) -> UiBuilder {
+    UiBuilder::new().scope_id(id).ui_stack_info(UiStackInfo::default().with_tag_value(ANCHOR, id))
 }
 
 /// A tinted strip that asks for attention.

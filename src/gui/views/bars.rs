@@ -1,6 +1,6 @@
 //! The bars along the top and bottom of the window.
 
-use eframe::egui::containers::menu::{MenuBar, MenuButton, SubMenuButton};
+use eframe::egui::containers::menu::{MenuBar, SubMenuButton};
 use eframe::egui::{Align, Button, Label, Layout, RichText, Sense, Ui, gui_zoom, vec2};
 use egui_material_icons::{MaterialIcon, icons};
 
@@ -23,25 +23,29 @@ const ROOM_FOR_EXTRAS: f32 = 580.0;
 const NARROWEST_COMMAND: f32 = 120.0;
 
 pub fn menus(ui: &mut Ui, scene: &mut Scene) {
-    ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+    widgets::bar(ui, |ui| {
         ui.spacing_mut().item_spacing.x = 6.0;
         run_controls(ui, scene);
-        ui.allocate_ui(vec2(ui.available_width(), size::CONTROL), |ui| {
-            MenuBar::new().ui(ui, |ui| {
-                ui.spacing_mut().button_padding.x = space::NORMAL;
-                ui.spacing_mut().item_spacing.x = 0.0;
-                for (name, entries) in command::MENUS {
-                    ui.menu_button(name, |ui| {
-                        dress_menu(ui);
-                        entries.iter().for_each(|entry| menu_entry(ui, scene, entry));
-                    });
-                }
-                if scene.state.experiment().is_some() {
-                    tabs(ui, scene);
-                }
+        widgets::steady(ui, "menus", |ui| {
+            ui.allocate_ui(vec2(ui.available_width(), size::CONTROL), |ui| {
+                MenuBar::new().ui(ui, |ui| menus_and_tabs(ui, scene));
             });
         });
     });
+}
+
+fn menus_and_tabs(ui: &mut Ui, scene: &mut Scene) {
+    ui.spacing_mut().button_padding.x = space::NORMAL;
+    ui.spacing_mut().item_spacing.x = 0.0;
+    for (name, entries) in command::MENUS {
+        ui.menu_button(name, |ui| {
+            dress_menu(ui);
+            entries.iter().for_each(|entry| menu_entry(ui, scene, entry));
+        });
+    }
+    if scene.state.experiment().is_some() {
+        tabs(ui, scene);
+    }
 }
 
 fn tabs(ui: &mut Ui, scene: &mut Scene) {
@@ -71,8 +75,7 @@ fn run_controls(ui: &mut Ui, scene: &mut Scene) {
         return;
     }
     let device = widgets::dropdown(ui, Some(icons::ICON_MEMORY), &scene.state.engine.device.to_string());
-    let (response, _) = MenuButton::from_button(device).ui(ui, |ui| devices(ui, scene));
-    response.accessible_name("Device").on_hover_text("Where the next run trains");
+    widgets::menu(ui, "Device", device, |ui| devices(ui, scene)).on_hover_text("Where the next run trains");
     scene.icon_button(ui, &command::PALETTE);
     if scene.state.experiment().is_some_and(|experiment| experiment.is_unsaved()) {
         scene.button(ui, Weight::Normal, &command::SAVE);

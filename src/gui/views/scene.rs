@@ -70,7 +70,7 @@ impl<'a> Scene<'a> {
     /// Makes `widget` stand for `command`: enabled when it can be done, and with a tooltip that says how or why not.
     pub fn control(&mut self, ui: &mut Ui, command: &Command, widget: impl FnOnce(&mut Ui) -> Response) {
         let action = (command.action)(self.state);
-        let response = ui.add_enabled(action.is_ok(), widget);
+        let response = widgets::steady(ui, command.name, |ui| ui.add_enabled(action.is_ok(), widget));
         let help = action.as_ref().map_or_else(|&reason| reason, |_| command.help);
         let tooltip = |ui: &mut Ui| {
             ui.horizontal(|ui| {

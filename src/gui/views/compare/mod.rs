@@ -153,17 +153,21 @@ fn header(ui: &mut Ui, scene: &mut Scene, choices: &mut Choices) {
                 .on_hover_text("The runs of every open folder")
                 .clicked();
         }
-        let menu = MenuButton::from_button(widgets::dropdown(ui, None, "Columns"));
-        let menu = menu.config(MenuConfig::new().close_behavior(PopupCloseBehavior::CloseOnClickOutside));
-        let (button, _) = menu.ui(ui, |ui| {
-            for name in state.comparison.sheet.columns.iter().skip(1) {
-                let is_shown = !choices.hidden_columns.contains(name);
-                if widgets::menu_choice(ui, is_shown, name).clicked() {
-                    choices.hidden_columns.retain(|hidden| hidden != name);
-                    choices.hidden_columns.extend(is_shown.then(|| name.clone()));
-                }
-            }
-        });
-        button.accessible_name("Columns").on_hover_text("Which columns the table has, also when it is exported");
+        widgets::steady(ui, "Columns", |ui| columns_menu(ui, &state.comparison.sheet.columns, choices));
     });
+}
+
+fn columns_menu(ui: &mut Ui, columns: &[String], choices: &mut Choices) {
+    let menu = MenuButton::from_button(widgets::dropdown(ui, None, "Columns"));
+    let menu = menu.config(MenuConfig::new().close_behavior(PopupCloseBehavior::CloseOnClickOutside));
+    let (button, _) = menu.ui(ui, |ui| {
+        for name in columns.iter().skip(1) {
+            let is_shown = !choices.hidden_columns.contains(name);
+            if widgets::menu_choice(ui, is_shown, name).clicked() {
+                choices.hidden_columns.retain(|hidden| hidden != name);
+                choices.hidden_columns.extend(is_shown.then(|| name.clone()));
+            }
+        }
+    });
+    button.accessible_name("Columns").on_hover_text("Which columns the table has, also when it is exported");
 }

@@ -1,6 +1,5 @@
 //! Below the table: the rows' curves, or how two rows differ in their settings or on single samples.
 
-use eframe::egui::containers::menu::MenuButton;
 use eframe::egui::{Frame, Id, Label, RichText, ScrollArea, Ui};
 use egui_material_icons::icons;
 
@@ -120,14 +119,14 @@ fn header(ui: &mut Ui, scene: &mut Scene, choices: &mut Choices) {
         }
     }
     if let Some(chosen) = state.compared_score() {
-        let (menu, _) = MenuButton::from_button(widgets::dropdown(ui, None, &chosen.to_string())).ui(ui, |ui| {
+        let menu = widgets::menu(ui, "Metric", widgets::dropdown(ui, None, &chosen.to_string()), |ui| {
             for score in &state.comparison.sheet.scores {
                 if widgets::menu_choice(ui, score == chosen, &score.to_string()).clicked() {
                     choices.score = Some(score.clone());
                 }
             }
         });
-        menu.accessible_name("Metric").on_hover_text("What the curves, the verdict and the figure are about");
+        menu.on_hover_text("What the curves, the verdict and the figure are about");
     }
     widgets::from_left(ui, |ui| {
         ui.set_clip_rect(ui.max_rect().intersect(ui.clip_rect()));

@@ -1,6 +1,5 @@
 //! A sweep's page: its ranking, how the settings bear on the result, its winner, and the form for the next one.
 
-use eframe::egui::containers::menu::MenuButton;
 use eframe::egui::{CentralPanel, Frame, RichText, ScrollArea, Ui};
 use egui_material_icons::icons;
 
@@ -84,14 +83,13 @@ fn progress(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, sweep: &Swe
     };
     form::heading(ui, widgets::strong(ui, format::name(&sweep.folder)), |ui| {
         if experiment.sweeps.len() > 1 {
-            let (menu, _) = MenuButton::from_button(widgets::dropdown(ui, None, "Others")).ui(ui, |ui| {
+            widgets::menu(ui, "Other sweeps", widgets::dropdown(ui, None, "Others"), |ui| {
                 for other in experiment.sweeps.iter().rev() {
                     if widgets::menu_choice(ui, other.folder == sweep.folder, &format::name(&other.folder)).clicked() {
                         choices.sweep = Some(other.folder.clone());
                     }
                 }
             });
-            menu.accessible_name("Other sweeps");
         }
         ui.label(RichText::new(status).color(tint));
     });

@@ -8,7 +8,6 @@ pub(super) mod trace;
 
 use std::path::{Path, PathBuf};
 
-use eframe::egui::containers::menu::MenuButton;
 use eframe::egui::{
     Align, Atom, Button, Color32, Frame, Id, IdSalt, Layout, Modifiers, Rect, Response, RichText, ScrollArea, Shape,
     Slider, Ui, UiBuilder, vec2,
@@ -187,14 +186,14 @@ fn metrics(state: &State) -> Vec<&str> {
 }
 
 pub fn axis_menu(ui: &mut Ui, chosen: &mut Axis) {
-    let (axes, _) = MenuButton::from_button(widgets::dropdown(ui, None, chosen.name())).ui(ui, |ui| {
+    let axes = widgets::menu(ui, "X axis", widgets::dropdown(ui, None, chosen.name()), |ui| {
         for axis in Axis::ALL {
             if widgets::menu_choice(ui, *chosen == axis, axis.name()).clicked() {
                 *chosen = axis;
             }
         }
     });
-    axes.accessible_name("X axis").on_hover_text("What the x axis counts");
+    axes.on_hover_text("What the x axis counts");
 }
 
 fn drawn<'a>(
