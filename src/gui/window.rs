@@ -61,9 +61,15 @@ impl Window {
         let stored: Option<Preferences> =
             creation.storage.and_then(|storage| eframe::get_value(storage, eframe::APP_KEY));
         let is_unfitted = stored.is_none();
-        let preferences = stored.unwrap_or_default();
+        let mut preferences = stored.unwrap_or_default();
         let engine = Options { threads: engine.threads.or(preferences.threads), ..engine };
-        let drafted: Vec<PathBuf> = preferences.drafts.keys().filter(|_| folders.is_empty()).cloned().collect();
+        // The last one opened is the one selected.
+        let folders = if folders.is_empty() {
+            preferences.folders_to_reopen()
+        } else {
+            preferences.selected = None;
+            folders.into_iter().rev().collect()
+        };
         let devices = Device::available().into_iter().map(|(device, _)| device).collect();
         let (outbox, inbox) = Outbox::new(ctx.clone());
         let mut window = Self {
@@ -83,8 +89,7 @@ impl Window {
             title: NAME.into(),
             is_unfitted,
         };
-        // The last one opened is the one selected.
-        drafted.into_iter().chain(folders).rev().for_each(|folder| window.apply(FileAction::Open(folder).into()));
+        folders.into_iter().for_each(|folder| window.apply(FileAction::Open(folder).into()));
         window
     }
 
@@ -180,7 +185,11 @@ impl eframe::App for Window {
     }
 
     fn save(&mut self, storage: &mut dyn eframe::Storage) {
+        if self.state.opening == 0 {
+            self.state.preferences.open.clone_from(&self.state.roots);
+        }
         let mut preferences = self.state.preferences.clone();
+        preferences.selected = preferences.selected.or_else(|| self.state.selected.clone());
         let unsaved = self.state.experiments.values().filter(|experiment| experiment.is_unsaved());
         preferences
             .drafts

@@ -97,7 +97,6 @@ fn a_sweep_that_was_stopped_goes_on_after_a_restart() {
     user.clicks("Stop");
     user.sees("interrupted");
     user.relaunch();
-    user.clicks("Open recent toy");
     user.clicks("Sweep");
     user.clicks("Resume sweep");
     user.sees("The winner: trial-1");

@@ -38,6 +38,9 @@ fn folders_open_by_drop_by_path_and_from_the_recent_ones() {
     }
 
     user.relaunch();
+    user.waits("the last folder", |user| user.text() == EXPERIMENT);
+    user.presses(Modifiers::COMMAND, Key::W);
+    user.relaunch();
     user.clicks("Open recent toy");
     user.waits("the text", |user| user.text() == EXPERIMENT);
 }

@@ -105,6 +105,7 @@ impl Window {
 
     fn opened(&mut self, asked: &Path, root: Result<PathBuf>, train: bool) {
         self.state.opening -= 1;
+        let remembered = self.state.preferences.selected.take_if(|_| self.state.opening == 0);
         let root = match root {
             Ok(root) => root,
             Err(error) => {
@@ -117,7 +118,8 @@ impl Window {
         if !self.state.roots.contains(&root) {
             self.state.roots.push(root.clone());
         }
-        self.state.selected = self.state.experiments.keys().find(|folder| folder.starts_with(&root)).cloned();
+        let first = || self.state.experiments.keys().find(|folder| folder.starts_with(&root)).cloned();
+        self.state.selected = remembered.filter(|folder| self.state.experiments.contains_key(folder)).or_else(first);
         self.state.selected_run = self.state.owner_of(asked).map(|_| asked.into());
         if self.state.selected.is_none() {
             let message = format!("`{}` has no experiment or run to show yet", format::path(&root));

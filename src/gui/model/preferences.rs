@@ -15,6 +15,9 @@ const MOST_RECENT_FOLDERS: usize = 8;
 pub struct Preferences {
     /// Newest first.
     pub recent: Vec<PathBuf>,
+    /// The folders that were open, and the experiment that was selected, until the window has taken them up again.
+    pub open: Vec<PathBuf>,
+    pub selected: Option<PathBuf>,
     /// Unsaved edits by experiment folder, which outlive a crash.
     pub drafts: BTreeMap<PathBuf, Document>,
     pub shows_list: bool,
@@ -81,6 +84,8 @@ impl Default for Preferences {
         let charts = ChartOptions::default();
         Self {
             recent: Vec::new(),
+            open: Vec::new(),
+            selected: None,
             drafts: BTreeMap::new(),
             shows_list: true,
             shows_editor: true,
@@ -110,6 +115,16 @@ impl Default for ChartOptions {
 }
 
 impl Preferences {
+    /// What a window opens at its start, unless it is told: the last one's folders, and those with unsaved edits.
+    /// The one to select comes last.
+    pub fn folders_to_reopen(&self) -> Vec<PathBuf> {
+        let mut folders: Vec<PathBuf> = self.open.iter().filter(|folder| folder.exists()).cloned().collect();
+        let is_covered = |draft: &Path| draft.exists() && self.open.iter().any(|root| draft.starts_with(root));
+        folders.extend(self.drafts.keys().filter(|draft| !is_covered(draft)).cloned());
+        folders.sort_by_key(|folder| self.selected.as_ref().is_some_and(|selected| selected.starts_with(folder)));
+        folders
+    }
+
     pub fn remember(&mut self, folder: &Path) {
         self.recent.retain(|known| known != folder);
         self.recent.insert(0, folder.into());
