@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use toml_edit::{InlineTable, Key, Value};
 
-use super::{KeyPath, Node, Step};
+use super::node::Node;
+use super::{KeyPath, Step};
 use crate::diag::{Error, Result, bail};
 
 type Parsed<'a> = toml_edit::Document<&'a str>;

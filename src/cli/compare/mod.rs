@@ -1,25 +1,26 @@
 //! `tallow compare`.
 
+mod judge;
+
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
+use self::judge::{Judgement, judge};
 use super::output::{diagnose, fitted, print, print_json};
 use super::reports::Reports;
 use super::{Exit, terminal};
 use crate::compare::curves::Axis;
 use crate::compare::export::{self, TableFormat, by_extension};
 use crate::compare::figure::{self, Look};
-use crate::compare::gate::{self, Check};
+use crate::compare::gate;
 use crate::compare::group::{self, Group};
 use crate::compare::samples::Changes;
 use crate::compare::table::{Layout, Table};
-use crate::compare::verdict::{Finding, Verdict};
 use crate::compare::{Entry, diff, find, labels};
 use crate::diag::{Error, Result, Severity};
 use crate::engine::{Engine, Options};
-use crate::run::Status;
 
 const LISTED_SAMPLES: usize = 20;
 
@@ -196,80 +197,6 @@ impl TableArgs {
         let places = self.columns.iter().map(|column| table.place(column.trim())).collect::<Result<Vec<_>>>()?;
         Ok(if places.is_empty() { table } else { table.narrowed(&places) })
     }
-}
-
-#[derive(Default)]
-struct Judgement {
-    /// Each for people and for programs.
-    verdicts: Vec<(String, serde_json::Value)>,
-    checks: Vec<Check>,
-}
-
-/// Each group is judged against the baseline. Without one, the second of just two groups is judged against the first.
-fn judge(args: &Args, runs: &[&Entry], layout: &Layout) -> Result<Judgement> {
-    let (mut judgement, is_gate) = (Judgement::default(), !layout.baseline.is_empty());
-    for (run, name) in runs
-        .iter()
-        .zip(labels::names(runs))
-        .filter(|(run, _)| args.gate.expect && !layout.baseline.contains(&run.folder))
-    {
-        judgement.checks.extend(gate::expectations(run, &name)?);
-    }
-    if args.gate.expect && judgement.checks.iter().all(|check| check.holds && check.name == gate::FINISHES) {
-        let warning = Error::input("no run has an `[expect]`, so all that is checked is that they have finished");
-        diagnose(Severity::Warning, &warning.hint("`--print-expect` suggests one").diagnostics);
-    }
-    // A gate that had nothing to judge must not pass.
-    if is_gate && args.runs != args.gate.baseline && runs.iter().all(|run| layout.baseline.contains(&run.folder)) {
-        let error = Error::input("there is no run besides the baseline's to judge");
-        return Err(
-            error.hint("the run may never have begun, have been filtered out, or lie inside the baseline's folder")
-        );
-    }
-    let named = args.metrics.iter().map(|name| group::score_named(name, runs));
-    let mut scores =
-        named.filter(|score| score.is_ok() || is_gate || args.figure.plots.is_empty()).collect::<Result<Vec<_>>>()?;
-    if scores.is_empty() {
-        scores.extend(group::main_score(runs));
-    }
-    let sides = if is_gate { gate::sides(runs, &layout.baseline) } else { group::groups(runs, &labels::names(runs)) };
-    let Some((baseline, others)) = sides.split_first().filter(|(_, others)| is_gate || others.len() == 1) else {
-        return Ok(judgement);
-    };
-    if is_gate && scores.is_empty() {
-        return Err(Error::input("the runs have no values to compare"));
-    }
-    if group::groups(&baseline.runs, &labels::names(&baseline.runs)).len() > 1 && baseline.runs[0].format.is_none() {
-        let warning =
-            Error::input("the baseline's runs differ in more than their seeds").hint("they are taken as one group");
-        diagnose(Severity::Warning, &warning.diagnostics);
-    }
-    for (other, score) in others.iter().flat_map(|other| scores.iter().map(move |score| (other, score))) {
-        if is_gate {
-            judgement.checks.extend(gate::against(baseline, other, score, args.gate.tolerance)?);
-        }
-        let has_failed = |side: &&Group| side.runs.iter().all(|run| run.status() == Some(Status::Failed));
-        if let Some(failed) = [other, baseline].into_iter().find(has_failed) {
-            let text = format!("No verdict: every run of {} has failed.\n", failed.label);
-            judgement.verdicts.push((text, json!({ "metric": score.to_string(), "failed": failed.label })));
-        } else if let Some(verdict) = Verdict::between(baseline, other, score) {
-            let headline = match verdict.finding {
-                Finding::CannotTell if is_gate && verdict.exceeds(args.gate.tolerance) => {
-                    format!(
-                        "{} falls short of {} by more than the tolerance of {}",
-                        other.label, baseline.label, args.gate.tolerance
-                    )
-                }
-                _ => verdict.headline(&baseline.label, &other.label),
-            };
-            let text = format!("{headline}.\n{}\n", verdict.evidence(score));
-            let mut json = json!(verdict);
-            (json["metric"], json["baseline"]["name"], json["other"]["name"]) =
-                (json!(score.to_string()), json!(baseline.label), json!(other.label));
-            judgement.verdicts.push((text, json));
-        }
-    }
-    Ok(judgement)
 }
 
 /// Two runs, or a run of each of two groups.
