@@ -2,7 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use console::{Alignment, measure_text_width, pad_str};
+
 use crate::run::files::shell_word;
+
+/// One huge cell must not make every line of its table as long.
+const WIDEST_PADDED: usize = 1000;
 
 /// The shortest text for a round number, without the noise of binary fractions.
 pub fn round(value: f64) -> String {
@@ -42,6 +47,25 @@ pub fn exact(count: u64) -> String {
 pub fn amount(samples: u64, sequences: u64) -> String {
     let in_sequences = if sequences == samples { String::new() } else { format!(" in {} sequences", exact(sequences)) };
     format!("{} samples{in_sequences}", exact(samples))
+}
+
+/// Such as `1 run` or `1,200 runs`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", exact(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// Pads the cells of each column to one width on a terminal: at their left if the column `is_numeric`.
+pub fn align(lines: &mut [Vec<String>], is_numeric: impl Fn(usize) -> bool) {
+    for column in 0..lines.first().map_or(0, Vec::len) {
+        let width = lines.iter().map(|line| measure_text_width(&line[column])).max().unwrap_or(0).min(WIDEST_PADDED);
+        let side = if is_numeric(column) { Alignment::Right } else { Alignment::Left };
+        lines.iter_mut().for_each(|line| line[column] = pad_str(&line[column], width, side, None).into_owned());
+    }
+}
+
+/// The text of a table whose cells are aligned.
+pub fn columns(lines: &[Vec<String>]) -> String {
+    lines.iter().map(|line| format!("{}\n", line.join("  ").trim_end())).collect()
 }
 
 /// A class or token, quoted if it would not show otherwise.
@@ -115,6 +139,13 @@ mod tests {
     }
 
     #[cfg(unix)]
+    #[test]
+    fn wide_letters_keep_columns_straight() {
+        let mut lines = [["基準", "1"], ["wider", "20"]].map(|line| Vec::from(line.map(String::from)));
+        align(&mut lines, |column| column == 1);
+        assert_eq!(columns(&lines), "基準    1\nwider  20\n");
+    }
+
     #[test]
     fn a_path_stays_one_word_of_a_command() {
         let path = "/data/it's $(mine); ok";

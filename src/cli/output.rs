@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use crate::compare::export;
 use crate::compare::table::Table;
 use crate::diag::{Diagnostic, Error, Result, Severity};
+use crate::format;
 
 /// Writes a line to standard error. A message that nobody reads must not end a run.
 pub(super) fn say(line: impl Display) {
@@ -35,7 +36,7 @@ pub(super) fn fitted(table: &Table) -> String {
     let numeric =
         |places: &[usize]| Vec::from_iter(places.iter().copied().filter(|&place| table.columns[place].is_numeric()));
     while let [_, _, .., last] = numeric(&places)[..]
-        && text.lines().any(|line| line.chars().count() > width)
+        && text.lines().any(|line| console::measure_text_width(line) > width)
     {
         places.retain(|&place| place != last);
         text = export::plain(&table.clone().narrowed(&places));
@@ -53,13 +54,7 @@ pub(super) fn print_json(value: &impl serde::Serialize) -> Result<()> {
 
 /// Prints rows in columns, of which the first `left` are aligned left and the rest right.
 pub(super) fn print_table<const N: usize>(rows: &[[String; N]], left: usize) -> Result<()> {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).enumerate();
-        let cells = cells
-            .map(|(at, (cell, width))| if at < left { format!("{cell:width$}") } else { format!("{cell:>width$}") });
-        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
-    };
-    print(rows.iter().map(line).collect::<String>()).map(drop)
+    let mut lines = Vec::from_iter(rows.iter().map(|row| row.to_vec()));
+    format::align(&mut lines, |column| column >= left);
+    print(format::columns(&lines)).map(drop)
 }

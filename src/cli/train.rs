@@ -69,35 +69,29 @@ struct Common {
 
 pub(super) fn train(TrainArgs { experiment, out, common, batch }: TrainArgs, options: Options) -> Result<Exit> {
     if batch.is_wanted() {
+        if common.profile {
+            let warning = Error::input("`--profile` is for a single run without reports, so nothing is profiled");
+            diagnose(Severity::Warning, &warning.diagnostics);
+        }
         return batch.train(&experiment, out.as_deref(), &common.overrides, common.json, options);
     }
-    run(
-        Request::Train { experiment, out, overrides: common.overrides },
-        Options { profile: common.profile, ..options },
-        common.json,
-    )
+    run(|overrides| Request::Train { experiment, out, overrides }, common, options)
 }
 
 pub(super) fn resume(ResumeArgs { run: folder, common }: ResumeArgs, options: Options) -> Result<Exit> {
     if experiment::sweep::is_sweep(&folder) {
         return super::sweep::resume(&folder, common.overrides, common.json, options);
     }
-    run(
-        Request::Resume { run: folder, overrides: common.overrides },
-        Options { profile: common.profile, ..options },
-        common.json,
-    )
+    run(|overrides| Request::Resume { run: folder, overrides }, common, options)
 }
 
 pub(super) fn fork(ForkArgs { run: folder, at, out, common }: ForkArgs, options: Options) -> Result<Exit> {
-    run(
-        Request::Fork { run: folder, step: at, out, overrides: common.overrides },
-        Options { profile: common.profile, ..options },
-        common.json,
-    )
+    run(|overrides| Request::Fork { run: folder, step: at, out, overrides }, common, options)
 }
 
-fn run(request: Request, options: Options, json: bool) -> Result<Exit> {
+fn run(request: impl FnOnce(Vec<Override>) -> Request, common: Common, options: Options) -> Result<Exit> {
+    let Common { overrides, json, profile } = common;
+    let (request, options) = (request(overrides), Options { profile, ..options });
     let audience = terminal::audience();
     stop_on_signals(&audience.control)?;
     if let Some(team) = workers::as_follower() {

@@ -10,6 +10,7 @@ use super::curves::LEARNING_RATE;
 use super::table::{Cell, Column, Kind, Row, Table};
 use crate::data::write::inert;
 use crate::diag::{Error, Result};
+use crate::format;
 use crate::run::files;
 use crate::train::{Number, Report, Scope};
 
@@ -84,17 +85,12 @@ fn texts(table: &Table, escape: fn(&str) -> String) -> Vec<Vec<String>> {
 /// Pads the cells of each column to one width.
 fn aligned(table: &Table, escape: fn(&str) -> String) -> Vec<Vec<String>> {
     let mut lines = texts(table, escape);
-    for (place, column) in table.columns.iter().enumerate() {
-        let width = lines.iter().map(|line| line[place].chars().count()).max().unwrap_or(0).min(u16::MAX.into());
-        for cell in lines.iter_mut().map(|line| &mut line[place]) {
-            *cell = if column.is_numeric() { format!("{cell:>width$}") } else { format!("{cell:width$}") };
-        }
-    }
+    format::align(&mut lines, |place| table.columns[place].is_numeric());
     lines
 }
 
 pub fn plain(table: &Table) -> String {
-    aligned(table, str::to_owned).iter().map(|line| format!("{}\n", line.join("  ").trim_end())).collect()
+    format::columns(&aligned(table, str::to_owned))
 }
 
 fn markdown(table: &Table) -> String {

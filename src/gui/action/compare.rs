@@ -90,7 +90,7 @@ impl Window {
             CompareAction::Annotate(runs, change) => self.disk.ask(disk::Request::Annotate(runs, change)),
             CompareAction::Trash(runs) => work::chore(&self.outbox, move || {
                 runs.iter().try_for_each(|run| compare::trash(run))?;
-                Ok(CompareAction::Tell(format!("Moved {} to the trash", counted(runs.len(), "run"))).into())
+                Ok(CompareAction::Tell(format!("Moved {} to the trash", format::counted(runs.len(), "run"))).into())
             }),
             CompareAction::Repeat(experiment, repeats) => self.repeat(experiment, repeats),
             CompareAction::MoreSeeds(groups, wanted) => groups.iter().for_each(|runs| self.more_seeds(runs, wanted)),
@@ -157,7 +157,7 @@ impl Window {
         if tasks.len() < asked {
             let message = format!(
                 "Queued {}; {} of the {asked} had been run or queued already",
-                counted(tasks.len(), "run"),
+                format::counted(tasks.len(), "run"),
                 asked - tasks.len()
             );
             self.apply_compare(CompareAction::Tell(message));
@@ -264,9 +264,4 @@ fn changed_samples([old, new]: &Pair, engine: &Engine) -> Result<Box<ChangedSamp
     let changes = Changes::between([old, new], None, engine, &Audience::new(|_: &Event| {}, Control::default()))?;
     let shown = [changes.fetch(&changes.fixed, SHOWN_SAMPLES)?, changes.fetch(&changes.broken, SHOWN_SAMPLES)?];
     Ok(Box::new(ChangedSamples { changes, shown }))
-}
-
-/// Such as `1 run` or `3 runs`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

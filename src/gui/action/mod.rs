@@ -13,7 +13,7 @@ mod queue;
 mod runs;
 mod view;
 
-pub use self::compare::{Annotation, CompareAction, Export, counted};
+pub use self::compare::{Annotation, CompareAction, Export};
 pub use self::data::{DataAction, DataWork, Finding, Purpose};
 pub use self::files::FileAction;
 pub use self::generate::GenerateAction;

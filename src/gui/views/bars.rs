@@ -161,7 +161,7 @@ fn problems(ui: &mut Ui, scene: &mut Scene) {
     let state = scene.state;
     let count = state.experiment().map_or(0, |experiment| experiment.problems().len());
     if count > 0 && !(state.tab() == Tab::Network && state.preferences.shows_editor) {
-        let text = RichText::new(if count == 1 { "1 problem".into() } else { format!("{count} problems") });
+        let text = RichText::new(format::counted(count, "problem"));
         let button = Button::new(text.color(colours(ui).error)).frame_when_inactive(false);
         scene.control(ui, &command::NEXT_PROBLEM, |ui| ui.add(button));
     }
