@@ -162,7 +162,7 @@ impl Entry {
     }
 
     /// What this run calls a criterion. `loss` stands for a loss of any name, and CNTK's `metric` for any other criterion.
-    pub fn own_name(&self, criterion: &str) -> String {
+    fn own_name(&self, criterion: &str) -> String {
         let own: Vec<String> = self.scores().map(|score| score.criterion).collect();
         let stand_in = match criterion {
             _ if own.iter().any(|name| name == criterion) => None,

@@ -3,6 +3,40 @@
 use super::curves::Axis;
 use crate::format;
 
+/// How values become heights. A plot itself is always linear, over logarithms if need be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scale {
+    Linear,
+    Log,
+}
+
+impl Scale {
+    /// Not finite for a value that has no place on the scale.
+    pub fn height(self, value: impl Into<f64>) -> f64 {
+        match self {
+            Self::Linear => value.into(),
+            Self::Log => value.into().log10(),
+        }
+    }
+
+    pub fn of(is_log: bool) -> Self {
+        if is_log { Self::Log } else { Self::Linear }
+    }
+
+    pub fn value(self, height: f64) -> f64 {
+        if self == Self::Log { 10f64.powf(height) } else { height }
+    }
+
+    pub fn label(self, height: f64) -> String {
+        format::round(self.value(height))
+    }
+
+    /// The heights of round values, at least `least` apart.
+    pub fn round_heights(self, bounds: (f64, f64), least: f64) -> Vec<f64> {
+        if self == Self::Log { log_heights(bounds, least) } else { multiples(bounds, round_step(least)) }
+    }
+}
+
 /// Round positions on an x axis, at least `least` apart.
 pub fn positions(axis: Axis, (low, high): (f64, f64), least: f64) -> Vec<f64> {
     let step = match axis {
@@ -24,7 +58,7 @@ pub fn label(axis: Axis, position: f64, end: f64) -> String {
 }
 
 /// The seconds in the unit that suits this many, and its symbol.
-pub fn time_unit(seconds: f64) -> (f64, &'static str) {
+fn time_unit(seconds: f64) -> (f64, &'static str) {
     [(3600.0, " h"), (60.0, " min")].into_iter().find(|(unit, _)| seconds > 3.0 * unit).unwrap_or((1.0, " s"))
 }
 
@@ -40,7 +74,7 @@ pub fn multiples((low, high): (f64, f64), step: f64) -> Vec<f64> {
 }
 
 /// Round values at least `least` decades apart, as logarithms.
-pub fn log_heights((low, high): (f64, f64), least: f64) -> Vec<f64> {
+fn log_heights((low, high): (f64, f64), least: f64) -> Vec<f64> {
     if high - low < 0.5 {
         let values = (10f64.powf(low), 10f64.powf(high));
         let step = round_step(values.1 * (1.0 - 10f64.powf(-least)));

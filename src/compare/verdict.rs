@@ -12,7 +12,7 @@ use super::group::Group;
 use crate::train::{Number, Score};
 
 /// Two equal groups are called different at most this often.
-pub const LEVEL: f64 = 0.05;
+const LEVEL: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Spread {

@@ -3,7 +3,8 @@
 use super::pen::{self, Anchor, FONT_SIZE, GRID, INK, Pen, Point, Style};
 use super::{Figure, MARGIN, PANEL};
 use crate::compare::curves::{Axis, Curve};
-use crate::compare::{mean, ticks};
+use crate::compare::mean;
+use crate::compare::ticks::{self, Scale};
 use crate::format;
 use crate::train::{Phase, Score};
 
@@ -68,8 +69,8 @@ impl<'a> Panel<'a> {
         self.traces.iter().any(|trace| trace.phase != self.traces[0].phase)
     }
 
-    fn height_of(&self, value: f64) -> f64 {
-        if self.figure.look.is_log { value.log10() } else { value }
+    fn scale(&self) -> Scale {
+        Scale::of(self.figure.look.is_log)
     }
 
     /// The lowest and highest height, with some air, and the marks between them.
@@ -79,18 +80,12 @@ impl<'a> Panel<'a> {
             .iter()
             .flat_map(|trace| &trace.points)
             .flat_map(|&[_, value, sd]| [value - sd, value, value + sd]);
-        let heights = || values.clone().map(|value| self.height_of(value)).filter(|height| height.is_finite());
+        let heights = || values.clone().map(|value| self.scale().height(value)).filter(|height| height.is_finite());
         let (low, high) = (heights().fold(f64::INFINITY, f64::min), heights().fold(f64::NEG_INFINITY, f64::max));
         let air = if high > low { 0.05 * (high - low) } else { 0.1 * high.abs().max(0.1) };
         let (bounds, least) = ((low - air, high + air), (high - low + 2.0 * air) / 8.0);
-        let marks = if self.figure.look.is_log {
-            ticks::log_heights(bounds, least)
-        } else {
-            ticks::multiples(bounds, ticks::round_step(least))
-        };
-        let values = Vec::from_iter(
-            marks.iter().map(|&height| if self.figure.look.is_log { 10f64.powf(height) } else { height }),
-        );
+        let marks = self.scale().round_heights(bounds, least);
+        let values = Vec::from_iter(marks.iter().map(|&height| self.scale().value(height)));
         let decimals = values.iter().map(|&value| format::round(value)).map(|text| match text.split_once('.') {
             _ if self.figure.look.is_log || text.contains('e') => None,
             parts => Some(parts.map_or(0, |(_, decimals)| decimals.len())),
@@ -134,7 +129,8 @@ impl<'a> Panel<'a> {
             &pen::shortened(&(phase + &self.criterion), y0 - y1),
         );
 
-        let place = |&[position, value, sd]: &[f64; 3], side: f64| [x(position), y(self.height_of(value + side * sd))];
+        let place =
+            |&[position, value, sd]: &[f64; 3], side: f64| [x(position), y(self.scale().height(value + side * sd))];
         for trace in self.traces.iter().filter(|trace| trace.points.iter().any(|point| point[2] > 0.0)) {
             let lower = trace.points.iter().rev().map(|point| place(point, -1.0));
             let outline = Vec::from_iter(trace.points.iter().map(|point| place(point, 1.0)).chain(lower));

@@ -7,15 +7,14 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::JoinHandle;
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use notify::event::{EventKind, ModifyKind};
 
 use super::mirror::Mirror;
 use super::watches::Watches;
-use super::{Outbox, Pace};
+use super::{Outbox, Pace, Service};
 use crate::compare::survey::{self, Survey};
 use crate::diag::{Error, Result};
 use crate::experiment::templates::Template;
@@ -70,29 +69,11 @@ pub struct Save {
     pub then: Option<Action>,
 }
 
-pub struct Disk {
-    requests: Sender<Request>,
-    thread: Option<JoinHandle<()>>,
-}
+pub type Disk = Service<Request>;
 
 impl Disk {
     pub fn spawn(outbox: Outbox) -> Self {
-        let (requests, receiver) = channel();
-        let changes = requests.clone();
-        let thread = super::spawn("disk", move || Worker::new(outbox, changes).serve(&receiver));
-        Self { requests, thread: Some(thread) }
-    }
-
-    pub fn ask(&self, request: Request) {
-        self.requests.send(request).ok();
-    }
-}
-
-/// Waits for the saves that were asked for.
-impl Drop for Disk {
-    fn drop(&mut self) {
-        self.ask(Request::End);
-        self.thread.take().map(JoinHandle::join);
+        Self::start("disk", Request::End, move |requests, changes| Worker::new(outbox, changes).serve(requests))
     }
 }
 

@@ -3,11 +3,10 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::thread::JoinHandle;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use super::{Outbox, Pace};
+use super::{Outbox, Pace, Service};
 use crate::diag::{Error, Result};
 use crate::experiment::queue::{Queue, Task};
 use crate::gui::action::{News, QueueAction};
@@ -26,28 +25,12 @@ pub enum Request {
     End,
 }
 
-pub struct Keeper {
-    requests: Sender<Request>,
-    thread: Option<JoinHandle<()>>,
-}
+pub type Keeper = Service<Request>;
 
 impl Keeper {
     pub fn spawn(home: &Path, outbox: Outbox) -> Self {
-        let (requests, receiver) = channel();
         let worker = Worker { folder: home.join(FOLDER), outbox, own: None, tasks: Vec::new(), headless: Vec::new() };
-        Self { requests, thread: Some(super::spawn("queue", move || worker.serve(&receiver))) }
-    }
-
-    pub fn ask(&self, request: Request) {
-        self.requests.send(request).ok();
-    }
-}
-
-/// Waits until what was asked is on disk.
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        self.ask(Request::End);
-        self.thread.take().map(JoinHandle::join);
+        Self::start("queue", Request::End, move |requests, _| worker.serve(requests))
     }
 }
 

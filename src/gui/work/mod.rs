@@ -69,6 +69,39 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
         .expect("the system can start a thread")
 }
 
+/// A thread that serves requests in turn. Dropping it waits for those that it has, since they may be writes.
+pub struct Service<Request> {
+    requests: Sender<Request>,
+    /// With the request that ends it.
+    thread: Option<(JoinHandle<()>, Request)>,
+}
+
+impl<Request: Send + 'static> Service<Request> {
+    /// `serve` also gets a way to ask itself.
+    fn start(
+        name: &str,
+        end: Request,
+        serve: impl FnOnce(&Receiver<Request>, Sender<Request>) + Send + 'static,
+    ) -> Self {
+        let (requests, receiver) = channel();
+        let own = requests.clone();
+        Self { requests, thread: Some((spawn(name, move || serve(&receiver, own)), end)) }
+    }
+
+    pub fn ask(&self, request: Request) {
+        self.requests.send(request).ok();
+    }
+}
+
+impl<Request> Drop for Service<Request> {
+    fn drop(&mut self) {
+        if let Some((thread, end)) = self.thread.take() {
+            self.requests.send(end).ok();
+            thread.join().ok();
+        }
+    }
+}
+
 /// Does `work` on a thread of its own, and has the window apply its action or show its error.
 pub fn chore(outbox: &Outbox, work: impl FnOnce() -> Result<Action> + Send + 'static) {
     let outbox = outbox.clone();

@@ -5,7 +5,6 @@ use egui_material_icons::icons;
 
 use crate::compare::table::{Cell, Kind, Table};
 use crate::compare::ticks;
-use crate::format;
 use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets;
 use crate::train::Number;
@@ -53,16 +52,12 @@ impl<'a> Dimension<'a> {
             };
         };
         let is_log = low > 0.0 && high / low > LOG_SPAN;
-        let height = |value: f64| if is_log { value.log10() } else { value };
+        let scale = ticks::Scale::of(is_log);
+        let height = |value: f64| scale.height(value);
         let (bounds, span) = ((height(low), height(high)), height(high) - height(low));
         let at = |height: f64| (0.03 + 0.94 * (height - bounds.0) / span) as f32;
-        let marks = if is_log {
-            ticks::log_heights(bounds, span / 4.0)
-        } else {
-            ticks::multiples(bounds, ticks::round_step(span / 5.0))
-        };
-        let marks =
-            marks.into_iter().map(|mark| (at(mark), format::round(if is_log { 10f64.powf(mark) } else { mark })));
+        let marks = scale.round_heights(bounds, span / if is_log { 4.0 } else { 5.0 });
+        let marks = marks.into_iter().map(|mark| (at(mark), scale.label(mark)));
         Self {
             name,
             places: numbers.iter().map(|number| number.map(|number| at(height(number)))).collect(),

@@ -1,54 +1,25 @@
-//! Where values lie on a chart's axes, and which of them get a grid line and a label.
+//! Which places on a chart's axes get a grid line and a label.
 
 use egui_plot::{GridInput, GridMark};
 
-pub use crate::compare::ticks::label as x_label;
-use crate::compare::ticks::{self, log_heights, multiples, round_step};
-use crate::gui::look::format;
+use crate::compare::ticks;
+pub use crate::compare::ticks::{Scale, label as x_label};
 use crate::gui::model::curves::Axis;
 
-/// How values become heights. The plot itself is always linear, over logarithms if need be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scale {
-    Linear,
-    Log,
-}
-
 impl Scale {
-    /// Not finite for a value that has no place on the scale.
-    pub fn height(self, value: f32) -> f64 {
-        match self {
-            Self::Linear => value.into(),
-            Self::Log => f64::from(value).log10(),
-        }
-    }
-
-    pub fn of(is_log: bool) -> Self {
-        if is_log { Self::Log } else { Self::Linear }
-    }
-
-    pub fn value(self, height: f64) -> f64 {
-        if self == Self::Log { 10f64.powf(height) } else { height }
-    }
-
-    pub fn label(self, height: f64) -> String {
-        format::round(self.value(height))
-    }
-
     pub fn marks(self, grid: &GridInput) -> Vec<GridMark> {
-        let heights = match self {
-            Self::Linear => multiples(grid.bounds, round_step(grid.base_step_size)),
-            Self::Log => log_heights(grid.bounds, grid.base_step_size),
-        };
-        evenly_lit(heights, grid)
+        evenly_lit(self.round_heights(grid.bounds, grid.base_step_size), grid)
     }
 }
 
 pub fn x_marks(axis: Axis, scale: Scale, grid: &GridInput) -> Vec<GridMark> {
     // These labels are about twice as wide as the others are tall.
     let least = 2.0 * grid.base_step_size;
-    let positions =
-        if scale == Scale::Log { log_heights(grid.bounds, least) } else { ticks::positions(axis, grid.bounds, least) };
+    let positions = if scale == Scale::Log {
+        scale.round_heights(grid.bounds, least)
+    } else {
+        ticks::positions(axis, grid.bounds, least)
+    };
     evenly_lit(positions, grid)
 }
 
