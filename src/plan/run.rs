@@ -236,7 +236,9 @@ impl Runner<'_> {
         }
         self.backend.flush()?;
         for (axis, operand) in axes {
-            let lengths = self.workspace.whole(operand)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>()?;
+            // A worker may have no samples, and a GPU refuses to convert none.
+            let lengths = self.workspace.whole(operand)?.to_device(&candle_core::Device::Cpu)?;
+            let lengths = lengths.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>()?;
             if lengths.iter().any(|length| length.is_nan() || *length < 0.0)
                 || lengths.iter().sum::<f64>() > MOST_COMPUTED_STEPS
             {

@@ -11,21 +11,19 @@ use crate::support::*;
 /// Enough for each of the bays that minibatches are staged in to get its graph.
 const STEADY_STEPS: u64 = 12;
 
-fn trained(engine: &Engine, case: &str, dtype: DType, steps: u64) -> Result<Vec<f64>> {
+fn trained(engine: &Engine, case: &str, dtype: DType, minibatches: &[Vec<u64>]) -> Result<Vec<f64>> {
     let network = try_network(&cases::text_of(case), dtype)?;
     let mut stepper = stepper(engine, &network, Rule::MomentumSgd { momentum: 0.5, unit_gain: true }, false)?;
-    for number in 0..steps {
-        // Other values each time, in sequences of the same lengths.
-        let ids: Vec<u64> = IDS.iter().map(|id| id + 100 * number).collect();
-        stepper.step(&minibatch(stepper.inputs(), &ids), &[0.002])?;
-    }
+    minibatches.iter().try_for_each(|ids| stepper.step(&minibatch(stepper.inputs(), ids), &[0.002]))?;
     stepper.take_totals().map(|_| stored_values(&network))
 }
 
 #[test]
 fn replayed_steps_agree_with_the_cpu_and_with_each_other() {
+    // Other values each time, in sequences of the same lengths.
+    let minibatches = Vec::from_iter((0..STEADY_STEPS).map(|step| IDS.iter().map(|id| id + 100 * step).collect()));
     check_all(cases::all(), |case| {
-        let on = |engine: &Engine| trained(engine, case, DType::F32, STEADY_STEPS);
+        let on = |engine: &Engine| trained(engine, case, DType::F32, &minibatches);
         let first = on(&gpus()[0])?;
         ensure(on(&gpus()[0])? == first, "a second run gives other bits")?;
         Ok(close(&first, &on(&planned(1))?, 2e-4)?)
@@ -35,8 +33,10 @@ fn replayed_steps_agree_with_the_cpu_and_with_each_other() {
 #[test]
 fn the_portable_engine_agrees_with_the_cpu_in_f64() {
     let gpu = Engine::new(Options { device: Device::Cuda(0), portable: true, ..Options::default() }).unwrap();
-    check_all(cases::all(), |case| {
-        let on = |engine: &Engine| trained(engine, case, DType::F64, 2);
+    // The sequence 0 is empty, and a GPU refuses to launch no threads.
+    let steps = cases::SEQUENCES.iter().chain(cases::RECURRENCES).map(|&case| (case, vec![vec![0, 2], vec![0]]));
+    check_all(cases::all().map(|case| (case, vec![IDS.into(); 2])).chain(steps), |(case, minibatches)| {
+        let on = |engine: &Engine| trained(engine, case, DType::F64, minibatches);
         Ok(close(&on(&gpu)?, &on(&portable())?, 1e-9)?)
     });
 }
