@@ -19,14 +19,14 @@ fn trained(engine: &Engine, case: &str, dtype: DType, minibatches: &[Vec<u64>]) 
 }
 
 #[test]
-fn replayed_steps_agree_with_the_cpu_and_with_each_other() {
+fn replayed_steps_give_the_bits_of_single_launches() {
+    // A profile waits after each kernel, and so leaves nothing to replay.
+    let single = Engine::new(Options { device: Device::Cuda(0), profile: true, ..Options::default() }).unwrap();
     // Other values each time, in sequences of the same lengths.
     let minibatches = Vec::from_iter((0..STEADY_STEPS).map(|step| IDS.iter().map(|id| id + 100 * step).collect()));
     check_all(cases::all(), |case| {
         let on = |engine: &Engine| trained(engine, case, DType::F32, &minibatches);
-        let first = on(&gpus()[0])?;
-        ensure(on(&gpus()[0])? == first, "a second run gives other bits")?;
-        Ok(close(&first, &on(&planned(1))?, 2e-4)?)
+        ensure(on(&gpus()[0])? == on(&single)?, "the bits differ")
     });
 }
 
