@@ -9,7 +9,6 @@ mod tradeoffs;
 mod weights;
 
 use eframe::egui::Ui;
-use eframe::egui::containers::menu::MenuButton;
 use egui_material_icons::icons;
 
 use self::layers::LayersView;
@@ -86,20 +85,15 @@ impl InspectView {
 /// From the right.
 fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
     let inspection = &scene.state.inspection;
-    // In a scope, what comes and goes here does not renumber the chips, which would lose a click on one.
-    let step = ui
-        .scope(|ui| match inspection.page {
-            Page::Layers => {
-                replay_controls(ui, scene);
-                inspection.last_step()
-            }
-            _ => inspection
-                .judged
-                .given()
-                .inspect(|judged| readers(ui, scene, judged))
-                .map(|judged| judged.study.usage.step),
-        })
-        .inner;
+    let step = match inspection.page {
+        Page::Layers => {
+            replay_controls(ui, scene);
+            inspection.last_step()
+        }
+        _ => {
+            inspection.judged.given().inspect(|judged| readers(ui, scene, judged)).map(|judged| judged.study.usage.step)
+        }
+    };
     widgets::from_left(ui, |ui| {
         for (page, name, help) in PAGES {
             if widgets::chip(ui, inspection.page == page, name).on_hover_text(help).clicked() {
@@ -138,12 +132,12 @@ fn replay_controls(ui: &mut Ui, scene: &mut Scene) {
 
 fn readers(ui: &mut Ui, scene: &mut Scene, Judged { study, .. }: &Judged) {
     let button = widgets::dropdown(ui, Some(icons::ICON_DATABASE), &study.reader);
-    let (response, _) = MenuButton::from_button(button).ui(ui, |ui| {
+    let menu = widgets::menu(ui, "Reader", button, |ui| {
         for reader in &study.readers {
             if widgets::menu_choice(ui, *reader == study.reader, reader).clicked() {
                 scene.queue(InspectAction::UseReader(reader.clone()));
             }
         }
     });
-    response.accessible_name("Reader").on_hover_text("The data to run the model on");
+    menu.on_hover_text("The data to run the model on");
 }
