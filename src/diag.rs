@@ -6,7 +6,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
@@ -225,6 +225,11 @@ macro_rules! bail {
     ($($message:tt)+) => { return Err($crate::diag::Error::input(format!($($message)+))) };
 }
 pub(crate) use bail;
+
+/// A lock is poisoned by a panic, which is reported where it happened. Those who clean up after it still need the value.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The name among `known` that `unknown` is most likely a slip for.
 pub fn nearest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

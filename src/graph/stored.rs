@@ -1,13 +1,13 @@
 //! Values that outlive a run of a plan: parameters, running statistics and learner state.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 
 use candle_core::{DType, Device, Tensor};
 use indexmap::IndexMap;
 
 use super::{Initializer, elements};
-use crate::diag::{Result, bail};
+use crate::diag::{Result, bail, locked};
 use crate::kernels::Buffer;
 use crate::seed::Seed;
 
@@ -167,8 +167,4 @@ impl Store {
     pub fn all(&self) -> Vec<Arc<Stored>> {
         locked(&self.values).values().cloned().collect()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,8 +11,8 @@ use candle_core::{DType, Tensor};
 
 use super::parcel::{Draft, Reader, words_for};
 use super::team::{Merge, Ticket};
-use super::{Parcel, Team, locked};
-use crate::diag::Result;
+use super::{Parcel, Team};
+use crate::diag::{Result, locked};
 use crate::kernels::Fold;
 use crate::kernels::exchange::{Real, SIGNS, add_into, dequantize, fold_parts, quantize};
 

@@ -40,8 +40,3 @@ pub trait Communicator: Send {
     /// Whether a parcel on its way still needs calls of [`Communicator::receive`] here to get any further.
     fn is_sending(&self) -> bool;
 }
-
-/// A poisoned lock means that a worker has panicked, and that ends the job anyway.
-fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -17,8 +17,8 @@ use mpi::traits::{Communicator as _, Destination, Equivalence, Source};
 use mpi::{Tag, Threading};
 
 use super::parcel::{Draft, Shelf};
-use super::{Communicator, Parcel, locked};
-use crate::diag::{Error, Result};
+use super::{Communicator, Parcel};
+use crate::diag::{Error, Result, locked};
 
 const PARCEL: Tag = 0;
 const HEARTBEAT: Tag = 1;

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 
 use super::bucket::Journey;
 use super::parcel::words_for;
-use super::{Bucket, Coding, Member, Team, locked};
-use crate::diag::Result;
+use super::{Bucket, Coding, Member, Team};
+use crate::diag::{Result, locked};
 use crate::kernels::exchange::{Real, add_into, add_rows};
 use crate::minibatch::Stream;
 

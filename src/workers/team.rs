@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::over_threads::Threads;
 use super::parcel::{Draft, Shelf, WORD_BYTES, words_for};
-use super::{Communicator, Parcel, locked};
-use crate::diag::{Error, Fault, Place, Result};
+use super::{Communicator, Parcel};
+use crate::diag::{Error, Fault, Place, Result, locked};
 
 /// The label of a parcel that tells of a failure.
 const ALARM: u64 = u64::MAX;

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use candle_core::{CudaDevice, Device};
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, result, sys};
@@ -11,7 +11,7 @@ use cudarc::nvrtc;
 use rayon::prelude::*;
 
 use super::{Address, Area, Checked};
-use crate::diag::{Error, Result};
+use crate::diag::{Error, Result, locked};
 
 /// What every source may use.
 const PRELUDE: &str = include_str!("prelude.cu");
@@ -61,7 +61,7 @@ impl Gpu {
 
     pub fn open(ordinal: usize) -> Result<Arc<Self>> {
         static OPEN: Mutex<Vec<(usize, Arc<Gpu>)>> = Mutex::new(Vec::new());
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = locked(&OPEN);
         if let Some((_, gpu)) = open.iter().find(|(other, _)| *other == ordinal) {
             return Ok(gpu.clone());
         }
@@ -74,7 +74,7 @@ impl Gpu {
     }
 
     pub(super) fn function(&self, source: &str, name: &str) -> Function {
-        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut modules = locked(&self.modules);
         modules.entry(source.into()).or_default().functions.entry(name.into()).or_default().clone()
     }
 
@@ -108,7 +108,7 @@ impl Gpu {
     /// Compiles the sources of all functions asked for so far, side by side.
     pub fn compile(&self) -> Result<()> {
         let (major, minor) = self.stream.context().compute_capability().checked()?;
-        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut modules = locked(&self.modules);
         let fresh: Vec<String> =
             modules.iter().filter(|(_, module)| module.handle.is_none()).map(|(source, _)| source.clone()).collect();
         let images = fresh.par_iter().map(|source| compile(source, 10 * major + minor)).collect::<Result<Vec<_>>>();

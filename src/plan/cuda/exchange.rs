@@ -6,8 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Choice, Cuda, locked};
-use crate::diag::Result;
+use super::{Choice, Cuda};
+use crate::diag::{Result, locked};
 use crate::kernels::Fold;
 use crate::kernels::cuda::{Address, Area, Gpu, Queue, TableAdder};
 use crate::ops::{Cargo, Exchange, Leg};

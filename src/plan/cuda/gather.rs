@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::{Choice, Cuda, locked};
-use crate::diag::Result;
+use super::{Choice, Cuda};
+use crate::diag::{Result, locked};
 use crate::graph::Origin;
 use crate::kernels::cuda::{Gatherer, Gathering, Stray};
 use crate::ops::Gather;

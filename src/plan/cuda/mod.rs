@@ -5,7 +5,7 @@ mod gather;
 mod kernels;
 mod room;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use candle_core::{DType, Device};
 
@@ -14,7 +14,7 @@ use self::gather::IndexCheck;
 use super::Step;
 use super::backend::{Backend, Kernel};
 use super::frame::{Frame, Operand};
-use crate::diag::Result;
+use crate::diag::{Result, locked};
 use crate::graph::Op;
 use crate::kernels::cuda::{Address, Gpu, Queue};
 use crate::kernels::{Buffer, Half};
@@ -31,10 +31,6 @@ pub struct Cuda {
 }
 
 type Choice = Result<Option<Box<dyn Kernel>>>;
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Cuda {
     pub fn new(gpu: &Arc<Gpu>, half: Option<Half>) -> Result<Self> {
