@@ -81,6 +81,8 @@ impl Cached {
         let reading = self.network.store().access.read();
         plan.run(&minibatch, workspace, self.backend.as_mut())?;
         drop(reading);
+        // A GPU tells of an index out of range only now.
+        self.backend.collect(&mut Vec::new())?;
         for (wanted, &kept) in kept.iter().enumerate() {
             let (ty, Stream { values, .. }) = plan.fetch(wanted, workspace)?;
             for (row, start) in rows.iter().zip((0..).step_by(ty.width())) {
@@ -135,6 +137,7 @@ fn run_once(
         mode.extents.insert(rows, extent);
         return Ok(None);
     }
+    backend.collect(&mut Vec::new())?;
     let fetch = |index: usize| {
         let mut fetched = Fetched::new(plan.fetch(index, &workspace)?);
         if let Some(stored) = stepwise.constants.get(&index) {
