@@ -2,11 +2,18 @@
 //!
 //! A model stores a [`ReaderSpec`] without its files, so the serialized names are a stored format.
 
+mod file;
+mod stream;
+mod transform;
+
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::file::*;
+pub use self::stream::*;
+pub use self::transform::*;
 use crate::diag::{Error, Result, Span};
 
 /// The reader that preprocessing is fitted on.
@@ -28,103 +35,6 @@ impl Input {
     pub fn size(&self) -> Option<usize> {
         self.shape.as_ref().map(|shape| shape.iter().product())
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Format {
-    Ctf,
-    Cbf,
-    Csv,
-    Idx,
-    Npy,
-    Parquet,
-    Images,
-    Text,
-    Htk,
-    Mlf,
-}
-
-impl Format {
-    pub const NAMES: [(&str, Self); 10] = [
-        ("ctf", Self::Ctf),
-        ("cbf", Self::Cbf),
-        ("csv", Self::Csv),
-        ("idx", Self::Idx),
-        ("npy", Self::Npy),
-        ("parquet", Self::Parquet),
-        ("images", Self::Images),
-        ("text", Self::Text),
-        ("htk", Self::Htk),
-        ("mlf", Self::Mlf),
-    ];
-
-    /// The format that a file's name stands for, in any letter case and under `.gz`. A folder holds images.
-    pub fn of(path: &Path) -> Option<Self> {
-        if path.is_dir() {
-            return Some(Self::Images);
-        }
-        let name = path.file_name()?.to_string_lossy().to_lowercase();
-        let name = name.strip_suffix(".gz").unwrap_or(&name);
-        match name.rsplit(['.', '-']).next()? {
-            "tsv" => Some(Self::Csv),
-            "npz" => Some(Self::Npy),
-            "ubyte" => Some(Self::Idx),
-            "txt" => Some(Self::Text),
-            "scp" => Some(Self::Htk),
-            "jpg" | "jpeg" | "png" | "bmp" | "zip" => Some(Self::Images),
-            extension => Self::NAMES.iter().find(|(name, _)| *name == extension).map(|&(_, format)| format),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
-    }
-
-    /// Whether a key of a reader or a stream has a use with this format.
-    pub fn takes(self, key: &str) -> bool {
-        match key {
-            "columns" | "categorical" | "missing" => self.is_table(),
-            "transforms" | "channels" => self == Self::Images,
-            "window" => !matches!(self, Self::Images | Self::Mlf),
-            "group" => !matches!(self, Self::Images | Self::Mlf | Self::Text),
-            "labels" => self == Self::Mlf,
-            _ => true,
-        }
-    }
-
-    pub fn is_table(self) -> bool {
-        matches!(self, Self::Csv | Self::Parquet)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct FileSpec {
-    /// Relative to the reader's folder, or absolute.
-    pub path: PathBuf,
-    pub format: Option<Format>,
-    /// Where to fetch the file if it is not at `path`.
-    pub download: Option<Download>,
-    pub span: Option<Span>,
-}
-
-impl FileSpec {
-    /// The format as given, or else as the name says.
-    pub fn format(&self, folder: &Path) -> Option<Format> {
-        self.format.or_else(|| Format::of(&folder.join(&self.path)))
-    }
-
-    /// Whether reading it would first fetch it.
-    pub fn needs_download(&self, folder: &Path) -> bool {
-        self.download.as_ref().is_some_and(|download| download.is_needed(&folder.join(&self.path)))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Download {
-    pub url: String,
-    /// 64 hexadecimal digits in lower case.
-    pub sha256: String,
 }
 
 /// One `[readers.NAME]` table.
@@ -265,122 +175,6 @@ pub enum Tokens {
     #[default]
     Words,
     Characters,
-}
-
-/// One `streams.INPUT` table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StreamSpec {
-    pub input: String,
-    #[serde(skip)]
-    pub file: Option<FileSpec>,
-    /// The state list of an MLF file.
-    #[serde(skip)]
-    pub labels: Option<PathBuf>,
-    #[serde(skip)]
-    pub span: Option<Span>,
-
-    pub field: Option<String>,
-    pub defines_minibatch_size: bool,
-    /// The most samples of this stream in a minibatch.
-    pub minibatch_limit: Option<usize>,
-    pub columns: Option<Columns>,
-    /// The columns that become one-hot.
-    pub categorical: Vec<String>,
-    pub missing: Missing,
-    /// The class names in order, in place of those of the training data.
-    pub classes: Option<Vec<String>>,
-    /// How many rows after the end of a window this stream ends.
-    pub ahead: usize,
-    /// How many rows of a window this stream takes.
-    pub steps: Option<usize>,
-    /// The frames before and after that are joined to each frame.
-    pub context: [usize; 2],
-    pub channels: Option<Channels>,
-    pub transforms: Vec<Transform>,
-}
-
-impl StreamSpec {
-    pub fn field(&self) -> &str {
-        self.field.as_deref().unwrap_or(&self.input)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Columns {
-    Only(Vec<String>),
-    Except(Vec<String>),
-}
-
-/// What stands in for an empty cell of a table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Missing {
-    #[default]
-    Error,
-    /// The row is left out.
-    Skip,
-    Mean,
-    Median,
-    /// The value above it, or the mean where there is none.
-    Previous,
-    Value(f64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Channels {
-    Rgb,
-    Bgr,
-}
-
-/// A step on an image's way to the network. Random steps act in training only.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Transform {
-    /// Takes a part, at a random place if `random`, and else from the centre.
-    Crop { random: bool, extent: Extent, aspect: [f64; 2] },
-    /// Resizes to `size` (height, width), by default the input's.
-    Scale { mode: ScaleMode, size: Option<[usize; 2]>, interpolation: Interpolation, pad_value: u8 },
-    /// Adds a border of this many black pixels.
-    Pad(usize),
-    /// Mirrors left and right with this probability.
-    Flip(f64),
-    /// Each is the radius of a uniform random change.
-    Color { brightness: f64, contrast: f64, saturation: f64 },
-    /// Subtracts one value, one for each channel, or one for each value of the input.
-    Mean(Vec<f32>),
-    /// Subtracts the matrix in an OpenCV XML file.
-    MeanFile(PathBuf),
-}
-
-/// The size of a crop. A pair is the range of a random share.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Extent {
-    /// The height and width of the input.
-    Input,
-    Pixels([usize; 2]),
-    Side([f64; 2]),
-    Area([f64; 2]),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ScaleMode {
-    Fill,
-    Crop,
-    Pad,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Interpolation {
-    Nearest,
-    Linear,
-    Cubic,
-    Lanczos,
 }
 
 /// All the readers of an experiment, by name.
