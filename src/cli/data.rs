@@ -29,7 +29,7 @@ pub(super) struct Args {
     /// The file's format [default: as its name says]
     #[arg(long, value_parser = format)]
     format: Option<Format>,
-    /// Convert to this .ctf, .cbf, .csv, .tsv, .parquet, .npy or .npz file
+    /// Convert to this .ctf, .cbf, .csv, .tsv, .parquet, .npy or .npz file, or to a new folder of images
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     out: Option<PathBuf>,
     /// Read and write a file's values in f64
@@ -148,12 +148,14 @@ fn describe_classes(stream: &StreamSummary) -> Result<()> {
     classes.truncate(SHOWN_CLASSES);
     let commonest =
         if count > SHOWN_CLASSES { format!(", of which the commonest {SHOWN_CLASSES} are") } else { String::new() };
-    print(format!("\n{} has {} classes{commonest}:\n", stream.name, HumanCount(count as u64)))?;
+    let pixels = if stream.ignored_pixels.is_some() { ", with these pixels" } else { "" };
+    print(format!("\n{} has {} classes{commonest}{pixels}:\n", stream.name, HumanCount(count as u64)))?;
+    classes.extend(stream.ignored());
     let row = |(name, samples): &(String, u64)| {
         [
             format!("  {}", class_name(name)),
             HumanCount(*samples).to_string(),
-            format!("{:.1} %", 100.0 * *samples as f64 / stream.samples as f64),
+            format!("{:.1} %", 100.0 * *samples as f64 / stream.classified() as f64),
         ]
     };
     print_table(&Vec::from_iter(classes.iter().map(row)), 1)

@@ -6,8 +6,10 @@ use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use super::eval;
-use super::output::print;
+use super::output::{print, say};
+use crate::data::explore::ClassShare;
 use crate::data::write::Meaning;
+use crate::data::{MaskCoding, best_classes, planes};
 use crate::diag::{Error, Result};
 use crate::engine::{Evaluator, Fetched, Options};
 use crate::minibatch::Values;
@@ -21,7 +23,8 @@ pub(super) struct Args {
     /// A node to print [default: the model's outputs]
     #[arg(long = "node", value_name = "NAME")]
     nodes: Vec<String>,
-    /// Write a .csv, .tsv or .parquet table with the class names, or a .npy, .npz, .ctf or .cbf file
+    /// Write a .csv, .tsv or .parquet table with the class names, a .npy, .npz, .ctf or .cbf file, or masks and
+    /// images as a .png file or a new folder of them
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     out: Option<PathBuf>,
 }
@@ -40,11 +43,8 @@ pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result
     }
     let mut lines = Lines { json: source.json, ..Lines::default() };
     if !source.json {
-        let classes = |node: &String| match opened.target.field(node, evaluator.inputs()).ok()?.meaning {
-            Meaning::Scores(names) => Some((node.clone(), names)),
-            Meaning::Numbers | Meaning::Label(_) => None,
-        };
-        (lines.image_paths, lines.classes) = (dataset.image_paths()?, nodes.iter().filter_map(classes).collect());
+        let meaning = |node: &String| Some((node.clone(), opened.target.field(node, evaluator.inputs()).ok()?.meaning));
+        (lines.image_paths, lines.meanings) = (dataset.image_paths()?, nodes.iter().filter_map(meaning).collect());
     }
     let engine = opened.engine.clone();
     drop(opened);
@@ -53,7 +53,16 @@ pub(super) fn run(Args { source, nodes, out }: Args, options: Options) -> Result
         lines.fill(ids, &nodes, &evaluation.outputs).map_err(|error| Error::run(error.to_string()))?;
         Ok(if print(&lines.text)? { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
+    if lines.meanings.values().any(|meaning| matches!(meaning, Meaning::Mask { .. })) {
+        say("`--out FOLDER` writes the masks as images, and `--json` prints their scores.");
+    }
     Ok(())
+}
+
+/// The share of the pixels that each class has.
+fn class_shares(classes: &[u8], names: &[String]) -> String {
+    let share = |share: ClassShare| format!("{} {:.1} %", share.name.escape_debug(), 100.0 * share.share);
+    ClassShare::of_each(classes, names, &MaskCoding::default()).into_iter().map(share).collect::<Vec<_>>().join(", ")
 }
 
 /// A remark on which of `values[range]` is highest: its class's name, or else its number.
@@ -71,8 +80,8 @@ struct Lines {
     text: Vec<u8>,
     json: bool,
     image_paths: HashMap<u64, String>,
-    /// The class names of each node that scores classes.
-    classes: HashMap<String, Vec<String>>,
+    /// By node. Empty for JSON.
+    meanings: HashMap<String, Meaning>,
 }
 
 impl Lines {
@@ -94,10 +103,7 @@ impl Lines {
                 }
                 let steps = output.sequence.then(|| output.stream.lengths[row] as usize);
                 let end = *start + steps.unwrap_or(1) * output.shape.iter().product::<usize>();
-                self.array(&output.stream.values, *start..end, steps, &output.shape)?;
-                if let Some(names) = self.classes.get(node).filter(|_| !output.sequence) {
-                    write!(self.text, "{}", best_class(&output.stream.values, *start..end, names))?;
-                }
+                self.value(node, output, *start..end, steps)?;
                 if output.per_sample {
                     *start = end;
                 }
@@ -105,6 +111,20 @@ impl Lines {
             self.text.extend_from_slice(if self.json { b"}\n" } else { b"\n" });
         }
         Ok(())
+    }
+
+    fn value(&mut self, node: &str, output: &Fetched, range: Range<usize>, steps: Option<usize>) -> io::Result<()> {
+        let values = &output.stream.values;
+        let remark = match (self.meanings.get(node).filter(|_| !output.sequence), planes(&output.shape)) {
+            (Some(Meaning::Mask { names, is_target, .. }), Some((channels, _))) => {
+                let classes = best_classes(&Vec::from_iter(range.map(|at| values.get(at))), channels, *is_target);
+                return write!(self.text, "{}", class_shares(&classes, names));
+            }
+            (Some(Meaning::Scores(names)), _) => best_class(values, range.clone(), names),
+            _ => String::new(),
+        };
+        self.array(values, range, steps, &output.shape)?;
+        write!(self.text, "{remark}")
     }
 
     /// Writes `values[range]` as nested lists: `length` items, if given, each of the given shape.

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::eval::Opened;
 use super::output::say;
 use crate::data::Dataset;
-use crate::data::write::Writer;
+use crate::data::write::{Field, Meaning, Writer, is_pictures};
 use crate::diag::Result;
 use crate::engine::Evaluator;
 use crate::train::evaluate_together;
@@ -20,7 +20,12 @@ pub(super) fn write(
 ) -> Result<()> {
     let Opened { engine, target, .. } = opened;
     target.loader.check_is_not_data(path)?;
-    let fields = nodes.iter().map(|node| target.field(node, evaluator.inputs())).collect::<Result<_>>()?;
+    let field = |node: &String| {
+        let field = target.field(node, evaluator.inputs())?;
+        let tones = if is_pictures(path) { target.tones(node, &engine)? } else { None };
+        Ok(Field { meaning: tones.map_or(field.meaning, Meaning::Image), ..field })
+    };
+    let fields = nodes.iter().map(field).collect::<Result<_>>()?;
     let (mut writer, size) = (Writer::create(path, fields, dataset, true)?, target.usage.minibatch);
     drop(target);
     evaluate_together(&engine, evaluator, &[], dataset, size, |ids, evaluation| {

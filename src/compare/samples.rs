@@ -54,7 +54,7 @@ impl Changes {
         let (before, after) = (old.judge(&audience.control)?, new.judge(&audience.control)?);
         let by_id: HashMap<u64, &Verdict> = after.samples.iter().map(|sample| (sample.id, sample)).collect();
         let (has_classes, sampler) =
-            (before.classes > 0 && after.classes > 0, Sampler::new(&old.dataset, &old.preprocessing));
+            (before.are_labels() && after.are_labels(), Sampler::new(&old.dataset, &old.preprocessing));
         let mut changes = Self {
             reader: old.reader,
             shared: 0,
@@ -108,7 +108,7 @@ impl Changes {
 
 fn output(verdicts: &Verdicts, sample: &Verdict) -> String {
     match verdicts.guesses(sample) {
-        _ if verdicts.classes == 0 => Number(sample.loss).to_string(),
+        _ if !verdicts.are_labels() => Number(sample.loss).to_string(),
         [only] => verdicts.class_name(only.output as usize),
         steps => format!("{} wrong", steps.iter().filter(|guess| guess.output != guess.target).count()),
     }

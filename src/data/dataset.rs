@@ -222,10 +222,7 @@ impl Dataset {
     /// The path of the first image of each id. Empty if no input takes images.
     pub fn image_paths(&self) -> Result<HashMap<u64, String>> {
         let mut paths = HashMap::new();
-        let mut channels = self.0.channels.iter().enumerate();
-        let Some((channel, gallery)) = channels.find_map(|(at, it)| Some((at, it.gallery.as_ref()?))) else {
-            return Ok(paths);
-        };
+        let Some((channel, gallery)) = self.pictured() else { return Ok(paths) };
         for number in 0..self.0.counts.len() {
             let block = self.block(number)?;
             let view = &block.views[channel];
@@ -233,6 +230,18 @@ impl Dataset {
             paths.extend(block.ids.iter().zip(view.each_span().map(path)));
         }
         Ok(paths)
+    }
+
+    /// The channel whose images stand for the samples: the first that follows no other, if there is one.
+    pub(super) fn pictured(&self) -> Option<(usize, &Arc<Gallery>)> {
+        let galleries = self.0.channels.iter().enumerate().filter_map(|(at, it)| Some((at, it.gallery.as_ref()?)));
+        galleries.min_by_key(|(_, gallery)| gallery.leader.is_some())
+    }
+
+    /// The inputs whose masks have pixels that do not count, in their files or as a border.
+    pub fn masks_with_ignored_pixels(&self) -> impl Iterator<Item = &str> {
+        let masks = self.0.channels.iter().filter(|channel| channel.gallery.as_ref().is_some_and(|it| it.has_ignored));
+        masks.map(|channel| channel.input.name.as_str())
     }
 
     pub fn is_in_memory(&self) -> bool {

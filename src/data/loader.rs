@@ -1,15 +1,18 @@
 //! Opens readers: finds and loads their files, and fits on the training reader what the preprocessing still lacks.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::dataset::Dataset;
-use super::formats::{self, Field, Found, Request};
-use super::prepare::{self, Assembler, Binding, DataFile, Feed, Findings, Joined, Selection};
+use super::formats::{self, Field, Found, Patterns, Request};
+use super::image::Surveyor;
+use super::prepare::{self, Assembler, Binding, DataFile, Feed, Findings, Joined, Opener, Selection};
 use super::preprocessing::{Fitted, Preprocessing};
+use super::replace;
 use super::spec::{Columns, FileSpec, Format, Input, ReaderSpec, Readers, Split, SplitMethod, TRAINING_READER};
 use super::store::{Store, too_many_errors};
 use super::watch::Watch;
+use super::write;
 use crate::diag::{Error, Result};
 use crate::dtype::DType;
 use crate::seed::Seed;
@@ -19,11 +22,13 @@ pub struct Loader {
     readers: Readers,
     /// What stands in for a reader whose data has been replaced. The original is still what splits and fitting see.
     replaced: Readers,
+    new_data: PathBuf,
     preprocessing: Preprocessing,
     precise: bool,
     seed: Seed,
     watch: Watch,
     stores: Vec<Arc<Store>>,
+    surveyor: Surveyor,
 }
 
 impl Loader {
@@ -34,7 +39,8 @@ impl Loader {
             preprocessing.reader = Some(ReaderSpec::default().reading_like(reader));
         }
         let (precise, seed) = (dtype == DType::F64, Seed(seed).named("readers"));
-        Self { readers, replaced: Readers::default(), preprocessing, precise, seed, watch, stores: Vec::new() }
+        let (replaced, new_data, stores, surveyor) = Default::default();
+        Self { readers, replaced, new_data, preprocessing, precise, seed, watch, stores, surveyor }
     }
 
     pub fn preprocessing(&self) -> &Preprocessing {
@@ -51,24 +57,26 @@ impl Loader {
             }
         };
         let old_format = reader.main_file().map_or(self.preprocessing.format, |file| file.format(&reader.folder));
-        // Lists and CTF files often end in `.txt`, so that says nothing.
-        let format = Format::of(path).filter(|&format| format != Format::Text).or(old_format).unwrap_or(Format::Ctf);
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let main_stream = reader.streams.iter_mut().map(|stream| &mut stream.file).find(|file| file.is_some());
-        let main_file = if reader.file.is_some() { &mut reader.file } else { main_stream.unwrap_or(&mut reader.file) };
-        *main_file = Some(FileSpec { path, format: Some(format), ..FileSpec::default() });
+        reader.streams.sort_by_key(|stream| self.preprocessing.mask(&stream.input).is_some());
+        replace::main_file(&mut reader, path, old_format);
+        self.new_data = path.into();
         self.replaced.0.insert(name.into(), reader);
     }
 
-    /// Fails if `path` is a file of any reader, which a result must not replace.
+    /// Fails if `path` is a file of any reader, or lies in a folder of one: a result must not replace or join the data.
     pub fn check_is_not_data(&self, path: &Path) -> Result<()> {
-        let Ok(real) = dunce::canonicalize(path) else { return Ok(()) };
+        let inner =
+            || dunce::canonicalize(std::path::absolute(path).ok()?.parent()?).ok().filter(|_| write::is_pictures(path));
+        let Some(real) = dunce::canonicalize(path).ok().or_else(inner) else { return Ok(()) };
         let reads_it = |reader: &ReaderSpec| {
-            let mut files = reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file));
-            files.any(|file| dunce::canonicalize(reader.folder.join(&file.path)).is_ok_and(|own| own == real))
+            let is_it = |own: PathBuf| own == real || write::is_pictures(path) && real.starts_with(own);
+            reader.files().any(|file| dunce::canonicalize(reader.folder.join(&file.path)).is_ok_and(is_it))
         };
         if self.readers.0.values().chain(self.replaced.0.values()).any(reads_it) {
-            let error = Error::input(format!("`{}` is data that a reader uses, so it is not replaced", path.display()));
+            let error = Error::input(format!(
+                "`{}` is data that a reader uses, or lies among it, so it is not replaced",
+                path.display()
+            ));
             return Err(error.hint("choose another name for `--out`"));
         }
         Ok(())
@@ -90,6 +98,9 @@ impl Loader {
     /// Reads and checks all the data that feeds `inputs`.
     pub fn open(&mut self, name: &str, inputs: &[Input]) -> Result<Dataset> {
         let is_replaced = self.replaced.has(name);
+        if let Some(reader) = self.replaced.0.get_mut(name) {
+            replace::prefer_needed_images(reader, inputs, &self.new_data);
+        }
         let selection = self.select(name, inputs, is_replaced)?;
         let is_training = name == TRAINING_READER && !is_replaced;
         if !is_training {
@@ -103,6 +114,7 @@ impl Loader {
             findings.warnings.extend(warnings.flat_map(|warning| warning.diagnostics));
         }
         findings.bad.extend(selection.bad.clone());
+        findings.skipped.extend(selection.joined.unmatched.keys().filter(|row| !selection.bad.contains_key(row)));
         too_many_errors(findings.bad.values(), selection.reader.max_errors)?;
 
         let own = if is_replaced { &self.replaced } else { &self.readers }.get(name)?;
@@ -140,7 +152,11 @@ impl Loader {
         let mut feed = |binding: &Binding| {
             let fitted = self.preprocessing.inputs.entry(binding.input.name.clone()).or_default();
             prepare::fit(selection, binding, fitted)?;
-            Feed::new(selection, binding, fitted, findings)
+            if !binding.is_image() {
+                return Feed::new(selection, binding, fitted, findings);
+            }
+            let opener = Opener { selection, binding, surveyor: &mut self.surveyor, findings, watch: &self.watch };
+            Ok(Feed::of_images(selection, binding, opener.open(fitted)?))
         };
         selection
             .bindings
@@ -167,7 +183,8 @@ impl Loader {
         }
         let bound = bindings.iter().flat_map(|binding| binding.fields.iter().map(|field| (&binding.file, field)));
         let requests = self.requests(reader, bound.chain(keys.iter().map(|(_, field, file)| (file, field))))?;
-        let joined = Joined::new(requests.into_iter().map(|request| self.load(request)).collect::<Result<_>>()?)?;
+        let stores = requests.into_iter().map(|request| self.load(request)).collect::<Result<_>>()?;
+        let joined = Joined::new(stores, reader.skips_unmatched())?;
 
         let key =
             |name: &str| keys.iter().find(|(key, ..)| *key == name).map(|(_, field, file)| joined.find(file, field));
@@ -193,8 +210,9 @@ impl Loader {
             Some(Columns::Only(columns)) => Some(columns.clone()),
             _ => None,
         };
-        let binding = Binding::new(reader, input, file, columns).map_err(placed)?;
-        let is_coloured = binding.is_image() && matches!(input.shape.as_deref(), Some([3, _, _]));
+        let binding = Binding::new(reader, self.preprocessing.as_trained(stream.clone(), input), input, file, columns)
+            .map_err(placed)?;
+        let is_coloured = binding.is_image() && !binding.is_mask() && matches!(input.shape.as_deref(), Some([3, _, _]));
         if is_coloured && stream.channels.is_none() && self.preprocessing.of_unknown_channels.contains(&input.name) {
             let name = &input.name;
             let error = Error::input(format!("a CNTK model does not say in which order `{name}` takes the colours"));
@@ -242,7 +260,8 @@ impl Loader {
             let names = crate::diag::quoted(&Format::NAMES.map(|(name, _)| name));
             error.hint(format!("set `format` to one of {names}")).at(file.span.clone())
         })?;
-        Ok(DataFile { path, format })
+        let others = reader.files().filter(|other| other.path == file.path).filter_map(|other| other.pattern.clone());
+        Ok(DataFile { path, format, patterns: Patterns { own: file.pattern.clone(), others: others.collect() } })
     }
 
     /// One request for each file or array, the main file first.
@@ -255,7 +274,7 @@ impl Loader {
         for (file, field) in wanted {
             let is_array = matches!(file.format, Format::Idx | Format::Npy);
             let shares =
-                |request: &&mut Request| request.path == file.path && (!is_array || request.fields[0] == *field);
+                |request: &&mut Request| file.is_read_by(request) && (!is_array || request.fields[0] == *field);
             match requests.iter_mut().find(shares) {
                 Some(request) if request.fields.contains(field) => {}
                 Some(request) => request.fields.push(field.clone()),
@@ -265,7 +284,7 @@ impl Loader {
         // A main file with ids sets the order even if no input needs it. Without it, the others keep their own.
         let main = reader.main_file().filter(|file| requests.is_empty() || reader.folder.join(&file.path).exists());
         let Some(main) = main.map(|file| self.locate(reader, Some(file))).transpose()? else { return Ok(requests) };
-        match requests.iter().position(|request| request.path == main.path) {
+        match requests.iter().position(|request| main.is_read_by(request)) {
             Some(position) => requests[..=position].rotate_right(1),
             None if requests.is_empty() && matches!(main.format, Format::Idx | Format::Npy) => {
                 let name = self.survey(reader, reader.main_file(), &[])?.pop().unwrap_or_default().name;

@@ -16,6 +16,7 @@ mod image;
 mod loader;
 mod prepare;
 mod preprocessing;
+mod replace;
 mod runs;
 mod source;
 mod spec;
@@ -25,6 +26,7 @@ mod watch;
 pub mod write;
 
 pub use self::dataset::{Dataset, Fingerprint};
+pub use self::image::{IGNORED, MaskCoding, best_classes, planes};
 pub use self::loader::Loader;
 pub use self::preprocessing::{CodedColumn, Preprocessing};
 pub use self::source::{Delivery, MinibatchSource, Pass, Position, Shard, Size};

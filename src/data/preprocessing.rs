@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::spec::{Columns, Format, Missing, ReaderSpec, StreamSpec};
+use super::image::{self, MaskCoding, planes};
+use super::spec::{Channels, Columns, Format, Input, Missing, ReaderSpec, StreamSpec};
+use super::write::{Meaning, Tones};
 use crate::diag::{Error, Result, bail};
 
 const FORMAT_VERSION: u64 = 1;
@@ -34,6 +36,7 @@ pub struct Fitted {
     pub fills: BTreeMap<String, Vec<f64>>,
     /// An image mean that came from a file.
     pub mean: Option<Vec<f32>>,
+    pub mask: Option<MaskCoding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -150,7 +153,36 @@ impl Preprocessing {
 
     /// Whether labels or tokens feed the input.
     pub fn has_classes(&self, input: &str) -> bool {
-        self.inputs.get(input).is_some_and(|fitted| fitted.classes.is_some())
+        self.inputs.get(input).is_some_and(|fitted| fitted.classes.is_some() && fitted.mask.is_none())
+    }
+
+    /// How the masks that feed the input name their classes.
+    pub fn mask(&self, input: &str) -> Option<&MaskCoding> {
+        self.inputs.get(input)?.mask.as_ref()
+    }
+
+    /// What the values of a mask mean, or with `is_target` false, those of a guess at it.
+    pub fn mask_meaning(&self, input: &str, is_target: bool) -> Option<Meaning> {
+        let (coding, names) = (self.mask(input)?.clone(), self.class_names(input).unwrap_or_default().into());
+        Some(Meaning::Mask { coding, names, is_target })
+    }
+
+    /// The values of black and white, if images feed the input.
+    pub fn tones(&self, input: &Input) -> Option<Tones> {
+        let is_image = self.format == Some(Format::Images) && self.mask(&input.name).is_none();
+        let shape = planes(input.shape.as_deref()?).filter(|(channels, _)| is_image && matches!(channels, 1 | 3))?;
+        let (stream, fitted) = (self.reader.as_ref()?.stream(&input.name), self.inputs.get(&input.name));
+        let mean = image::mean(&stream, fitted.and_then(|fitted| fitted.mean.as_deref()), shape).ok()?;
+        let [black, white] = [0.0, 255.0].map(|level| mean.iter().map(|&mean| level - f64::from(mean)).collect());
+        Some(Tones { black, white, is_bgr: stream.channels == Some(Channels::Bgr) })
+    }
+
+    /// Models of versions before 0.3 took an input called `mask` for an image, and go on doing so.
+    pub(super) fn as_trained(&self, stream: StreamSpec, input: &Input) -> StreamSpec {
+        let was_image =
+            input.name == "mask" && self.inputs.get("mask").is_some_and(|fitted| *fitted == Fitted::default());
+        let field = (was_image && self.tones(input).is_some()).then(|| "image".into());
+        StreamSpec { field: stream.field.or(field), ..stream }
     }
 }
 

@@ -105,7 +105,17 @@ impl ReaderSpec {
 
     /// The file that sets the order and the ids.
     pub fn main_file(&self) -> Option<&FileSpec> {
-        self.file.as_ref().or_else(|| self.streams.iter().find_map(|stream| stream.file.as_ref()))
+        self.files().next()
+    }
+
+    /// Whether images without a partner are left out.
+    pub fn skips_unmatched(&self) -> bool {
+        self.streams.iter().any(|stream| stream.missing == Missing::Skip)
+    }
+
+    /// Its own file, and those of its streams.
+    pub fn files(&self) -> impl Iterator<Item = &FileSpec> {
+        self.file.iter().chain(self.streams.iter().flat_map(|stream| &stream.file))
     }
 
     /// What is said of `input`, which may be nothing.

@@ -69,7 +69,9 @@ impl Target {
             columns: preprocessing.coded_columns(&port.name),
         });
         let outputs = outputs.iter().map(|port| match self.field(&port.name, &needed).map(|field| field.meaning) {
-            Ok(Meaning::Scores(classes) | Meaning::Label(classes)) => Described { port, classes, columns: Vec::new() },
+            Ok(Meaning::Scores(classes) | Meaning::Label(classes) | Meaning::Mask { names: classes, .. }) => {
+                Described { port, classes, columns: Vec::new() }
+            }
             _ => Described { port, classes: Vec::new(), columns: Vec::new() },
         });
         let metadata = serde_json::json!({

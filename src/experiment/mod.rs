@@ -28,6 +28,7 @@ mod study;
 pub mod sweep;
 mod target;
 pub mod templates;
+mod tones;
 mod training;
 pub mod trials;
 

@@ -9,6 +9,7 @@ use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
 use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
 use crate::generate::Scoring;
+use crate::inspect::counting_ignored;
 use crate::network::{Loaded, Network, Variable};
 use crate::settings::Located;
 use crate::train::{
@@ -169,6 +170,7 @@ impl Experiment {
         audience.warn(self.unused_readers());
         let inputs = reader_inputs(&network.inputs_of(&self.training.criteria)?);
         let train = audience.open(loader, Phase::Train.name(), &inputs)?;
+        audience.warn(self.counted_though_ignored(network, &train));
         let mut open = |phase: Phase| {
             self.readers.has(phase.name()).then(|| audience.open(loader, phase.name(), &inputs)).transpose()
         };
@@ -177,6 +179,16 @@ impl Experiment {
             audience.tell(Event::Note(self.describe_minibatch(&train)));
         }
         Ok(Data { train, validation, test, preprocessing: loader.preprocessing().clone() })
+    }
+
+    fn counted_though_ignored(&self, network: &Network, data: &Dataset) -> Vec<Diagnostic> {
+        let warning = |mask: &str| {
+            let function = counting_ignored(network, &self.training.criteria, mask)?;
+            let warning = Error::input(format!("`{function}` does not leave out the ignored pixels of `{mask}`"));
+            let hint = "`cross_entropy`, `mean_iou` and `recall(…, average='micro')`, which is the accuracy, do";
+            Some(warning.hint(hint).in_file(&self.source.path).diagnostics)
+        };
+        data.masks_with_ignored_pixels().filter_map(warning).flatten().collect()
     }
 
     /// A reader may have any name, so `[readers.valid]` is no mistake, but its author expects a validation.

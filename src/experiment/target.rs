@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use super::{Audience, Checked, Experiment, read_source};
 use crate::cntk;
 use crate::data::write::{Field, Meaning};
-use crate::data::{Loader, Readers, TRAINING_READER};
+use crate::data::{Loader, Readers, TRAINING_READER, planes};
 use crate::diag::{Error, Result, bail};
 use crate::engine::Engine;
 use crate::generate::{Generator, Settings};
@@ -73,7 +73,7 @@ impl Target {
         )
     }
 
-    /// A node is taken to score the classes of a label of its own shape, unless it is computed from that label.
+    /// A node is taken to score the classes of a label or mask of its own shape, unless it is computed from that label.
     pub fn field(&self, node: &str, needed: &[Variable]) -> Result<Field> {
         let (network, preprocessing) = (&self.network, self.loader.preprocessing());
         let variable = network.variable(node)?;
@@ -85,17 +85,25 @@ impl Target {
             preprocessing.has_classes(input.name()) && input.shape() == variable.shape() && input.shape() != [1]
         };
         let is_unused = |input: &Variable| needed.iter().all(|used| used.name() != input.name());
-        let meaning = match network
-            .inputs_of(&self.usage.criteria)?
-            .into_iter()
-            .find(|input| is_label(input) && is_unused(input))
-        {
-            _ if variable.kind() == Kind::Input && is_label(&variable) => Meaning::Label(names(&variable)),
-            Some(label) if variable.kind() != Kind::Input => Meaning::Scores(names(&label)),
-            _ => Meaning::Numbers,
+        let input = crate::data::Input {
+            name: node.into(),
+            sparse: false,
+            ..reader_inputs(std::slice::from_ref(&variable)).remove(0)
         };
-        let input = crate::data::Input { name: node.into(), sparse: false, ..reader_inputs(&[variable]).remove(0) };
-        Ok(Field { input, meaning })
+        let inputs = network.inputs_of(&self.usage.criteria)?;
+        let mut targets = inputs.iter().filter(|input| is_unused(input));
+        let meaning = match variable.kind() {
+            Kind::Input if is_label(&variable) => Some(Meaning::Label(names(&variable))),
+            Kind::Input => preprocessing.mask_meaning(node, true).or(preprocessing.tones(&input).map(Meaning::Image)),
+            _ => targets.find_map(|target| match is_label(target) {
+                true => Some(Meaning::Scores(names(target))),
+                false if planes(target.shape()) == planes(variable.shape()) => {
+                    preprocessing.mask_meaning(target.name(), false)
+                }
+                false => None,
+            }),
+        };
+        Ok(Field { input, meaning: meaning.unwrap_or(Meaning::Numbers) })
     }
 
     fn of_run(run: &Run, audience: &Audience) -> Result<Self> {

@@ -13,8 +13,8 @@ pub const FUNCTIONS: &[Function] = &[
         "cross_entropy",
         "output, target, weight=None, ignore_index=None, label_smoothing=0, axis=0",
         "The cross-entropy of scores and a one-hot target, averaged over any other axes. `weight` has a number for each \
-         class, and targets of the class `ignore_index` do not count. With either, the mean is over the weights of the \
-         minibatch's targets, as in PyTorch.",
+         class, and targets of the class `ignore_index` do not count, nor do a mask's ignored pixels, which are all \
+         zeros. The mean is then over the weights of the minibatch's targets, as in PyTorch.",
         cross_entropy,
     ),
     function(
@@ -83,15 +83,17 @@ fn cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     // For each cell, the number that its target's class has.
     let of_target =
         |numbers: Var<'g>| if target.is_sparse() { numbers.dot(target) } else { Ok(over.sum(numbers * target)) };
-    let weight = [weights, counts].into_iter().flatten().reduce(|a, b| a * b).map(of_target).transpose()?;
+    let is_marked = (count < scores.width()).then(|| over.sum(target).is_zero().is_zero());
+    let counted = counts.map(of_target).transpose()?.or(is_marked);
+    let weight =
+        weights.map(|weights| of_target(counts.map_or(weights, |counts| weights * counts))).transpose()?.or(counted);
 
     let plain = class_entropy(scores, target, &over)?;
     let mut losses = weight.map_or(plain, |weight| (plain * weight).only_where(weight));
     if smoothing > 0.0 {
         let ((peak, log_sum), weights) = (peak_and_log_sum(scores, &over), weights.unwrap_or(graph.number(1.0)));
         let spread = over.sum((peak - scores + log_sum) * weights) * (smoothing / count as f64);
-        losses = losses * (1.0 - smoothing)
-            + counts.map_or(Ok(spread), |counts| of_target(counts).map(|counts| spread * counts))?;
+        losses = losses * (1.0 - smoothing) + counted.map_or(spread, |counted| spread * counted);
     }
     let mean = losses.mean(&losses.all_axes()).reshape(&[])?;
     let Some(weight) = weight else { return Ok(mean) };

@@ -14,7 +14,7 @@ mod verdicts;
 mod vitals;
 
 pub use examiner::{Examiner, Findings, NodeFinding, SampleFinding, broken_parameters};
-pub use pairing::{Pairing, Task};
+pub use pairing::{Pairing, Task, counting_ignored};
 pub use reading::{Journal, NodeReading, ParameterReading, Reading, is_under};
 pub use recorder::Recorder;
 pub use spread::Spread;

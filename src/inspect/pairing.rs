@@ -1,7 +1,7 @@
 //! Finds what a network's criteria compare: an output, and its target.
 
 use super::calls::{self, Comparison};
-use crate::data::Preprocessing;
+use crate::data::{Preprocessing, planes};
 use crate::diag::Result;
 use crate::network::{Axes, Definition, Network, Variable};
 
@@ -31,6 +31,8 @@ pub enum Task {
     /// The output is one probability.
     YesOrNo,
     Values,
+    /// The output scores classes for each pixel of a mask.
+    Pixels,
 }
 
 #[derive(Clone)]
@@ -51,7 +53,10 @@ impl Pairing {
             let (network, [output, target]) = with_keys(network, key, arguments.each_ref().map(String::as_str)).ok()?;
             Self::new(task, &network, &output, &target)
         });
-        written.or_else(|| Self::by_shape(network, criteria, preprocessing))
+        let found = written.or_else(|| Self::by_shape(network, criteria, preprocessing))?;
+        let mask = found.source.as_ref().filter(|input| preprocessing.mask(input.name()).is_some());
+        let is_mask = mask.is_some_and(|input| planes(input.shape()) == planes(found.output.shape()));
+        Some(Self { task: if is_mask { Task::Pixels } else { found.task }, ..found })
     }
 
     /// For a loss of the user's own: the network's output, and an input of its size, best one that it does not read.
@@ -89,6 +94,13 @@ impl Pairing {
     pub fn output_name(&self) -> &str {
         if self.output.name() == ADDED_KEYS[0] { "output" } else { self.output.name() }
     }
+}
+
+/// One of CNTK's criteria that has `mask` for its target, and so takes its ignored pixels for real ones.
+pub fn counting_ignored(network: &Network, criteria: &[String], mask: &str) -> Option<String> {
+    let calls = ["cross_entropy_with_softmax", "classification_error"].into_iter();
+    let mut calls = calls.filter_map(|function| calls::find(network.definition(), criteria, &[function]));
+    calls.find(|(_, call)| call.operands[1] == mask).map(|(_, call)| call.function)
 }
 
 fn width(variable: &Variable) -> usize {

@@ -1,10 +1,11 @@
 //! How a model does on each sample of a reader.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
 use super::examiner::worse_first;
 use super::{Pairing, Task};
-use crate::data::{Dataset, Preprocessing};
+use crate::data::{Dataset, IGNORED, Preprocessing, best_classes, planes};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Evaluator, Fetched};
 use crate::network::Network;
@@ -23,6 +24,8 @@ pub struct Verdicts {
     pub classes: usize,
     class_names: Vec<String>,
     guesses: Vec<Guess>,
+    /// For masks: the pixels that have each pair of a target's and an output's class.
+    pixels: BTreeMap<(usize, usize), usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +72,7 @@ impl Verdicts {
         let classes = match pairing.task {
             Task::Classes => pairing.width(),
             Task::YesOrNo => 2,
+            Task::Pixels => planes(pairing.output.shape()).map_or(2, |(channels, _)| channels.max(2)),
             Task::Values => 0,
         };
         let names = pairing.source.as_ref().and_then(|input| preprocessing.class_names(input.name()));
@@ -104,6 +108,7 @@ impl Verdicts {
             Some(Task::YesOrNo) => {
                 self.guesses.extend(elements.map(|at| both(&|node| f32::from(node.stream.values.get(at) >= 0.5))));
             }
+            Some(Task::Pixels) => self.guess_pixels(elements, output, target),
             _ => {
                 // Starting from another element in each sample covers all of them.
                 let stride = elements.len().div_ceil(MOST_VALUES_A_SAMPLE).max(1);
@@ -113,14 +118,33 @@ impl Verdicts {
         }
     }
 
-    /// For classes, one for each step of the sample.
+    fn guess_pixels(&mut self, elements: Range<usize>, output: &Fetched, target: &Fetched) {
+        let channels = planes(&output.shape).map_or(1, |(channels, _)| channels);
+        let [targets, outputs] = [(target, true), (output, false)].map(|(node, is_target)| {
+            best_classes(&Vec::from_iter(elements.clone().map(|at| node.stream.values.get(at))), channels, is_target)
+        });
+        let mut counts = BTreeMap::new();
+        let counted = targets.into_iter().zip(outputs).filter(|&(target, _)| target != IGNORED);
+        counted.for_each(|pair| *counts.entry(pair).or_insert(0) += 1);
+        for ((target, output), count) in counts {
+            *self.pixels.entry((target.into(), output.into())).or_default() += count;
+            self.guesses.push(Guess { target: target.into(), output: output.into() });
+        }
+    }
+
+    /// Whether a sample is simply right or wrong. A mask hardly ever is all right.
+    pub fn are_labels(&self) -> bool {
+        self.classes > 0 && self.task != Some(Task::Pixels)
+    }
+
+    /// For classes, one for each step of the sample. For a mask, each pair of classes that its pixels have.
     pub fn guesses(&self, sample: &Verdict) -> &[Guess] {
         &self.guesses[sample.guesses.clone()]
     }
 
     /// Whether every step has the right class. `None` unless the task is to classify.
     pub fn is_right(&self, sample: &Verdict) -> Option<bool> {
-        (self.classes > 0).then(|| self.guesses(sample).iter().all(|guess| guess.output == guess.target))
+        self.are_labels().then(|| self.guesses(sample).iter().all(|guess| guess.output == guess.target))
     }
 
     pub fn class_name(&self, class: usize) -> String {
@@ -136,9 +160,9 @@ impl Verdicts {
     }
 
     /// How often each pair of a target's and an output's class occurs, where it does at all.
-    pub fn confusion(&self) -> std::collections::BTreeMap<(usize, usize), usize> {
-        let mut counts = std::collections::BTreeMap::new();
-        for guess in self.guesses.iter().filter(|_| self.classes > 0) {
+    pub fn confusion(&self) -> BTreeMap<(usize, usize), usize> {
+        let mut counts = self.pixels.clone();
+        for guess in self.guesses.iter().filter(|_| self.are_labels()) {
             *counts.entry((guess.target as usize, guess.output as usize)).or_default() += 1;
         }
         counts

@@ -12,7 +12,7 @@ fn tallow(folder: &TempDir, arguments: &str) -> (i32, String) {
 }
 
 #[track_caller]
-fn expect(folder: &TempDir, arguments: &str, status: i32, parts: &[&str]) -> String {
+pub fn expect(folder: &TempDir, arguments: &str, status: i32, parts: &[&str]) -> String {
     let (found, text) = tallow(folder, arguments);
     assert!(found == status && parts.iter().all(|part| text.contains(part)), "tallow {arguments}: {found}\n{text}");
     text

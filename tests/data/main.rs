@@ -4,6 +4,7 @@
 mod commands;
 mod formats;
 mod images;
+mod masks;
 mod samples;
 mod source;
 mod tables;

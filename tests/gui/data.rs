@@ -153,3 +153,33 @@ fn looking_at_the_data_starts_no_download() {
     let mut user = at_data_tab(&EXPERIMENT.replace("path = \"data.ctf\"", &file), "other", "");
     user.sees("The data is not here yet");
 }
+
+#[test]
+fn dropped_images_and_masks_are_shown_trained_and_inspected() {
+    let mut user = User::with_no_folder();
+    let pairs = user.home.path().join("pairs");
+    for (folder, levels, number) in
+        [("images", [30, 200]), ("masks", [0, 255])].into_iter().flat_map(|(a, b)| (0..8).map(move |n| (a, b, n)))
+    {
+        fs::create_dir_all(pairs.join(folder)).unwrap();
+        let image = image::GrayImage::from_fn(8, 8, |x, y| image::Luma([levels[usize::from(x + y > number)]]));
+        image.save(pairs.join(folder).join(format!("n{number}.png"))).unwrap();
+    }
+    user.drops(pairs);
+    user.clicks("Create");
+    user.sees(".png, mask of class 0 and class 1");
+    user.clicks("Statistics");
+    user.sees("2 classes, counted in pixels");
+
+    let file = user.home.path().join("pairs-2/experiment.toml");
+    let brief = fs::read_to_string(&file).unwrap().replace("epochs = 100", "epochs = 1");
+    fs::write(file, brief.replace("width  = 16", "width = 2")).unwrap();
+    user.clicks("Network");
+    user.sees("[2, 8, 8]");
+    user.clicks("Train");
+    user.sees("run 1, finished");
+    user.clicks("Inspect");
+    user.clicks("Mistakes");
+    user.sees("of 64 pixels wrong");
+    user.sees("predicted of class");
+}

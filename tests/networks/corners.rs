@@ -30,6 +30,20 @@ fn a_loss_without_a_batch_axis_is_a_sum_or_a_mean_as_its_reductions_say() {
 }
 
 #[test]
+fn a_pixel_whose_target_is_all_zeros_counts_as_one_of_an_ignored_class() {
+    let keys = "x = input([3, 2, 2]); t = input([3, 2, 2]); best = equal(t, reduce_max(t, 0))";
+    let losses = |arguments: String| {
+        let network = network(&format!("{keys}; y = cross_entropy(x, {arguments})"), DType::F64);
+        predict(&portable(), &network, IDS).unwrap()
+    };
+    for more in ["", ", label_smoothing=0.1", ", weight=[1, 2, 3]"] {
+        let zeroed = losses(format!("best * [[[1]], [[1]], [[0]]]{more}"));
+        assert_eq!(zeroed, losses(format!("best, ignore_index=2{more}")), "{more}");
+        assert_ne!(zeroed, losses(format!("best{more}")), "{more}");
+    }
+}
+
+#[test]
 fn no_maximum_hides_a_nan() {
     for (place, engine) in (0..4).flat_map(|place| engines().into_iter().map(move |engine| (place, engine))) {
         let spoiled = format!("x = input([4]); v = x + sqrt(-equal([0, 1, 2, 3], {place}))");

@@ -51,9 +51,12 @@ pub struct Guess {
 impl Guess {
     pub fn of(path: &Path, format: Option<Format>) -> Result<Self> {
         path.metadata().map_err(|_| Error::input(format!("there is no file `{}`", path.display())))?;
+        if let Some(guess) = super::pairs::guess(path)? {
+            return Ok(guess);
+        }
         let mut reader = ReaderSpec::of_file(path);
         let request = |reader: &ReaderSpec, format, fields| {
-            request(reader, &DataFile { path: path.into(), format }, fields, false)
+            request(reader, &DataFile { path: path.into(), format, patterns: Default::default() }, fields, false)
         };
         let format = match format.or(Format::of(path)) {
             // CTF files and lists of images often end in `.txt`.
@@ -121,6 +124,7 @@ impl Guess {
         let input = |input: &Input| match input {
             Input { sequence: Some(_), .. } => "sequences",
             Input { sparse: true, .. } => "classes",
+            _ if self.format == Format::Images && input.name == "mask" => "masks",
             _ if self.format == Format::Images => "images",
             _ => "numbers",
         };
@@ -176,7 +180,7 @@ fn suits(request: &formats::Request) -> bool {
     start.is_ok_and(|chunks| chunks.first().is_some_and(|chunk| 2 * chunk.bad.len() < chunk.rows))
 }
 
-fn stream(found: &Found, format: Format) -> (Input, StreamSpec) {
+pub(super) fn stream(found: &Found, format: Format) -> (Input, StreamSpec) {
     let Found { name, shape, sparse, sequence, discrete } = found.clone();
     let mut stream = StreamSpec { input: name.clone(), field: Some(name.clone()), ..StreamSpec::default() };
     if format == Format::Images && !discrete {

@@ -1,9 +1,9 @@
 //! What the numbers of one input stand for, so that they, and a network's guesses at them, can be shown as people know them.
 
-use super::sample::{Cell, Content, Part, Picture};
-use crate::data::Preprocessing;
+use super::sample::{Cell, ClassShare, Content, Part, Picture};
 use crate::data::dataset::Channel;
 use crate::data::preprocessing::Classes;
+use crate::data::{MaskCoding, Preprocessing, best_classes};
 
 /// A longer vector is drawn as a line.
 const MOST_CELLS: usize = 64;
@@ -24,6 +24,7 @@ pub struct Legend {
 #[derive(Clone, Debug)]
 enum Form {
     Image(Layout),
+    Mask(Mask),
     /// Classes beyond the names go by their index.
     Classes {
         names: Vec<String>,
@@ -37,6 +38,13 @@ enum Form {
         width: usize,
         columns: Vec<Column>,
     },
+}
+
+#[derive(Clone, Debug)]
+struct Mask {
+    layout: Layout,
+    coding: MaskCoding,
+    names: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +94,11 @@ impl Legend {
         let form = match (gallery, layout) {
             (Some(gallery), _) => {
                 let (channels, [height, width], is_bgr) = (gallery.channels, gallery.size, gallery.bgr);
-                Form::Image(Layout { is_bgr, mean: Some(gallery.mean.clone()), ..Layout::new(channels, height, width) })
+                let layout = Layout::new(channels, height, width);
+                match gallery.coding.clone() {
+                    Some(coding) => Form::Mask(Mask { layout, coding, names }),
+                    None => Form::Image(Layout { is_bgr, mean: Some(gallery.mean.clone()), ..layout }),
+                }
             }
             _ if *size == 1 && names.len() == 2 => Form::Binary(names),
             _ if *size > 1 && (classes.is_some() || is_one_hot) => {
@@ -118,6 +130,7 @@ impl Legend {
             Form::Image(layout) => {
                 Self { form: Form::Image(Layout { mean: None, ..layout.clone() }), ..self.clone() }.part(values)
             }
+            Form::Mask(mask) => Part { name: name.into(), content: Content::Picture(mask.picture(values, false)) },
             // Whether the number is a probability or a logit is not known, so no class is claimed.
             Form::Binary(_) => Self::plain(name, &[1], self.is_sequence).part(values),
             Form::Sparse | Form::Numbers { .. } => self.part(values),
@@ -144,9 +157,14 @@ impl Legend {
         matches!(self.form, Form::Image(_))
     }
 
+    pub fn is_mask(&self) -> bool {
+        matches!(self.form, Form::Mask(_))
+    }
+
     pub(super) fn part_of_steps(&self, steps: &[Entries]) -> Part {
         let content = match &self.form {
             Form::Image(layout) => Content::Picture(layout.picture(&self.dense(&steps[..steps.len().min(1)]))),
+            Form::Mask(mask) => Content::Picture(mask.picture(&self.dense(&steps[..steps.len().min(1)]), true)),
             Form::Classes { names, separator } => self.words(steps, separator, |step| {
                 let name = |&(class, _): &(usize, f64)| names.get(class).cloned().unwrap_or_else(|| class.to_string());
                 step.first().map_or("–".into(), name)
@@ -234,6 +252,17 @@ impl Column {
         let Some(categories) = &self.categories else { return Cell::Number(values.first().copied().unwrap_or(0.0)) };
         let best = categories.iter().zip(values).filter(|(_, value)| **value > 0.0).max_by(|a, b| a.1.total_cmp(b.1));
         Cell::Word(best.map(|(category, _)| category.clone()).unwrap_or_default())
+    }
+}
+
+impl Mask {
+    fn picture(&self, values: &[f64], is_target: bool) -> Picture {
+        let Layout { channels, height, width, .. } = self.layout;
+        let classes = best_classes(values, channels, is_target);
+        let colors = Vec::from_iter((0..=u8::MAX).map(|class| self.coding.color(class)));
+        let picture =
+            Picture::new(width, height, classes.iter().flat_map(|&class| colors[usize::from(class)]).collect());
+        Picture { classes: ClassShare::of_each(&classes, &self.names, &self.coding).into(), ..picture }
     }
 }
 

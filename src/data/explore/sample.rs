@@ -6,12 +6,15 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::legend::{Entries, Legend};
 use crate::data::column::{for_each_stream_entry, stream_spans};
-use crate::data::{Dataset, Input, Preprocessing};
+use crate::data::{Dataset, IGNORED, Input, MaskCoding, Preprocessing};
 use crate::diag::{Place, Result};
 use crate::minibatch::{Minibatch, Stream};
 
 /// How many sequences are looked at to tell what an input holds.
 const PEEKED_SEQUENCES: usize = 64;
+/// How much of a mask's colour covers the image under it.
+const MASK_OPACITY: f32 = 0.7;
+pub(super) const IGNORED_NAME: &str = "(ignored)";
 
 /// A sample, or a whole sequence.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,15 +59,67 @@ pub struct Picture {
     pub rgb: Arc<[u8]>,
     /// Of all the above.
     pub hash: u64,
+    /// Empty unless it is a mask.
+    pub classes: Arc<[ClassShare]>,
+}
+
+/// One of the classes that a mask has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClassShare {
+    pub name: String,
+    pub color: [u8; 3],
+    /// Of the pixels.
+    pub share: f32,
+}
+
+impl ClassShare {
+    /// `classes` has the class of each pixel.
+    pub fn of_each(classes: &[u8], names: &[String], coding: &MaskCoding) -> Vec<Self> {
+        let mut counts = [0usize; 256];
+        classes.iter().for_each(|&class| counts[usize::from(class)] += 1);
+        let share = |(class, count): (u8, usize)| {
+            let unnamed = || if class == IGNORED { IGNORED_NAME.into() } else { format!("class {class}") };
+            let name = names.get(usize::from(class)).cloned().unwrap_or_else(unnamed);
+            Self { name, color: coding.color(class), share: count as f32 / classes.len() as f32 }
+        };
+        (0..=u8::MAX).zip(counts).filter(|&(_, count)| count > 0).map(share).collect()
+    }
 }
 
 impl Picture {
     pub fn new(width: usize, height: usize, rgb: Vec<u8>) -> Self {
-        Self { width, height, hash: xxh3_64_with_seed(&rgb, width as u64), rgb: rgb.into() }
+        Self { width, height, hash: xxh3_64_with_seed(&rgb, width as u64), rgb: rgb.into(), classes: Arc::default() }
+    }
+
+    /// This mask, with `image` showing through it in grey.
+    fn over(&self, image: &Self) -> Self {
+        let pixel = |(at, color): (usize, &[u8; 3])| {
+            let (row, column) =
+                (at / self.width * image.height / self.height, at % self.width * image.width / self.width);
+            let under = image.rgb.as_chunks::<3>().0[row * image.width + column];
+            let grey = under.iter().map(|&level| f32::from(level)).sum::<f32>() / 3.0;
+            color.map(|level| (MASK_OPACITY * f32::from(level) + (1.0 - MASK_OPACITY) * grey) as u8)
+        };
+        let rgb = self.rgb.as_chunks::<3>().0.iter().enumerate().flat_map(pixel).collect();
+        Self { classes: self.classes.clone(), ..Self::new(self.width, self.height, rgb) }
     }
 }
 
 impl Sample {
+    /// A mask is laid over the sample's first image.
+    pub fn add(&mut self, mut part: Part) {
+        let image = self.parts.iter().find_map(|part| match &part.content {
+            Content::Picture(picture) if picture.classes.is_empty() => Some(picture),
+            _ => None,
+        });
+        if let (Content::Picture(mask), Some(image)) = (&mut part.content, image)
+            && !mask.classes.is_empty()
+        {
+            *mask = mask.over(image);
+        }
+        self.parts.push(part);
+    }
+
     /// Such as `train.csv:12`, or `images.idx #11` in a file without lines.
     pub fn origin(&self) -> String {
         let Some(place) = &self.place else { return self.position() };
@@ -126,11 +181,13 @@ impl Sampler {
         let places = self.dataset.places(&minibatch.ids);
         let mut samples: Vec<Sample> =
             minibatch.ids.iter().zip(places).map(|(&id, place)| Sample { id, place, parts: Vec::new() }).collect();
-        for (stream, input) in minibatch.streams.iter().zip(inputs) {
+        let mut streams = Vec::from_iter(minibatch.streams.iter().zip(inputs));
+        streams.sort_by_key(|(_, input)| self.legend(&input.name).is_some_and(Legend::is_mask));
+        for (stream, input) in streams {
             let Some(at) = self.legends.iter().position(|legend| legend.name == input.name) else { continue };
             let sequences = steps(stream, self.dataset.0.channels[at].size, samples.len());
             for (sample, steps) in samples.iter_mut().zip(sequences) {
-                sample.parts.push(self.legends[at].part_of_steps(&steps));
+                sample.add(self.legends[at].part_of_steps(&steps));
             }
         }
         samples

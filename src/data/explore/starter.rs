@@ -27,6 +27,9 @@ pub fn starter(
     watch: Watch,
 ) -> Result<String> {
     guess.reader.max_errors = bad_rows.limit(0);
+    if guess.reader.file.is_none() {
+        return super::unet::starter(guess, written_path, watch);
+    }
     let notes = match guess.format {
         Format::Csv | Format::Parquet => arrange_table(&mut guess, label)?,
         Format::Text if guess.inputs.len() == 1 && label.is_none() => arrange_running_text(&mut guess),
@@ -44,7 +47,7 @@ pub fn starter(
 }
 
 /// A TOML string.
-fn string(text: &str) -> String {
+pub(super) fn string(text: &str) -> String {
     toml_edit::Value::from(text).to_string()
 }
 

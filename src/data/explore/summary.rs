@@ -1,18 +1,21 @@
 //! The counts and statistics of a dataset, from one pass over it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::sample::IGNORED_NAME;
 use crate::data::column::{for_each_stream_entry, stream_spans};
-use crate::data::{Dataset, Input, Preprocessing, Watch};
+use crate::data::{Dataset, Input, Preprocessing, Watch, planes};
 use crate::diag::{Result, bail};
 use crate::minibatch::Stream;
 
 /// As in CNTK, so that a constant dimension has a finite inverse deviation.
 const SMALLEST_VARIANCE: f64 = 1e-10;
-const MOST_DIMENSIONS: usize = 1 << 26;
+const MOST_DIMENSIONS: usize = 1 << 24;
+/// A wider sparse input gets figures for the whole alone, so that one large index costs no memory.
+const MOST_SPARSE_DIMENSIONS: usize = 1 << 20;
 const NO_RANGE: [f64; 2] = [f64::INFINITY, f64::NEG_INFINITY];
 
 #[derive(Clone, Debug, Serialize)]
@@ -49,6 +52,9 @@ pub struct StreamSummary {
     pub constant_dimensions: usize,
     /// The name and the count of each class, if every sample is one-hot.
     pub classes: Option<Vec<(String, u64)>>,
+    /// Present for a mask, whose classes count pixels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ignored_pixels: Option<u64>,
 }
 
 /// The sequences of one dataset that another has too.
@@ -98,6 +104,17 @@ impl StreamSummary {
     /// More classes than this are not read one by one.
     pub const FEW_CLASSES: usize = 20;
 
+    /// What the counts of the classes are shares of: the samples, or a mask's pixels.
+    pub fn classified(&self) -> u64 {
+        self.samples
+            * planes(&self.shape).filter(|_| self.ignored_pixels.is_some()).map_or(1, |(_, [h, w])| (h * w) as u64)
+    }
+
+    /// The pixels that do not count, as if they were a class, if there are any.
+    pub fn ignored(&self) -> Option<(String, u64)> {
+        self.ignored_pixels.filter(|&pixels| pixels > 0).map(|pixels| (IGNORED_NAME.into(), pixels))
+    }
+
     /// Puts the commonest first, unless there are few.
     pub fn rank_many_classes(&mut self) {
         if let Some(classes) = self.classes.as_mut().filter(|classes| classes.len() > Self::FEW_CLASSES) {
@@ -142,6 +159,8 @@ struct Tally {
     input: Input,
     /// Of the values that are not zero. The zeros are merged in at the end, so sparse streams cost only their entries.
     dimensions: Vec<Moments>,
+    /// For a very wide input: the place of each dimension that has been seen.
+    places: Option<HashMap<usize, usize>>,
     samples: u64,
     lengths: BTreeMap<usize, u64>,
     ranges: Vec<[f64; 2]>,
@@ -151,11 +170,22 @@ struct Tally {
 impl Tally {
     fn new(input: Input) -> Result<Self> {
         let size = input.size().unwrap_or(0);
+        let places = (input.sparse && size > MOST_SPARSE_DIMENSIONS).then(HashMap::new);
+        let size = if places.is_some() { 0 } else { size };
         if size > MOST_DIMENSIONS {
             bail!("`{}` has {size} dimensions, but statistics can be had for at most {MOST_DIMENSIONS}", input.name);
         }
         let (dimensions, ranges) = (vec![Moments::default(); size], vec![NO_RANGE; size]);
-        Ok(Self { input, dimensions, samples: 0, lengths: BTreeMap::new(), ranges, is_one_hot: size > 1 })
+        Ok(Self { input, dimensions, places, samples: 0, lengths: BTreeMap::new(), ranges, is_one_hot: size != 1 })
+    }
+
+    fn place(&mut self, index: usize) -> usize {
+        let Some(places) = &mut self.places else { return index };
+        *places.entry(index).or_insert_with(|| {
+            self.dimensions.push(Moments::default());
+            self.ranges.push(NO_RANGE);
+            self.ranges.len() - 1
+        })
     }
 
     fn add(&mut self, stream: &Stream, samples: std::ops::Range<usize>, mut hasher: Option<&mut Xxh3Default>) {
@@ -166,8 +196,9 @@ impl Tally {
             let (mut entries, mut hash) = (0, 0u64);
             for_each_stream_entry(stream, self.dimensions.len(), sample, |index, value| {
                 if value != 0.0 {
-                    self.dimensions[index] = self.dimensions[index].merge(Moments::of(value, 1.0));
-                    self.ranges[index] = union(self.ranges[index], [value; 2]);
+                    let place = self.place(index);
+                    self.dimensions[place] = self.dimensions[place].merge(Moments::of(value, 1.0));
+                    self.ranges[place] = union(self.ranges[place], [value; 2]);
                     self.is_one_hot &= value == 1.0;
                     entries += 1;
                     hash = hash.wrapping_add(crate::seed::Seed(index as u64).numbered(value.to_bits()).0);
@@ -180,17 +211,29 @@ impl Tally {
 
     fn finish(self, preprocessing: &Preprocessing) -> StreamSummary {
         let samples = self.samples as f64;
-        let whole: Vec<Moments> =
+        let unseen = self.input.size().unwrap_or(0) - self.dimensions.len();
+        let mut whole: Vec<Moments> =
             self.dimensions.iter().map(|it| it.merge(Moments::of(0.0, samples - it.count))).collect();
-        let overall = whole.iter().copied().fold(Moments::default(), Moments::merge);
+        let overall = whole.iter().copied().fold(Moments::of(0.0, samples * unseen as f64), Moments::merge);
         let with_zeros =
             |(&range, seen): (_, &Moments)| if seen.count < samples { union(range, [0.0; 2]) } else { range };
-        let ranges: Vec<[f64; 2]> = self.ranges.iter().zip(&self.dimensions).map(with_zeros).collect();
-        let [min, max] = ranges.iter().copied().fold(NO_RANGE, union);
+        let mut ranges: Vec<[f64; 2]> = self.ranges.iter().zip(&self.dimensions).map(with_zeros).collect();
+        let [min, max] = ranges.iter().copied().fold(if unseen > 0 { [0.0; 2] } else { NO_RANGE }, union);
+        let constant_dimensions = unseen + whole.iter().filter(|it| it.squares == 0.0).count();
+        let indices: HashMap<usize, usize> =
+            self.places.iter().flatten().map(|(&index, &place)| (place, index)).collect();
+        if self.places.is_some() {
+            (whole, ranges) = Default::default();
+        }
         let lengths = self.lengths.keys().next().zip(self.lengths.keys().next_back()).map(|(&low, &high)| [low, high]);
         let names = preprocessing.class_names(&self.input.name).unwrap_or_default();
-        let class = |(index, seen): (usize, &Moments)| {
-            (names.get(index).cloned().unwrap_or(index.to_string()), seen.count as u64)
+        let class = |(place, count): (usize, u64)| {
+            let index = indices.get(&place).copied().unwrap_or(place);
+            (names.get(index).cloned().unwrap_or(index.to_string()), count)
+        };
+        let (counts, ignored_pixels) = match preprocessing.mask(&self.input.name).and_then(|_| self.pixels(max)) {
+            Some((counts, ignored)) => (Some(counts), Some(ignored)),
+            None => (self.is_one_hot.then(|| self.dimensions.iter().map(|seen| seen.count as u64).collect()), None),
         };
         StreamSummary {
             shape: self.input.shape.unwrap_or_default(),
@@ -206,8 +249,18 @@ impl Tally {
             overall_std_dev: overall.variance().sqrt(),
             mean: whole.iter().map(|it| it.mean).collect(),
             inv_std_dev: whole.iter().map(|it| it.variance().max(SMALLEST_VARIANCE).sqrt().recip()).collect(),
-            constant_dimensions: whole.iter().filter(|it| it.squares == 0.0).count(),
-            classes: self.is_one_hot.then(|| self.dimensions.iter().enumerate().map(class).collect()),
+            constant_dimensions,
+            classes: counts.map(|counts: Vec<u64>| counts.into_iter().enumerate().map(class).collect()),
+            ignored_pixels,
         }
+    }
+
+    /// The pixels of each class of a mask, and the ignored ones. `None` if its one channel has more than two classes.
+    fn pixels(&self, max: f64) -> Option<(Vec<u64>, u64)> {
+        let (channels, [height, width]) = planes(self.input.shape.as_deref()?).filter(|_| max <= 1.0)?;
+        let planes = self.dimensions.chunks(height * width);
+        let counts: Vec<u64> = planes.map(|plane| plane.iter().map(|seen| seen.count as u64).sum()).collect();
+        let rest = self.samples * (height * width) as u64 - counts.iter().sum::<u64>();
+        Some(if channels == 1 { (vec![rest, counts[0]], 0) } else { (counts, rest) })
     }
 }

@@ -23,6 +23,17 @@ pub enum Keys {
     Positions,
     Numbers(Runs),
     Names(Vec<String>),
+    /// They match only other files, and are as positions to anything else.
+    Files(Vec<ListedFile>),
+}
+
+/// An image in a folder or an archive.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListedFile {
+    /// Its path from there.
+    pub name: String,
+    /// The same in lower case, without the extension and without what a pattern adds to it.
+    pub stem: String,
 }
 
 #[derive(Clone, Debug)]
@@ -76,10 +87,16 @@ impl FieldBuilder {
 
     /// Adds a whole sample.
     pub fn push_word(&mut self, word: &str) {
+        self.push_words(word, 1);
+    }
+
+    /// Adds `count` samples that are alike.
+    #[inline]
+    pub fn push_words(&mut self, word: &str, count: u32) {
         let next = self.words.len() as u32;
         let code = self.words.get(word).copied().unwrap_or_else(|| *self.words.entry(word.into()).or_insert(next));
-        self.indices.push(code);
-        self.samples += 1;
+        self.indices.extend(std::iter::repeat_n(code, count as usize));
+        self.samples += count;
     }
 
     /// Makes a sample of the values that were pushed since the last.

@@ -1,11 +1,11 @@
 //! Lists of images: CNTK's map files, folders or zip archives of class folders, and single images.
 //!
-//! The field `image` holds only the paths. Pixels are decoded when a minibatch needs them.
+//! The fields `image` and `mask` hold only the paths. Pixels are decoded when a minibatch needs them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::chunk::{At, Chunk, ChunkBuilder, Form, Keys, excerpt};
+use super::chunk::{At, Chunk, ChunkBuilder, Form, Keys, ListedFile, excerpt};
 use super::{Found, Job, Request, Sink, file};
 use crate::data::image::ImageFiles;
 use crate::diag::{Error, Result, bail};
@@ -14,11 +14,38 @@ use crate::diag::{Error, Result, bail};
 const BYTES_PER_IMAGE: usize = 4096;
 /// Deeper folders are taken for a loop of links.
 const DEEPEST_FOLDER: usize = 16;
+const FIELDS: [&str; 3] = ["image", "label", "mask"];
+
+/// Which images of a folder are taken. Each pattern has one `*`, and may end in an extension.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Patterns {
+    pub own: Option<String>,
+    /// Those of other streams that read the same folder. What fits one that says more than `own` is left to it.
+    pub others: Vec<String>,
+}
+
+impl Patterns {
+    /// The [`ListedFile::stem`] of a file that is taken.
+    fn stem(&self, path: &str) -> Option<String> {
+        let (path, own) = (path.to_lowercase(), self.own.as_deref().unwrap_or("*"));
+        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+        let shared = |pattern: &str| {
+            let name = if is_image(pattern) { name } else { name.rsplit_once('.')?.0 };
+            let pattern = pattern.to_lowercase();
+            let (start, end) = pattern.split_once('*')?;
+            name.strip_prefix(start)?.strip_suffix(end)
+        };
+        let stem = shared(own)?;
+        let is_left = self.others.iter().any(|other| other.len() > own.len() && shared(other).is_some());
+        (!is_left).then(|| format!("{folder}{stem}"))
+    }
+}
 
 #[derive(Clone)]
 struct Entry {
     at: At,
     key: Option<String>,
+    listed: Option<ListedFile>,
     path: String,
     /// Empty if there is none.
     label: String,
@@ -34,10 +61,8 @@ pub fn listed_path(request: &Request, written: &str) -> PathBuf {
 }
 
 pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
-    if let Some(field) = request.fields.iter().find(|field| !["image", "label"].contains(&field.name())) {
-        return Err(
-            Error::input(format!("images have no field `{}`", field.name())).suggest(field.name(), ["image", "label"])
-        );
+    if let Some(field) = request.fields.iter().find(|field| !FIELDS.contains(&field.name())) {
+        return Err(Error::input(format!("images have no field `{}`", field.name())).suggest(field.name(), FIELDS));
     }
     let files = Arc::new(ImageFiles::default());
     let entries = list(request, &files)?;
@@ -48,6 +73,7 @@ pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
         let keys = match (numbered, named) {
             (true, _) => Keys::Numbers(names.filter_map(|key| key.parse().ok()).collect()),
             (_, true) => Keys::Names(names.collect()),
+            _ if batch[0].listed.is_some() => Keys::Files(batch.iter().filter_map(|it| it.listed.clone()).collect()),
             _ => Keys::Positions,
         };
         let (request, files, batch) = (request.clone(), files.clone(), batch.to_vec());
@@ -73,7 +99,7 @@ fn parse(request: &Request, files: &ImageFiles, entries: &[Entry]) -> Chunk {
         hasher.update(entry.label.as_bytes());
         for (index, field) in request.fields.iter().enumerate() {
             let word = match field.name() {
-                "image" => check_image(request, files, &entry.path).map(|bytes| {
+                "image" | "mask" => check_image(request, files, &entry.path).map(|bytes| {
                     hasher.update(&bytes.to_le_bytes());
                     &entry.path
                 }),
@@ -110,18 +136,24 @@ fn list(request: &Request, files: &ImageFiles) -> Result<Vec<Entry>> {
     } else if root.to_lowercase().ends_with(".zip") {
         (format!("{root}@/"), files.members(&root)?)
     } else if path.file_name().is_some_and(|name| is_image(&name.to_string_lossy())) {
-        return Ok(vec![Entry { at: At::Row(0), key: None, path: root.into(), label: String::new() }]);
+        return Ok(vec![Entry { at: At::Row(0), key: None, listed: None, path: root.into(), label: String::new() }]);
     } else {
         return read_map(request);
     };
     names.retain(|name| is_image(name));
+    let example = names.iter().min().cloned();
+    names.retain(|name| request.patterns.stem(name).is_some());
+    if let (Some(pattern), Some(example), true) = (&request.patterns.own, example, names.is_empty()) {
+        bail!("no image here fits the pattern `{pattern}`; the names are like `{example}`");
+    }
     names.sort();
     // An archive often wraps its class folders in one more.
     let wrapper = names.first().and_then(|name| name.split_inclusive('/').next()).unwrap_or_default();
     let wrapped = names.iter().all(|name| name.strip_prefix(wrapper).is_some_and(|rest| rest.contains('/')));
     let entry = |(row, name): (usize, &String)| {
         let label = name[if wrapped { wrapper.len() } else { 0 }..].split_once('/').map_or("", |(class, _)| class);
-        Entry { at: At::Row(row), key: None, path: format!("{prefix}{name}"), label: label.into() }
+        let listed = request.patterns.stem(name).map(|stem| ListedFile { name: name.clone(), stem });
+        Entry { at: At::Row(row), key: None, listed, path: format!("{prefix}{name}"), label: label.into() }
     };
     Ok(names.iter().enumerate().map(entry).collect())
 }
@@ -159,6 +191,7 @@ fn read_map(request: &Request) -> Result<Vec<Entry>> {
         Ok(Entry {
             at: At::Line(line),
             key,
+            listed: None,
             path: listed_path(request, path).to_string_lossy().into(),
             label: label.into(),
         })

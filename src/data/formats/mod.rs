@@ -19,8 +19,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::cbf::{MAGIC as CBF_MAGIC, VERSION as CBF_VERSION};
-pub use self::chunk::{At, BadRow, Chunk, Keys, SAVE_AS_UTF8};
+pub use self::chunk::{At, BadRow, Chunk, Keys, ListedFile, SAVE_AS_UTF8};
 pub use self::file::{is_compressed, read_text, unreadable};
+pub use self::images::Patterns;
 pub use self::table::{ColumnIndex, find_column, is_gap};
 pub use self::text::for_each_token;
 use super::spec::{Format, TextSpec};
@@ -31,6 +32,7 @@ use crate::diag::{Error, Result};
 pub struct Request {
     pub path: PathBuf,
     pub format: Format,
+    pub patterns: Patterns,
     pub fields: Vec<Field>,
     /// What paths inside the file start from.
     pub folder: PathBuf,

@@ -3,26 +3,28 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 use std::sync::Mutex;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageReader, Limits};
+use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult};
 use zip::ZipArchive;
 
+use super::picture::Pair;
 use crate::data::formats::read_text;
 use crate::diag::{Error, Result};
 
 const MEMBER_MARK: &str = "@/";
-const LARGEST_FILE_BYTES: u64 = 1 << 30;
+/// As a file, and once decoded, at three bytes a pixel or more.
+const LARGEST_IMAGE_BYTES: u64 = 512 << 20;
 
 #[derive(Default)]
 pub struct ImageFiles {
     archives: Mutex<HashMap<String, ZipArchive<BufReader<File>>>>,
 }
 
-fn failed(path: &str, cause: impl Display) -> Error {
+pub(super) fn failed(path: &str, cause: impl Display) -> Error {
     Error::input(format!("cannot read the image `{path}`: {cause}"))
 }
 
@@ -47,28 +49,32 @@ impl ImageFiles {
         }
     }
 
-    /// The image, turned upright as its EXIF data says.
     pub fn decode(&self, path: &str) -> Result<DynamicImage> {
-        let decode = |bytes: Vec<u8>| -> image::ImageResult<DynamicImage> {
-            let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
-            Limits::default().reserve(decoder.total_bytes())?;
-            let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-            let mut image = DynamicImage::from_decoder(decoder)?;
-            image.apply_orientation(orientation);
-            Ok(image)
-        };
-        decode(self.read(path)?).map_err(|cause| failed(path, cause))
+        decode(path, self.read(path)?)
     }
 
-    fn read(&self, path: &str) -> Result<Vec<u8>> {
-        let Some((archive, member)) = as_member(path) else {
-            return std::fs::read(path).map_err(|cause| failed(path, cause));
+    /// The height and width that [`Self::decode`] would give.
+    pub fn size(&self, path: &str) -> Result<Pair> {
+        let size = match as_member(path) {
+            Some(_) => upright_size(Cursor::new(self.read(path)?)),
+            None => upright_size(BufReader::new(File::open(path).map_err(|cause| failed(path, cause))?)),
         };
+        size.map_err(|cause| failed(path, cause))
+    }
+
+    pub(super) fn read(&self, path: &str) -> Result<Vec<u8>> {
+        if self.length(path)? > LARGEST_IMAGE_BYTES {
+            return Err(failed(path, format_args!("it is larger than {} MiB", LARGEST_IMAGE_BYTES >> 20)));
+        }
         let mut bytes = Vec::new();
-        let read = self.with_archive(archive, |archive| {
-            Ok(archive.by_name(member)?.take(LARGEST_FILE_BYTES).read_to_end(&mut bytes)?)
-        });
-        read.map(|_| bytes).map_err(|cause| failed(path, cause))
+        let mut read = |file: &mut dyn Read| file.take(LARGEST_IMAGE_BYTES).read_to_end(&mut bytes);
+        match as_member(path) {
+            None => File::open(path).and_then(|mut file| read(&mut file)).map_err(|cause| failed(path, cause))?,
+            Some((archive, member)) => self
+                .with_archive(archive, |archive| Ok(read(&mut archive.by_name(member)?)?))
+                .map_err(|cause| failed(path, cause))?,
+        };
+        Ok(bytes)
     }
 
     fn with_archive<T>(
@@ -82,6 +88,43 @@ impl ImageFiles {
         }
         work(archives.get_mut(path).expect("it was just opened"))
     }
+}
+
+/// The image, turned upright as its EXIF data says.
+pub(super) fn decode(path: &str, bytes: Vec<u8>) -> Result<DynamicImage> {
+    let decode = || -> ImageResult<DynamicImage> {
+        let (decoder, orientation) = open(Cursor::new(bytes))?;
+        let mut image = DynamicImage::from_decoder(decoder)?;
+        image.apply_orientation(orientation);
+        Ok(image)
+    };
+    decode().map_err(|cause| failed(path, cause))
+}
+
+fn open<'a>(file: impl BufRead + Seek + 'a) -> ImageResult<(impl ImageDecoder + 'a, Orientation)> {
+    let mut decoder = ImageReader::new(file).with_guessed_format()?.into_decoder()?;
+    check_size(decoder.dimensions(), decoder.color_type().bytes_per_pixel())?;
+    let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+    Ok((decoder, orientation))
+}
+
+pub(super) fn check_size((width, height): (u32, u32), pixel_bytes: u8) -> io::Result<()> {
+    match (u64::from(width) * u64::from(height)).saturating_mul(pixel_bytes.max(3).into()) {
+        0 => Err(io::Error::other("it has no pixels")),
+        1..=LARGEST_IMAGE_BYTES => Ok(()),
+        _ => Err(io::Error::other(format!(
+            "its {height} × {width} pixels take more than {} MiB",
+            LARGEST_IMAGE_BYTES >> 20
+        ))),
+    }
+}
+
+fn upright_size(file: impl BufRead + Seek) -> ImageResult<Pair> {
+    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+    let (decoder, orientation) = open(file)?;
+    let (width, height) = decoder.dimensions();
+    let is_turned = matches!(orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH);
+    Ok(if is_turned { [width, height] } else { [height, width] }.map(|length| length as usize))
 }
 
 /// The matrix `MeanImg`, which the file has by row, column and channel, with its channels first.

@@ -70,9 +70,8 @@ impl Picture {
         bytes
     }
 
-    /// Centred on a canvas, which is no smaller.
-    pub fn pad(self, size: Pair, value: u8) -> Self {
-        let [top, left] = [0, 1].map(|axis| (size[axis] - self.size[axis]) / 2);
+    /// On a canvas, inside which it must lie.
+    pub fn pad(self, [top, left]: Pair, size: Pair, value: u8) -> Self {
         let mut bytes = vec![value; size[0] * size[1] * self.channels];
         for (to, from) in bytes.chunks_mut(size[1] * self.channels).skip(top).zip(self.rows()) {
             to[left * self.channels..][..from.len()].copy_from_slice(from);

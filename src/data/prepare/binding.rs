@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::data::formats::{Field, Request, Role};
-use crate::data::spec::{Format, Input, Missing, ReaderSpec, StreamSpec};
+use crate::data::formats::{Field, Patterns, Request, Role};
+use crate::data::image::planes;
+use crate::data::spec::{Format, Input, Missing, ReaderSpec, StreamSpec, Transform};
 use crate::diag::{Error, Result, bail};
 
 const DEFAULT_MEMORY_BYTES: usize = 512 << 20;
@@ -15,6 +16,13 @@ const FEWEST_CHUNKS_IN_MEMORY: usize = 64;
 pub struct DataFile {
     pub path: PathBuf,
     pub format: Format,
+    pub patterns: Patterns,
+}
+
+impl DataFile {
+    pub fn is_read_by(&self, request: &Request) -> bool {
+        (&self.path, &self.patterns) == (&request.path, &request.patterns)
+    }
 }
 
 pub fn request(reader: &ReaderSpec, file: &DataFile, fields: Vec<Field>, precise: bool) -> Request {
@@ -22,6 +30,7 @@ pub fn request(reader: &ReaderSpec, file: &DataFile, fields: Vec<Field>, precise
     Request {
         path: file.path.clone(),
         format: file.format,
+        patterns: file.patterns.clone(),
         fields,
         folder: reader.folder.clone(),
         precise,
@@ -65,9 +74,14 @@ pub struct Binding {
 
 impl Binding {
     /// `columns` are those of a table that make up the vector.
-    pub fn new(reader: &ReaderSpec, input: &Input, file: DataFile, columns: Option<Vec<String>>) -> Result<Self> {
-        let stream = reader.stream(&input.name);
-        check_keys(reader, &stream, file.format)?;
+    pub fn new(
+        reader: &ReaderSpec,
+        stream: StreamSpec,
+        input: &Input,
+        file: DataFile,
+        columns: Option<Vec<String>>,
+    ) -> Result<Self> {
+        check_keys(reader, &stream, &file)?;
         let steps = if input.sequence.is_some() { 1 } else { stream.steps.unwrap_or(1) };
         let rows_per_sample =
             steps.saturating_mul(stream.context[0].saturating_add(stream.context[1]).saturating_add(1));
@@ -113,8 +127,13 @@ impl Binding {
         self.row_size() == Some(1) && self.stream.classes.as_ref().is_some_and(|classes| classes.len() == 2)
     }
 
+    /// A mask is an image too.
     pub fn is_image(&self) -> bool {
-        self.file.format == Format::Images && self.fields[0].name() == "image"
+        self.file.format == Format::Images && ["image", "mask"].contains(&self.fields[0].name())
+    }
+
+    pub fn is_mask(&self) -> bool {
+        self.is_image() && self.fields[0].name() == "mask"
     }
 
     pub fn is_tokens(&self) -> bool {
@@ -142,20 +161,36 @@ impl Binding {
     }
 
     fn image_field(&self) -> Result<Field> {
-        let rank = self.input.shape.as_ref().map_or(0, Vec::len);
-        let name = match self.stream.field() {
-            name if self.stream.field.is_some() || ["image", "label"].contains(&name) => name,
-            _ if rank > 1 => "image",
+        let Self { input, stream, .. } = self;
+        let channels = input.shape.as_deref().and_then(planes).map(|(channels, _)| channels);
+        let has_marks = !stream.values.is_empty() || stream.ignore.is_some();
+        let name = match (stream.field(), channels) {
+            (name, _) if stream.field.is_some() || name == "image" => name,
+            ("mask", Some(_)) => "mask",
+            ("label", Some(_)) if stream.file.is_some() => "mask",
+            ("label", _) => "label",
+            (_, Some(_)) if has_marks || stream.classes.is_some() => "mask",
+            (_, Some(channels)) if stream.file.is_some() && ![1, 3].contains(&channels) => "mask",
+            _ if input.shape.as_ref().is_some_and(|shape| shape.len() > 1) => "image",
             _ => "label",
         };
-        if name == "image"
-            && (!matches!(self.input.shape.as_deref(), Some([1 | 3, _, _] | [_, _])) || self.input.sparse)
-        {
-            let error =
-                Error::input(format!("`{}` is fed by images, so it must be dense and have a shape", self.input.name));
-            return Err(error.hint("the shape is [channels, height, width], with 1 or 3 channels"));
+        let shapeless = |hint| {
+            Err(Error::input(format!("`{}` is fed by {name}s, so it must be dense and have a shape", input.name))
+                .hint(hint))
+        };
+        let changes_colors = stream.channels.is_some() || !stream.transforms.iter().all(Transform::moves_pixels);
+        match name {
+            "image" if input.sparse || !matches!(channels, Some(1 | 3)) => {
+                shapeless("the shape is [channels, height, width], with 1 or 3 channels")
+            }
+            "mask" if input.sparse || channels.is_none() => shapeless("the shape is [classes, height, width]"),
+            "mask" if changes_colors => {
+                Err(Error::input(format!("`{}` is a mask, so it has no colours to change", input.name))
+                    .hint("give `transforms` and `channels` to its image alone"))
+            }
+            "image" | "label" if has_marks => bail!("`values` and `ignore` are for masks, but the field is `{name}`"),
+            _ => Ok(Field { names: vec![name.into()], ..Field::default() }),
         }
-        Ok(Field { names: vec![name.into()], ..Field::default() })
     }
 
     fn text_field(&mut self, reader: &ReaderSpec) -> Result<Field> {
@@ -180,8 +215,15 @@ impl Binding {
 }
 
 /// Refuses the keys that would be ignored.
-fn check_keys(reader: &ReaderSpec, stream: &StreamSpec, format: Format) -> Result<()> {
+fn check_keys(reader: &ReaderSpec, stream: &StreamSpec, file: &DataFile) -> Result<()> {
+    let format = file.format;
+    if format == Format::Images && !matches!(stream.missing, Missing::Error | Missing::Skip) {
+        bail!("nothing can stand in for an image, so `missing` can only be \"skip\"");
+    }
     let keys = [
+        ("pattern", file.patterns.own.is_some()),
+        ("values", !stream.values.is_empty()),
+        ("ignore", stream.ignore.is_some()),
         ("columns", stream.columns.is_some()),
         ("missing", stream.missing != Missing::Error),
         ("transforms", !stream.transforms.is_empty()),

@@ -32,7 +32,7 @@ pub fn given(selection: &Selection, binding: &Binding) -> Result<Option<Classes>
         (None, None) => return Ok(None),
     };
     match binding.row_size() {
-        Some(size) if names.len() > size && !binding.is_binary() => {
+        Some(size) if names.len() > size && !binding.is_binary() && !binding.is_mask() => {
             bail!("{} classes are named, but `{}` has the size {size}", names.len(), binding.input.name)
         }
         _ => Ok(Some(Classes::Names(names))),

@@ -32,7 +32,11 @@ impl Findings {
             own.flat_map(|(first, count)| self.bad.range(first..first + count as u64).map(|(_, bad)| bad.clone()));
         let mut warnings = self.warnings.clone();
         if !self.skipped.is_empty() {
-            let warning = Error::input(format!("skipped the rows that have missing values: {}", self.skipped.len()));
+            let what = match selection.joined.unmatched.is_empty() {
+                true => "rows that have missing values",
+                false => "images that have no partner",
+            };
+            let warning = Error::input(format!("skipped the {what}: {}", self.skipped.len()));
             warnings.extend(warning.in_file(&selection.joined.index().path).diagnostics);
         }
         (bad.collect(), warnings)
@@ -64,13 +68,6 @@ pub struct Feed {
 impl Feed {
     pub fn new(selection: &Selection, binding: &Binding, fitted: &Fitted, findings: &mut Findings) -> Result<Self> {
         let ids = selection.field_ids(binding);
-        if binding.is_image() {
-            let memory_bytes = selection.joined.stores[0].request.memory_bytes;
-            let paths = selection.joined.words(ids[0]).to_vec();
-            let gallery = Gallery::new(paths, &binding.input, &binding.stream, fitted.mean.as_deref(), memory_bytes)?;
-            let part = Part { id: ids[0], width: binding.row_size().unwrap_or(1), coding: Coding::Plain };
-            return Ok(Self { binding: binding.clone(), gallery: Some(Arc::new(gallery)), parts: vec![part] });
-        }
         let mut encoder = Encoder { selection, binding, fitted, findings };
         let parts = binding.fields.iter().zip(ids).map(|(field, id)| encoder.part(field, id)).collect::<Result<_>>()?;
         let feed = Self { binding: binding.clone(), gallery: None, parts };
@@ -83,6 +80,12 @@ impl Feed {
             }
             _ => Ok(feed),
         }
+    }
+
+    pub fn of_images(selection: &Selection, binding: &Binding, gallery: Gallery) -> Self {
+        let (id, width) = (selection.field_ids(binding)[0], binding.row_size().unwrap_or(1));
+        let parts = vec![Part { id, width, coding: Coding::Plain }];
+        Self { binding: binding.clone(), gallery: Some(Arc::new(gallery)), parts }
     }
 
     /// The values that one row gives.

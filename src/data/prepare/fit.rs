@@ -14,7 +14,7 @@ use crate::diag::{Error, Result};
 pub fn needs_fitting(selection: &Selection, binding: &Binding) -> bool {
     let is_named = binding.stream.classes.is_some() || binding.stream.labels.is_some();
     let has_words = selection.field_ids(binding).iter().any(|&id| selection.joined.width(id).is_none());
-    fills_from_data(binding) || (has_words && !binding.is_image() && !is_named)
+    fills_from_data(binding) || binding.is_mask() || (has_words && !binding.is_image() && !is_named)
 }
 
 fn fills_from_data(binding: &Binding) -> bool {

@@ -1,14 +1,27 @@
-//! Several files as one. The first sets the order; the others follow it by id where both have ids, else by position.
+//! Several files as one. The first sets the order; the others follow it by id where both have ids, by file stem where
+//! both are folders, and else by position.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::binding::DataFile;
+use super::stems::match_files;
 use crate::data::column::View;
 use crate::data::formats::{Field, Keys};
 use crate::data::runs::Runs;
 use crate::data::store::{Index, Store};
 use crate::diag::{Diagnostic, Error, Result};
+
+/// In an order, the place of a row that the file lacks.
+pub const NO_PARTNER: u64 = u64::MAX;
+
+/// How a file follows the first.
+#[derive(Default)]
+pub struct Matched {
+    /// Its row for each row of the first, unless these are the same.
+    pub order: Option<Arc<[u64]>>,
+    pub unmatched: BTreeMap<u64, Diagnostic>,
+}
 
 /// A field of one of the joined files.
 #[derive(Clone, Copy, Debug)]
@@ -24,17 +37,27 @@ pub struct Joined {
     orders: Vec<Option<Arc<[u64]>>>,
     /// The rows at which a chunk of any file that is in order starts.
     pub cuts: Vec<u64>,
+    /// The images of the first folder that have no partner in another.
+    pub unmatched: BTreeMap<u64, Diagnostic>,
 }
 
 impl Joined {
-    pub fn new(stores: Vec<Arc<Store>>) -> Result<Self> {
-        let order = |store: &Arc<Store>| match_rows(&stores[0].index, &store.index);
-        let orders: Vec<_> = stores.iter().map(order).collect::<Result<_>>()?;
+    /// With `skips`, later folders may have files that the first has not.
+    pub fn new(stores: Vec<Arc<Store>>, skips: bool) -> Result<Self> {
+        let (first, mut orders, mut unmatched) = (&stores[0].index, vec![None], BTreeMap::new());
+        for other in stores[1..].iter().map(|store| &store.index) {
+            let matched = match (&first.keys, &other.keys) {
+                (Keys::Files(own), Keys::Files(others)) => match_files((first, own), (other, others), skips)?,
+                _ => Matched { order: match_rows(first, other)?, ..Matched::default() },
+            };
+            orders.push(matched.order);
+            unmatched.extend(matched.unmatched);
+        }
         let in_order = stores.iter().zip(&orders).filter(|(_, order)| order.is_none());
         let mut cuts: Vec<u64> = in_order.flat_map(|(store, _)| &store.starts).map(|&row| row as u64).collect();
         cuts.sort_unstable();
         cuts.dedup();
-        Ok(Self { stores, orders, cuts })
+        Ok(Self { stores, orders, cuts, unmatched })
     }
 
     pub fn index(&self) -> &Arc<Index> {
@@ -44,7 +67,7 @@ impl Joined {
     pub fn find(&self, file: &DataFile, field: &Field) -> FieldId {
         let in_store = |(index, store): (usize, &Arc<Store>)| {
             let position = store.request.fields.iter().position(|own| own == field);
-            position.filter(|_| store.request.path == file.path).map(|field| FieldId { store: index, field })
+            position.filter(|_| file.is_read_by(&store.request)).map(|field| FieldId { store: index, field })
         };
         self.stores.iter().enumerate().find_map(in_store).expect("every bound field was requested")
     }
@@ -62,7 +85,9 @@ impl Joined {
         match &self.orders[id.store] {
             None => self.stores[id.store].gather(id.field, rows),
             Some(order) => {
-                self.stores[id.store].gather(id.field, &rows.iter().map(|row| order[row as usize]).collect())
+                // As a bad row has placeholders, one without a partner gets any.
+                let own = rows.iter().map(|row| order[row as usize]).map(|row| if row == NO_PARTNER { 0 } else { row });
+                self.stores[id.store].gather(id.field, &own.collect())
             }
         }
     }
@@ -100,7 +125,8 @@ impl Joined {
 }
 
 fn match_rows(first: &Index, other: &Index) -> Result<Option<Arc<[u64]>>> {
-    if first.keys == Keys::Positions || other.keys == Keys::Positions || first.keys == other.keys {
+    let has_no_ids = |index: &Index| matches!(index.keys, Keys::Positions | Keys::Files(_));
+    if has_no_ids(first) || has_no_ids(other) || first.keys == other.keys {
         if first.rows == other.rows {
             return Ok(None);
         }

@@ -1,6 +1,6 @@
 //! The rows of a reader, before anything is fitted or encoded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::binding::Binding;
 use super::join::{FieldId, Joined};
@@ -27,8 +27,12 @@ impl Selection {
         runs.sort_unstable();
         let mut rows = Runs::default();
         runs.into_iter().for_each(|(first, count)| rows.push_run(first, count));
-        let bad = joined.bad_rows();
-        let rows = Runs::concat(&rows.between(&Vec::from_iter(bad.keys().copied())));
+        let mut bad = joined.bad_rows();
+        let holes = BTreeSet::from_iter(bad.keys().chain(joined.unmatched.keys()).copied());
+        let rows = Runs::concat(&rows.between(&Vec::from_iter(holes)));
+        if !reader.skips_unmatched() {
+            bad.extend(joined.unmatched.clone());
+        }
         Self { reader, joined, bindings, series, rows, bad }
     }
 

@@ -21,8 +21,7 @@ impl Dataset {
     /// As [`Dataset::locate`], but an image that no list names is a place of its own.
     pub fn places(&self, ids: &[u64]) -> Vec<Option<Place>> {
         let mut places: Vec<_> = ids.iter().map(|&id| self.locate(id)).collect();
-        let gallery = self.0.channels.iter().enumerate().find_map(|(at, it)| Some((at, it.gallery.as_ref()?)));
-        let Some((channel, gallery)) = gallery else { return places };
+        let Some((channel, gallery)) = self.pictured() else { return places };
         for (place, Pick { block, sequence, .. }) in places.iter_mut().zip(self.find(ids).unwrap_or_default()) {
             if let Some(Place::File { path, line: None }) = place {
                 let view = &block.views[channel];

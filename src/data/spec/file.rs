@@ -60,8 +60,9 @@ impl Format {
     /// Whether a key of a reader or a stream has a use with this format.
     pub fn takes(self, key: &str) -> bool {
         match key {
-            "columns" | "categorical" | "missing" => self.is_table(),
-            "transforms" | "channels" => self == Self::Images,
+            "columns" | "categorical" => self.is_table(),
+            "missing" => self.is_table() || self == Self::Images,
+            "transforms" | "channels" | "pattern" | "values" | "ignore" => self == Self::Images,
             "window" => !matches!(self, Self::Images | Self::Mlf),
             "group" => !matches!(self, Self::Images | Self::Mlf | Self::Text),
             "labels" => self == Self::Mlf,
@@ -79,6 +80,8 @@ pub struct FileSpec {
     /// Relative to the reader's folder, or absolute.
     pub path: PathBuf,
     pub format: Option<Format>,
+    /// The names of the images to take from a folder, with a `*` for the part that partners share.
+    pub pattern: Option<String>,
     /// Where to fetch the file if it is not at `path`.
     pub download: Option<Download>,
     pub span: Option<Span>,

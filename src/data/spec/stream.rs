@@ -1,5 +1,6 @@
 //! How one input is fed.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,10 @@ pub struct StreamSpec {
     pub context: [usize; 2],
     pub channels: Option<Channels>,
     pub transforms: Vec<Transform>,
+    /// What stands for each class in a mask.
+    pub values: Vec<Vec<Mark>>,
+    /// What stands for the pixels of a mask that do not count.
+    pub ignore: Option<Vec<Mark>>,
 }
 
 impl StreamSpec {
@@ -73,4 +78,46 @@ pub enum Missing {
 pub enum Channels {
     Rgb,
     Bgr,
+}
+
+/// What a pixel of a mask holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Mark {
+    /// A level of grey, or an index into a palette.
+    Number(u16),
+    /// Never a grey.
+    Color([u8; 3]),
+}
+
+impl Mark {
+    pub fn of_color(color: [u8; 3]) -> Self {
+        if color == [color[0]; 3] { Self::Number(color[0].into()) } else { Self::Color(color) }
+    }
+
+    pub fn is_color(self) -> bool {
+        matches!(self, Self::Color(_))
+    }
+
+    pub fn color(self) -> [u8; 3] {
+        match self {
+            Self::Number(level) => [level.min(255) as u8; 3],
+            Self::Color(color) => color,
+        }
+    }
+
+    /// Its colour, as `#rrggbb`.
+    pub fn hex(self) -> String {
+        let [red, green, blue] = self.color();
+        format!("#{red:02x}{green:02x}{blue:02x}")
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Color(_) => f.write_str(&self.hex()),
+        }
+    }
 }

@@ -24,6 +24,20 @@ pub enum Transform {
     MeanFile(PathBuf),
 }
 
+impl Transform {
+    pub fn moves_pixels(&self) -> bool {
+        matches!(self, Self::Crop { .. } | Self::Scale { .. } | Self::Pad(_) | Self::Flip(_))
+    }
+
+    pub fn pads(&self) -> bool {
+        matches!(self, Self::Pad(_) | Self::Scale { mode: ScaleMode::Pad, .. })
+    }
+
+    pub fn moves_at_random(&self) -> bool {
+        matches!(self, Self::Crop { random: true, .. } | Self::Flip(_))
+    }
+}
+
 /// The size of a crop. A pair is the range of a random share.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

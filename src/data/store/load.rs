@@ -199,6 +199,7 @@ impl Index {
         match (&mut self.keys, chunk.keys) {
             (Keys::Numbers(all), Keys::Numbers(more)) => all.append(&more),
             (Keys::Names(all), Keys::Names(more)) => all.extend(more),
+            (Keys::Files(all), Keys::Files(more)) => all.extend(more),
             (all, first) => *all = first,
         }
     }

@@ -30,7 +30,7 @@ impl Index {
     pub fn id(&self, row: usize) -> u64 {
         match &self.keys {
             Keys::Numbers(ids) => ids.get(row),
-            Keys::Positions | Keys::Names(_) => row as u64,
+            Keys::Positions | Keys::Names(_) | Keys::Files(_) => row as u64,
         }
     }
 
@@ -38,14 +38,16 @@ impl Index {
     pub fn key(&self, row: usize) -> String {
         match &self.keys {
             Keys::Names(names) => names[row].clone(),
-            Keys::Positions | Keys::Numbers(_) => self.id(row).to_string(),
+            Keys::Positions | Keys::Numbers(_) | Keys::Files(_) => self.id(row).to_string(),
         }
     }
 
     pub fn locate(&self, id: u64) -> Option<Place> {
         let row = match &self.keys {
             Keys::Numbers(ids) => ids.position(id)?,
-            Keys::Positions | Keys::Names(_) => usize::try_from(id).ok().filter(|&row| row < self.rows)?,
+            Keys::Positions | Keys::Names(_) | Keys::Files(_) => {
+                usize::try_from(id).ok().filter(|&row| row < self.rows)?
+            }
         };
         Some(Place::File { path: self.path.clone(), line: self.line(row) })
     }

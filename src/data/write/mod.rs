@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cntk;
+mod pictures;
 mod table;
 
 use std::collections::HashMap;
@@ -12,9 +13,11 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use self::pictures::Album;
+pub use self::pictures::{Tones, is_pictures};
 pub use self::table::inert;
 use super::column::{for_each_stream_entry, stream_spans};
-use super::{Dataset, Input, Preprocessing};
+use super::{Dataset, Input, MaskCoding, Preprocessing};
 use crate::diag::{Error, Result, quoted};
 use crate::minibatch::Stream;
 
@@ -31,7 +34,7 @@ const FORMATS: [(&str, Create); 7] = [
     ("cbf", cntk::cbf),
 ];
 
-/// What a stream's values mean, for a table.
+/// What a stream's values mean, for a table or a picture.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Meaning {
     Numbers,
@@ -39,6 +42,13 @@ pub enum Meaning {
     Label(Vec<String>),
     /// A score for each class: written as the best class, and then the scores.
     Scores(Vec<String>),
+    /// A score for each class and pixel, or a one-hot target: as a picture, the best class of each pixel.
+    Mask {
+        coding: MaskCoding,
+        names: Vec<String>,
+        is_target: bool,
+    },
+    Image(Tones),
 }
 
 #[derive(Clone, Debug)]
@@ -109,14 +119,25 @@ fn little_endian(value: f64, precise: bool, to: &mut Vec<u8>) {
 
 pub struct Writer {
     path: PathBuf,
-    partial: NamedTempFile,
     fields: Vec<Field>,
-    sink: Box<dyn Sink>,
+    draft: Draft,
+}
+
+enum Draft {
+    File(NamedTempFile, Box<dyn Sink>),
+    Pictures(Album),
 }
 
 impl Writer {
     /// The extension of `path` says the format. `source` is what the values come from.
     pub fn create(path: &Path, fields: Vec<Field>, source: &Dataset, with_ids: bool) -> Result<Self> {
+        if is_pictures(path) {
+            return Ok(Self {
+                path: path.into(),
+                draft: Draft::Pictures(Album::create(path, &fields, source)?),
+                fields,
+            });
+        }
         let image_paths = if with_ids { source.image_paths()? } else { HashMap::new() };
         Self::with_layout(path, Layout { fields, precise: source.0.precise, with_ids, image_paths })
     }
@@ -131,14 +152,17 @@ impl Writer {
         let Some((_, create)) = FORMATS.iter().find(|(name, _)| extension.eq_ignore_ascii_case(name)) else {
             let error =
                 Error::input(format!("the name `{}` does not end in a format that can be written", path.display()));
-            return Err(error.hint(format!("the formats are {}", quoted(&FORMATS.map(|(name, _)| name)))));
+            return Err(error.hint(format!(
+                "the formats are {}, and `png` or a folder for pictures",
+                quoted(&FORMATS.map(|(name, _)| name))
+            )));
         };
-        let folder = std::path::absolute(path).map_err(unwritable(path))?.with_file_name("");
+        let folder = beside(path).map_err(unwritable(path))?;
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
         let partial =
             tempfile::Builder::new().make_in(folder, |name| File::create_new(name)).map_err(unwritable(path))?;
         let sink = create(BufWriter::new(partial.reopen().map_err(unwritable(path))?), &layout)?;
-        Ok(Self { path: path.into(), partial, fields: layout.fields, sink })
+        Ok(Self { path: path.into(), fields: layout.fields, draft: Draft::File(partial, sink) })
     }
 
     /// Adds the sequences of one minibatch, which has a stream for each field.
@@ -148,13 +172,29 @@ impl Writer {
             stream,
             spans: stream_spans(stream, ids.len()),
         });
-        self.sink.write(ids, &parts.collect::<Vec<_>>()).map_err(unwritable(&self.path))
+        let parts: Vec<Part> = parts.collect();
+        let written = match &mut self.draft {
+            Draft::File(_, sink) => sink.write(ids, &parts),
+            Draft::Pictures(album) => album.write(ids, &parts),
+        };
+        written.map_err(unwritable(&self.path))
     }
 
     pub fn finish(self) -> Result<()> {
-        let complete = self.sink.finish().and_then(|output| output.into_inner()?.sync_data());
-        complete.and_then(|()| Ok(self.partial.persist(&self.path).map(drop)?)).map_err(unwritable(&self.path))
+        let finished = match self.draft {
+            Draft::File(partial, sink) => {
+                let complete = sink.finish().and_then(|output| output.into_inner()?.sync_data());
+                complete.and_then(|()| Ok(partial.persist(&self.path).map(drop)?))
+            }
+            Draft::Pictures(album) => album.finish(&self.path),
+        };
+        finished.map_err(unwritable(&self.path))
     }
+}
+
+/// The folder that `path` lies in.
+fn beside(path: &Path) -> io::Result<PathBuf> {
+    Ok(std::path::absolute(path)?.with_file_name(""))
 }
 
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
@@ -169,7 +209,11 @@ pub fn convert(dataset: &Dataset, preprocessing: &Preprocessing, path: &Path) ->
     let field = |input: Input| {
         let names = preprocessing.class_names(&input.name).unwrap_or_default();
         let is_label = preprocessing.has_classes(&input.name) && input.size() > Some(1);
-        Field { meaning: if is_label { Meaning::Label(names.into()) } else { Meaning::Numbers }, input }
+        let picture = preprocessing.mask_meaning(&input.name, true).or(preprocessing.tones(&input).map(Meaning::Image));
+        Field {
+            meaning: if is_label { Meaning::Label(names.into()) } else { picture.unwrap_or(Meaning::Numbers) },
+            input,
+        }
     };
     let mut writer = Writer::create(path, dataset.inputs().into_iter().map(field).collect(), dataset, false)?;
     dataset.sweep(|minibatch| writer.write(&minibatch.ids, &minibatch.streams))?;

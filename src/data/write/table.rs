@@ -48,10 +48,10 @@ fn header(layout: &Layout) -> Result<Vec<(String, Kind)>> {
                 .map(move |at| (format!("{name}.{}", class_name(names, at)), Kind::Number))
         };
         match &field.meaning {
-            Meaning::Numbers if field.size() == 1 => columns.push((name.clone(), Kind::Number)),
-            Meaning::Numbers => columns.extend(numbers(&[])),
             Meaning::Label(_) => columns.push((name.clone(), Kind::Text)),
             Meaning::Scores(names) => columns.extend([(name.clone(), Kind::Text)].into_iter().chain(numbers(names))),
+            _ if field.size() == 1 => columns.push((name.clone(), Kind::Number)),
+            Meaning::Numbers | Meaning::Mask { .. } | Meaning::Image(_) => columns.extend(numbers(&[])),
         }
         if columns.len() > MOST_COLUMNS {
             let error = Error::input(format!(

@@ -123,8 +123,7 @@ fn refuse_ignored_keys(table: &Table, reader: &ReaderSpec) {
     if reader.frame_mode {
         refuse(table, &["truncate", "bucket"], "`frame_mode` leaves no sequences");
     }
-    let files = reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file));
-    let formats: Option<Vec<Format>> = files.map(|file| file.format.or(Format::of(&file.path))).collect();
+    let formats: Option<Vec<Format>> = reader.files().map(|file| file.format(&reader.folder)).collect();
     for (format, keys) in [
         (Format::Text, &["tokens", "lowercase", "vocabulary", "start_token", "end_token"][..]),
         (Format::Csv, &["header"]),
@@ -137,14 +136,21 @@ fn refuse_ignored_keys(table: &Table, reader: &ReaderSpec) {
 
 fn file(table: &mut Table) -> Option<FileSpec> {
     let (path, format) = (table.get::<Located<_>>("path"), table.choice("format", &Format::NAMES));
-    let download = download(table);
+    let (download, pattern) = (download(table), pattern(table));
     if table.peek("path").is_none() {
-        refuse(table, &["format", "url"], "it needs a `path` beside it");
+        refuse(table, &["format", "url", "pattern"], "it needs a `path` beside it");
         table.withhold("sha256");
     } else if table.peek("url").is_none() {
         refuse(table, &["sha256"], "it needs a `url` beside it");
     }
-    path.map(|path| FileSpec { path: path.value, format, download, span: path.span })
+    path.map(|path| FileSpec { path: path.value, format, pattern, download, span: path.span })
+}
+
+fn pattern(table: &mut Table) -> Option<String> {
+    table.describe::<String>("pattern");
+    let value = table.value("pattern")?;
+    let pattern = String::from_value(&value).ok().filter(|pattern| pattern.matches('*').count() == 1);
+    table.check(pattern.ok_or_else(|| value.expected("a name with one `*`, such as \"*_mask\"")))
 }
 
 pub(super) fn download(table: &mut Table) -> Option<Download> {
@@ -217,6 +223,7 @@ fn take_after(reader: &ReaderSpec, model: &ReaderSpec) -> ReaderSpec {
     let mut merged = reader.clone().reading_like(model);
     if let (Some(file), Some(of_model)) = (&mut merged.file, &model.file) {
         file.format = file.format.or(of_model.format);
+        file.pattern = file.pattern.take().or(of_model.pattern.clone());
     }
     merged.streams.retain(|stream| reader.streams.iter().all(|own| own.input != stream.input));
     let own = reader.streams.iter().map(|own| stream::over(own, model.stream(&own.input)));
@@ -286,6 +293,9 @@ mod tests {
             ("a = { path = 'a', streams.x.transforms = [{ kind = 'crop', area = 2 }] }", "up to 1"),
             ("a = { path = 'a', streams.x.transforms = [{ kind = 'mean', values = 1 }, { kind = 'flip' }] }", "last"),
             ("a = { streams.x.defines_minibatch_size = true, streams.y.defines_minibatch_size = true }", "only one"),
+            ("a = { path = 'a', pattern = 'mask' }", "one `*`"),
+            ("a = { path = 'a', streams.y.values = [0, 'red'] }", "a colour such as"),
+            ("a = { path = 'a', streams.y = { values = [0, [1, 2]], ignore = 2 } }", "2 stands twice"),
             ("train.path = 'a.csv'\nb = { from = 'trian', fraction = 0.1 }", "did you mean `train`?"),
             ("a.path = 'a.csv'\nb = { from = 'a', fraction = 20 }", "between 0 and 1"),
             (

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{count, file, refuse, transform};
-use crate::data::{Channels, Columns, Missing, ReaderSpec, StreamSpec};
+use crate::data::{Channels, Columns, FileSpec, Mark, Missing, ReaderSpec, StreamSpec};
 use crate::diag::{Error, Result};
 use crate::settings::{FromValue, Kind, OneOrMore, Value};
 
@@ -51,6 +51,19 @@ impl FromValue for Missing {
     }
 }
 
+impl FromValue for Mark {
+    fn from_value(value: &Value) -> Result<Self> {
+        let number = u64::from_value(value).ok().and_then(|number| number.try_into().ok()).map(Self::Number);
+        let color = || {
+            let text = String::from_value(value).ok()?;
+            let digits = text.strip_prefix('#').filter(|it| it.len() == 6 && !it.starts_with('+'))?;
+            let [_, red, green, blue] = u32::from_str_radix(digits, 16).ok()?.to_be_bytes();
+            Some(Self::of_color([red, green, blue]))
+        };
+        number.or_else(color).ok_or_else(|| value.expected("a number from 0 to 65535, or a colour such as \"#ff8000\""))
+    }
+}
+
 pub fn parse(value: &Value) -> Option<StreamSpec> {
     let mut table = value.table()?;
     table.offer("missing", &MISSING);
@@ -72,7 +85,16 @@ pub fn parse(value: &Value) -> Option<StreamSpec> {
         context: table.value("context").and_then(|value| table.check(context(&value))).unwrap_or_default(),
         channels: table.choice("channels", &CHANNELS),
         transforms: table.value("transforms").map(|value| transform::parse_all(&value)).unwrap_or_default(),
+        values: table.get::<Vec<_>>("values").into_iter().flatten().map(|OneOrMore(marks)| marks).collect(),
+        ignore: table.value("ignore").and_then(|value| match value.items() {
+            Some(_) => value.get(),
+            None => value.get().map(|only| vec![only]),
+        }),
     };
+    let mut seen = HashSet::new();
+    if let Some(mark) = stream.values.iter().chain(&stream.ignore).flatten().find(|&&mark| !seen.insert(mark)) {
+        table.report(Error::input(format!("{mark} stands twice in `values` and `ignore`")));
+    }
     match table.peek("columns") {
         Some(_) => refuse(&table, &["field", "classes", "labels"], "the stream is made of its `columns`"),
         None => refuse(&table, &["categorical"], "it picks some of the stream's `columns`"),
@@ -99,7 +121,10 @@ fn context(value: &Value) -> Result<[usize; 2]> {
 /// `model` with the file of `own` if that is all it says, and else `own`.
 pub fn over(own: &StreamSpec, model: StreamSpec) -> StreamSpec {
     let placed = |rest| StreamSpec { input: own.input.clone(), file: own.file.clone(), span: own.span.clone(), ..rest };
-    if placed(StreamSpec::default()) == *own { placed(model) } else { own.clone() }
+    let pattern = model.file.as_ref().and_then(|file| file.pattern.clone());
+    let stream = if placed(StreamSpec::default()) == *own { placed(model) } else { own.clone() };
+    let file = stream.file.map(|file| FileSpec { pattern: file.pattern.or(pattern), ..file });
+    StreamSpec { file, ..stream }
 }
 
 /// The rules between streams, and between a stream and its reader.

@@ -93,12 +93,19 @@ fn streams(ui: &mut Ui, sheet: &Sheet, reader: &KeyPath) {
             sheet.form.fields_of(&stream).partition(|it| it.path.name() == "transforms");
         sheet.rows(ui, input, fields);
         // A label, which has one axis, comes from a file of images too.
-        let may_be_image = shape.is_none_or(|shape| shape.contains(','));
+        let may_be_image = shape.is_none_or(|shape| shape.contains(',')) && !is_mask(sheet, input);
         lists
             .into_iter()
             .filter(|list| may_be_image || list.value.is_some())
             .for_each(|list| transforms(ui, sheet, input, list));
     }
+}
+
+/// A mask takes the transforms of its image.
+fn is_mask(sheet: &Sheet, input: &str) -> bool {
+    let scene = sheet.scene.borrow();
+    let readings = scene.state.preview.iter().flat_map(|preview| preview.readers.values().flatten());
+    readings.flat_map(|reading| &reading.legends).any(|legend| legend.name == input && legend.is_mask())
 }
 
 fn divider(ui: &mut Ui) {

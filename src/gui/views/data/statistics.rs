@@ -31,7 +31,7 @@ pub fn show(ui: &mut Ui, Statistics { summary, spreads, .. }: &Statistics, legen
                     lengths(ui, &stream.length_counts, [shortest, longest]);
                 }
                 match &stream.classes {
-                    Some(classes) => balance(ui, classes, stream.samples),
+                    Some(classes) => balance(ui, classes, stream),
                     None if legend.is_image() => {
                         pictures(ui, stream, legend);
                         ui.collapsing("Each dimension", |ui| dimensions(ui, stream, spreads, legend));
@@ -49,8 +49,9 @@ fn facts(stream: &StreamSummary) -> String {
     let values = match &stream.classes {
         Some(classes) => {
             let unseen = classes.iter().filter(|(_, count)| *count == 0).count();
+            let counted = if stream.ignored_pixels.is_some() { ", counted in pixels" } else { "" };
             [
-                Some(format!("{} classes", format::exact(classes.len() as u64))),
+                Some(format!("{} classes{counted}", format::exact(classes.len() as u64))),
                 (unseen > 0).then(|| format!("{unseen} without a sample")),
             ]
         }
@@ -93,14 +94,15 @@ fn row(ui: &mut Ui, name: &str, figures: &[String], colour: Color32) -> Rect {
     rest.with_max_x(start.max(rest.left())).shrink2(vec2(space::NORMAL, 3.0))
 }
 
-fn balance(ui: &mut Ui, classes: &[(String, u64)], samples: u64) {
+fn balance(ui: &mut Ui, classes: &[(String, u64)], stream: &StreamSummary) {
+    let (ignored, samples) = (stream.ignored(), stream.classified());
     let (colours, most) = (colours(ui), classes.iter().map(|&(_, count)| count).max().unwrap_or(1));
-    rows(ui, classes.len(), |ui, index| {
-        let (name, count) = &classes[index];
+    rows(ui, classes.len() + ignored.iter().len(), |ui, index| {
+        let Some((name, count)) = classes.get(index).or(ignored.as_ref()) else { return };
         let figures = [format::exact(*count), format!("{:.1} %", 100.0 * *count as f64 / samples as f64)];
         let room =
             row(ui, &format::class_name(name), &figures, if *count == 0 { colours.warning } else { colours.text });
-        let bar = room.with_max_x(room.left() + room.width() * *count as f32 / most as f32);
+        let bar = room.with_max_x(room.left() + room.width() * most.min(*count) as f32 / most as f32);
         ui.painter().rect_filled(bar.shrink2(vec2(0.0, 2.5)), 2, colours.runs[0].gamma_multiply(0.8));
     });
 }

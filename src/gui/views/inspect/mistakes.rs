@@ -70,7 +70,9 @@ fn matrix(ui: &mut Ui, scene: &mut Scene, judged: &Judged, colour: Color32) {
     let wrong = || confusion.iter().filter(|((target, output), _)| target != output).map(|(_, &count)| count);
     let (all, mistakes) = (confusion.values().sum::<usize>(), wrong().sum::<usize>());
     let rate = 100.0 * mistakes as f64 / all.max(1) as f64;
-    let detail = format!("{} of {} wrong, {rate:.1} %", format::exact(mistakes as u64), format::exact(all as u64));
+    let unit = if verdicts.are_labels() { "" } else { " pixels" };
+    let detail =
+        format!("{} of {}{unit} wrong, {rate:.1} %", format::exact(mistakes as u64), format::exact(all as u64));
     heading(ui, "Confusion matrix", &detail, |_| {});
     if classes.len() < verdicts.classes {
         let note = format!(

@@ -87,6 +87,7 @@ fn facts(ui: &mut Ui, judged: &Judged, closeup: &Closeup, colour: Color32) {
                     ui.vertical(|ui| {
                         widgets::line(ui, widgets::weak(ui, &part.name).font(font::SMALL));
                         sample::content(ui, &part.content, Vec2::splat(side));
+                        sample::mask_key(ui, &part.content);
                     })
                 });
             }

@@ -4,12 +4,13 @@ mod paint;
 mod table;
 
 use eframe::egui::{
-    Color32, Rect, Response, RichText, Role, ScrollArea, Sense, Stroke, StrokeKind, Ui, Vec2, WidgetInfo, vec2,
+    Align, Color32, Layout, Rect, Response, RichText, Role, ScrollArea, Sense, Stroke, StrokeKind, Ui, Vec2,
+    WidgetInfo, vec2,
 };
 
 pub use self::paint::{cell_text, paint_picture};
 use self::paint::{paint, paint_named, paint_text, range};
-use crate::data::explore::{Content, Sample};
+use crate::data::explore::{ClassShare, Content, Sample};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};
 use crate::train::Number;
@@ -22,6 +23,7 @@ const TEXT_INDENT: f32 = 56.0;
 const TEXT_LINE_BYTES: usize = 32;
 const TEXT_LINES: usize = 3;
 const LINE_HEIGHT: f32 = 16.0;
+const SWATCH_SIDE: f32 = 10.0;
 const PADDING: f32 = 6.0;
 /// More lines would be a blur.
 const MOST_CURVES: usize = 16;
@@ -64,6 +66,24 @@ pub fn content(ui: &mut Ui, content: &Content, size: Vec2) -> Response {
     let (rect, response) = ui.allocate_exact_size(size, Sense::hover());
     paint(ui, content, rect);
     response
+}
+
+/// The colour, name and share of each class, if `content` is a mask.
+pub fn mask_key(ui: &mut Ui, content: &Content) {
+    let Content::Picture(picture) = content else { return };
+    for ClassShare { name, color: [red, green, blue], share } in picture.classes.iter().take(MOST_TOOLTIP_CELLS) {
+        ui.allocate_ui_with_layout(
+            vec2(ui.available_width(), LINE_HEIGHT),
+            Layout::left_to_right(Align::Center),
+            |ui| {
+                ui.spacing_mut().item_spacing.x = space::TIGHT;
+                let (_, swatch) = ui.allocate_space(Vec2::splat(SWATCH_SIDE));
+                let edge = Stroke::new(1.0, colours(ui).text_faint);
+                ui.painter().rect(swatch, 2, Color32::from_rgb(*red, *green, *blue), edge, StrokeKind::Inside);
+                widgets::line(ui, widgets::weak(ui, format!("{name} {:.0} %", 100.0 * share)).font(font::SMALL));
+            },
+        );
+    }
 }
 
 fn is_picture(content: &Content) -> bool {
@@ -147,6 +167,11 @@ fn short_origin(ui: &Ui, sample: &Sample, width: f32) -> String {
 fn description(sample: &Sample, caption: &str) -> String {
     let words = sample.parts.iter().filter_map(|part| match &part.content {
         Content::Label(text) | Content::Text(text) => Some(format!("{} {text}", part.name)),
+        Content::Picture(picture) if !picture.classes.is_empty() => Some(format!(
+            "{} of {}",
+            part.name,
+            Vec::from_iter(picture.classes.iter().map(|it| &*it.name)).join(" and ")
+        )),
         _ => None,
     });
     let parts = [format!("Sample {}", sample.origin())].into_iter().chain(words);
@@ -178,6 +203,7 @@ fn details(ui: &mut Ui, sample: &Sample, caption: &str) {
             }),
             other => drop(content(ui, other, ENLARGEMENT * content_size(other))),
         }
+        mask_key(ui, &part.content);
         if let Content::Curves { names, .. } = &part.content {
             ui.horizontal_wrapped(|ui| {
                 for (name, colour) in names.iter().zip(colours.runs.iter().cycle()).take(MOST_CURVES) {

@@ -83,9 +83,10 @@ fn with_outputs(judged: &Judged, ids: &[u64]) -> Result<(Vec<Sample>, Vec<Pair>)
         // A scaled picture or label looks as its input does, but scaled numbers do not.
         let target = is_computed.then(|| legend.output("target", target));
         sample.parts.extend(target.filter(|part| matches!(part.content, Content::Row(_) | Content::Curves { .. })));
-        sample.parts.push(
-            legend.output(if pairing.task == Task::Classes { "predicted" } else { pairing.output_name() }, output),
-        );
+        sample.add(legend.output(
+            if matches!(pairing.task, Task::Classes | Task::Pixels) { "predicted" } else { pairing.output_name() },
+            output,
+        ));
     }
     Ok((samples, pairs))
 }
