@@ -104,6 +104,9 @@ impl Array {
             _ if shape.is_empty() => bail!("the array is a single value, and has no rows"),
             Some(0) => bail!("the array is empty: it has the shape {shape:?}"),
             None => bail!("the header is damaged: it gives the shape {shape:?}"),
+            Some(bytes) if bytes / shape[0] > file::LONGEST_RECORD_BYTES => {
+                bail!("a row of the array {shape:?} is longer than {} MiB", file::LONGEST_RECORD_BYTES >> 20)
+            }
             Some(_) => Ok(Self { element, shape }),
         }
     }

@@ -11,6 +11,8 @@ use crate::diag::{Error, Result, bail};
 
 pub const MAGIC: u64 = 0x636e_746b_5f62_696e;
 pub const VERSION: u32 = 1;
+/// Also of the header.
+const LARGEST_CHUNK_BYTES: u64 = 1 << 30;
 
 struct Stream {
     name: String,
@@ -127,7 +129,7 @@ fn read_header(opened: &File, path: &Path) -> Result<(Vec<Stream>, Vec<Extent>)>
         _ => bail!("this is not a CBF file"),
     }
     let start = Cursor(&file::read_at(opened, length - 8, 8, path)?).number(8)?;
-    let bytes = file::read_at(opened, start.min(length), length.saturating_sub(start) as usize, path)?;
+    let bytes = file::read_at(opened, start.min(length), chunk_bytes(length.saturating_sub(start))?, path)?;
     let mut header = Cursor(&bytes);
     if header.number(8)? != MAGIC {
         return Err(damaged());
@@ -139,11 +141,18 @@ fn read_header(opened: &File, path: &Path) -> Result<(Vec<Stream>, Vec<Extent>)>
     for (chunk, mut entry) in table.chunks(16).map(Cursor).enumerate() {
         let (offset, sequences) = (entry.number(8)?, entry.count()?);
         let end = Cursor(&table[16 * (chunk + 1)..]).number(8).unwrap_or(start);
-        let bytes = end.checked_sub(offset).filter(|_| end <= start).ok_or_else(damaged)? as usize;
+        let bytes = chunk_bytes(end.checked_sub(offset).filter(|_| end <= start).ok_or_else(damaged)?)?;
         extents.push(Extent { offset, bytes, sequences, first_row });
         first_row += sequences;
     }
     Ok((streams, extents))
+}
+
+fn chunk_bytes(bytes: u64) -> Result<usize> {
+    if bytes > LARGEST_CHUNK_BYTES {
+        bail!("a chunk of the CBF file is larger than {} MiB, or the file is damaged", LARGEST_CHUNK_BYTES >> 20);
+    }
+    Ok(bytes as usize)
 }
 
 /// For each stream, its sequences.

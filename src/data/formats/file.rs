@@ -10,8 +10,11 @@ use flate2::read::MultiGzDecoder;
 use super::chunk::utf8;
 use crate::diag::{Error, Result};
 
-/// The longest row or sequence of a text file.
-const LONGEST_RECORD_BYTES: usize = 256 << 20;
+/// The longest row or sequence.
+pub const LONGEST_RECORD_BYTES: usize = 256 << 20;
+const LARGEST_LIST_BYTES: usize = 512 << 20;
+/// How much is set aside at a header's word alone.
+const TRUSTED_BYTES: usize = 16 << 20;
 /// How much of a text file's start is looked at for its header and fields.
 const PREVIEW_BYTES: usize = 1 << 20;
 
@@ -59,7 +62,7 @@ pub fn open_seekable(path: &Path) -> Result<File> {
 
 /// Exactly `bytes` bytes. Memory grows with what is there, so a false size in a header costs nothing.
 pub fn read_exactly(reader: impl Read, bytes: usize, path: &Path) -> Result<Vec<u8>> {
-    let mut read = Vec::with_capacity(bytes.min(LONGEST_RECORD_BYTES));
+    let mut read = Vec::with_capacity(bytes.min(TRUSTED_BYTES));
     reader.take(bytes as u64).read_to_end(&mut read).map_err(|error| unreadable(path, &error))?;
     if read.len() == bytes { Ok(read) } else { Err(truncated().in_file(path)) }
 }
@@ -73,6 +76,9 @@ pub fn read_at(mut file: &File, offset: u64, bytes: usize, path: &Path) -> Resul
 pub fn read_text(path: &Path) -> Result<String> {
     let (mut reader, mut text) = (TextReader::open(path, PREVIEW_BYTES)?, String::new());
     while let Some(block) = reader.next(after_last_line)? {
+        if text.len() + block.bytes.len() > LARGEST_LIST_BYTES {
+            return Err(Error::input(format!("a list can have at most {} MiB", LARGEST_LIST_BYTES >> 20)).in_file(path));
+        }
         for (line, bytes) in block.lines() {
             text.push_str(utf8(bytes).map_err(|error| error.on_line(path, line))?);
             text.push('\n');
@@ -156,13 +162,14 @@ impl<'a> TextReader<'a> {
     }
 
     fn cut(&mut self, mut wanted: usize, last_end: impl Fn(&[u8]) -> usize) -> Result<usize> {
-        while wanted <= 2 * LONGEST_RECORD_BYTES {
+        loop {
             self.fill(wanted)?;
             if self.buffer.len() < wanted {
                 return Ok(self.buffer.len());
             }
             match last_end(&self.buffer[..wanted]) {
-                0 => wanted *= 2,
+                0 if wanted > LONGEST_RECORD_BYTES => break,
+                0 => wanted = (2 * wanted).min(LONGEST_RECORD_BYTES + PREVIEW_BYTES),
                 end => return Ok(end),
             }
         }

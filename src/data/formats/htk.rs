@@ -19,6 +19,8 @@ const COMPRESSED: u16 = 0o2000;
 /// MLF times count 100 ns, and a frame lasts 10 ms.
 const TIME_PER_FRAME: f64 = 100_000.0;
 const LONGEST_UTTERANCE_FRAMES: u32 = 1 << 24;
+/// A line of a few bytes can claim millions, each of which takes memory.
+const MOST_CHUNK_FRAMES: usize = 1 << 26;
 
 fn key(name: &str) -> String {
     let name = name.trim_matches('"').trim_start_matches("*/");
@@ -61,6 +63,9 @@ impl Utterance {
         let (first, last) = self.frames.unwrap_or((0, frames.saturating_sub(1)));
         if last >= frames {
             bail!("frame {last} is wanted, but the file has {frames} frames");
+        }
+        if (last + 1 - first) * frame_bytes > file::LONGEST_RECORD_BYTES {
+            bail!("the utterance is longer than {} MiB", file::LONGEST_RECORD_BYTES >> 20);
         }
         Ok((frame_bytes / FEATURE.bytes, (HEADER_BYTES + first * frame_bytes) as u64, (last + 1 - first) * frame_bytes))
     }
@@ -162,6 +167,12 @@ fn parse_labels(request: &Request, block: &TextBlock) -> Result<Chunk> {
                 if let Err(error) = push_segment(segment, frames, &mut chunk.fields) {
                     chunk.fail(At::Line(line), error);
                 }
+                if chunk.fields.iter().any(|field| field.indices.len() > MOST_CHUNK_FRAMES) {
+                    let error = Error::input(format!(
+                        "the lines up to here cover more than {MOST_CHUNK_FRAMES} frames in 1 MiB"
+                    ));
+                    return Err(error.hint("times in an MLF file count 100 ns").on_line(&request.path, line));
+                }
             }
         }
     }
@@ -181,7 +192,7 @@ fn push_segment(segment: &str, frames: &mut u32, fields: &mut [FieldBuilder]) ->
     if start != *frames || !(start..=LONGEST_UTTERANCE_FRAMES).contains(&end) {
         bail!("`{state}` covers the frames {start} to {end}, but the state before it ends at frame {frames}");
     }
-    fields.iter_mut().for_each(|field| (start..end).for_each(|_| field.push_word(state)));
+    fields.iter_mut().filter(|_| start < end).for_each(|field| field.push_words(state, end - start));
     *frames = end;
     Ok(())
 }

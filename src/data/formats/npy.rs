@@ -11,6 +11,11 @@ use super::array::{Array, Body, Element, Kind};
 use super::{Found, Request, Sink, file};
 use crate::diag::{Error, Result, bail};
 
+/// NumPy itself refuses more than 10,000.
+const LONGEST_HEADER_BYTES: u64 = 16_384;
+/// An array of numbers has two.
+const MOST_HEADER_BRACKETS: usize = 6;
+
 pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
     let path = &request.path;
     if let Some((mut archive, names)) = open_archive(request)? {
@@ -60,8 +65,27 @@ fn open_archive(request: &Request) -> Result<Option<(ZipArchive<File>, Vec<Strin
     Ok(Some((archive, names)))
 }
 
+/// The library would set aside whatever length a header claims, and recurse into any number of brackets.
+fn read_header(reader: &mut dyn Read) -> io::Result<NpyHeader> {
+    let mut bytes = Vec::new();
+    reader.take(12).read_to_end(&mut bytes)?;
+    let end = match bytes.strip_prefix(b"\x93NUMPY") {
+        Some(&[1, _, low, high, ..]) => 10 + u64::from(u16::from_le_bytes([low, high])),
+        Some(&[_, _, a, b, c, d]) => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
+        _ => 0,
+    };
+    if end > LONGEST_HEADER_BYTES {
+        return Err(io::Error::other(format!("its header is longer than {LONGEST_HEADER_BYTES} bytes")));
+    }
+    reader.take(end.saturating_sub(12)).read_to_end(&mut bytes)?;
+    if end > 0 && bytes.iter().skip(10).filter(|byte| b"([{".contains(byte)).count() > MOST_HEADER_BRACKETS {
+        return Err(io::Error::other("its type has fields, or its header is damaged"));
+    }
+    NpyHeader::from_reader(bytes.as_slice())
+}
+
 fn header(reader: &mut dyn Read) -> Result<(Array, Order)> {
-    let header = NpyHeader::from_reader(reader).map_err(|error| match error.kind() {
+    let header = read_header(reader).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => file::truncated(),
         _ => Error::input(format!("this is not a readable NumPy file: {error}")),
     })?;
