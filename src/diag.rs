@@ -113,10 +113,14 @@ impl Diagnostic {
             }
             None => {}
         }
-        if let Some(hint) = &self.hint {
-            group = group.element(Level::HELP.with_name("hint").message(hint));
-        }
-        if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+        let hint = Level::HELP.with_name("hint");
+        let groups = match &self.hint {
+            Some(text) if self.place.is_some() => vec![group.element(hint.message(text))],
+            // Within the group, it would get an empty margin above it.
+            Some(text) => vec![group, Group::with_title(hint.secondary_title(text))],
+            None => vec![group],
+        };
+        if colour { Renderer::styled() } else { Renderer::plain() }.render(&groups)
     }
 }
 
@@ -259,6 +263,11 @@ mod tests {
         for part in ["experiment.toml:2:6", "h = \"rleu(x)\"", "^^^^", "hint: did you mean `relu`?"] {
             assert!(text.contains(part), "{text}");
         }
+    }
+
+    #[test]
+    fn an_error_without_a_place_has_no_margin() {
+        assert_eq!(Error::input("bad").hint("mend it").to_string(), "error: bad\nhint: mend it");
     }
 
     #[test]
