@@ -113,14 +113,16 @@ impl Diagnostic {
             }
             None => {}
         }
-        let hint = Level::HELP.with_name("hint");
-        let groups = match &self.hint {
-            Some(text) if self.place.is_some() => vec![group.element(hint.message(text))],
-            // Within the group, it would get an empty margin above it.
-            Some(text) => vec![group, Group::with_title(hint.secondary_title(text))],
-            None => vec![group],
-        };
-        if colour { Renderer::styled() } else { Renderer::plain() }.render(&groups)
+        let (renderer, hint) =
+            (if colour { Renderer::styled() } else { Renderer::plain() }, Level::HELP.with_name("hint"));
+        match &self.hint {
+            Some(text) if self.place.is_some() => renderer.render(&[group.element(hint.message(text))]),
+            // Rendered together, the two would have an empty margin between them.
+            Some(text) => {
+                [group, Group::with_title(hint.secondary_title(text))].map(|one| renderer.render(&[one])).join("\n")
+            }
+            None => renderer.render(&[group]),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use eframe::egui::{
 
 pub use self::paint::{cell_text, paint_picture};
 use self::paint::{paint, paint_named, paint_text, range};
-use crate::data::explore::{ClassShare, Content, Sample};
+use crate::data::explore::{ClassShare, Content, Part, Sample};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};
 use crate::train::Number;
@@ -30,6 +30,8 @@ const MOST_CURVES: usize = 16;
 /// How much larger a tooltip shows a picture or curves.
 const ENLARGEMENT: f32 = 2.2;
 const MOST_TOOLTIP_CELLS: usize = 24;
+/// Side by side.
+const MOST_TOOLTIP_PICTURES: usize = 3;
 
 /// Fills the room with `samples`, and returns the one that was clicked. A `caption` may be empty.
 pub fn gallery(ui: &mut Ui, samples: &[Sample], caption: impl Fn(usize) -> String) -> Option<usize> {
@@ -185,31 +187,45 @@ fn details(ui: &mut Ui, sample: &Sample, caption: &str) {
     if !caption.is_empty() {
         ui.label(widgets::figures(caption, colours.accent_text));
     }
-    for part in &sample.parts {
-        ui.add_space(space::TIGHT);
-        let extent = match &part.content {
-            Content::Picture(picture) => format!(" · {} × {}", picture.height, picture.width),
-            Content::Curves { width, values, .. } => {
-                let [low, high] = range(values.iter().copied()).map(|end| Number(end.into()));
-                format!(" · {} steps of {width}, from {low} to {high}", values.len() / width)
+    let (pictures, others): (Vec<_>, Vec<_>) = sample.parts.iter().partition(|part| is_picture(&part.content));
+    for row in pictures.chunks(MOST_TOOLTIP_PICTURES) {
+        ui.horizontal_top(|ui| {
+            for part in row {
+                ui.vertical(|ui| {
+                    ui.set_width(ENLARGEMENT * PICTURE_SIDE);
+                    detail(ui, part);
+                });
             }
-            _ => String::new(),
-        };
-        ui.label(widgets::weak(ui, format!("{}{extent}", part.name)));
-        match &part.content {
-            Content::Label(text) | Content::Text(text) => drop(ui.label(widgets::figures(text, colours.text_strong))),
-            Content::Row(cells) => cells.iter().take(MOST_TOOLTIP_CELLS).for_each(|(name, cell)| {
-                ui.label(widgets::figures(format!("{name} = {}", cell_text(cell)), colours.text_strong));
-            }),
-            other => drop(content(ui, other, ENLARGEMENT * content_size(other))),
+        });
+    }
+    others.into_iter().for_each(|part| detail(ui, part));
+}
+
+fn detail(ui: &mut Ui, part: &Part) {
+    let colours = colours(ui);
+    ui.add_space(space::TIGHT);
+    let extent = match &part.content {
+        Content::Picture(picture) => format!(" · {} × {}", picture.height, picture.width),
+        Content::Curves { width, values, .. } => {
+            let [low, high] = range(values.iter().copied()).map(|end| Number(end.into()));
+            format!(" · {} steps of {width}, from {low} to {high}", values.len() / width)
         }
-        mask_key(ui, &part.content);
-        if let Content::Curves { names, .. } = &part.content {
-            ui.horizontal_wrapped(|ui| {
-                for (name, colour) in names.iter().zip(colours.runs.iter().cycle()).take(MOST_CURVES) {
-                    ui.label(RichText::new(name).color(*colour));
-                }
-            });
-        }
+        _ => String::new(),
+    };
+    ui.label(widgets::weak(ui, format!("{}{extent}", part.name)));
+    match &part.content {
+        Content::Label(text) | Content::Text(text) => drop(ui.label(widgets::figures(text, colours.text_strong))),
+        Content::Row(cells) => cells.iter().take(MOST_TOOLTIP_CELLS).for_each(|(name, cell)| {
+            ui.label(widgets::figures(format!("{name} = {}", cell_text(cell)), colours.text_strong));
+        }),
+        other => drop(content(ui, other, ENLARGEMENT * content_size(other))),
+    }
+    mask_key(ui, &part.content);
+    if let Content::Curves { names, .. } = &part.content {
+        ui.horizontal_wrapped(|ui| {
+            for (name, colour) in names.iter().zip(colours.runs.iter().cycle()).take(MOST_CURVES) {
+                ui.label(RichText::new(name).color(*colour));
+            }
+        });
     }
 }
