@@ -14,6 +14,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Lines longer than this are not quoted, since they would bury the message.
 const LONGEST_QUOTED_LINE: usize = 2000;
+/// Each takes a pass over its file to show, and nobody reads more.
+pub const MOST_MISTAKES: usize = 100;
+/// Comparing two names takes the square of their length.
+const LONGEST_SUGGESTED_NAME: usize = 200;
 
 /// A text file that is held in memory, so that diagnostics can quote it.
 #[derive(Debug, PartialEq, Eq)]
@@ -158,8 +162,11 @@ impl Error {
         Self { fault: Fault::Run, ..Self::input(message) }
     }
 
-    /// Succeeds if there is nothing to report.
-    pub fn unless_empty(diagnostics: Vec<Diagnostic>) -> Result<()> {
+    /// Succeeds if there is nothing to report. Only the first [`MOST_MISTAKES`] are kept.
+    pub fn unless_empty(mut diagnostics: Vec<Diagnostic>) -> Result<()> {
+        if diagnostics.len() > MOST_MISTAKES {
+            diagnostics.splice(MOST_MISTAKES.., Self::input("there are more mistakes than these").diagnostics);
+        }
         if diagnostics.is_empty() { Ok(()) } else { Err(Self { fault: Fault::Input, diagnostics }) }
     }
 
@@ -239,7 +246,7 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The name among `known` that `unknown` is most likely a slip for.
 pub fn nearest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let unknown = unknown.to_lowercase();
+    let unknown = Some(unknown).filter(|name| name.len() <= LONGEST_SUGGESTED_NAME)?.to_lowercase();
     let distance = |name: &str| strsim::damerau_levenshtein(&unknown, &name.to_lowercase());
     let allowed = (unknown.len() / 3).max(1);
     let plausible = known.into_iter().filter(|name| name.len().abs_diff(unknown.len()) <= allowed);

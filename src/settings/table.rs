@@ -6,7 +6,7 @@ use toml_edit::TableLike;
 
 use super::node::Node;
 use super::{Asked, Document, FromValue, KeyPath, Kind, Value};
-use crate::diag::{Error, Result, Span, nearest};
+use crate::diag::{Error, MOST_MISTAKES, Result, Span, nearest};
 
 /// A table in any of TOML's spellings. Ask for every key that it may have, then call [`Table::finish`].
 #[must_use = "`finish` reports unknown and missing keys"]
@@ -140,7 +140,7 @@ impl<'a> Table<'a> {
 
     /// Reports the keys that were not asked for, and the required ones that are missing and not just misspelt.
     pub fn finish(mut self) {
-        for value in self.unknown().collect::<Vec<_>>() {
+        for value in self.unknown().take(MOST_MISTAKES + 1).collect::<Vec<_>>() {
             let error = Error::input(format!("unknown key `{}`", value.name)).at(value.key_span());
             let meant = nearest(value.key(), self.known.iter().copied());
             self.report(match self.inner_table_with(value.key()).filter(|_| meant.is_none()) {

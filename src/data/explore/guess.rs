@@ -17,6 +17,8 @@ const ROWS_PER_CATEGORY: usize = 10;
 const MOST_CATEGORIES: usize = 1000;
 /// So many measurements hardly stand in order by chance.
 const ORDERED_NAMES: usize = 8;
+const LONGEST_SURVEYED_SIDE: usize = 1024;
+const MOST_SURVEYED_COLUMNS: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -144,6 +146,28 @@ impl Guess {
         let choice = |names: &[String]| super::starter::find_label(names, None).ok().map(|at| names[at].clone());
         let is_named_so = |name: &String| super::starter::LABEL_NAMES.contains(&name.to_lowercase().as_str());
         choice(&all).filter(is_named_so).or(choice(&useful)).or(choice(&all))
+    }
+
+    /// Keeps a survey quick: scales large images down, and makes one input of the numbers of a very wide table.
+    pub(super) fn condense(&mut self) {
+        let shapes =
+            self.inputs.iter_mut().filter(|_| self.format == Format::Images).flat_map(|input| &mut input.shape);
+        for shape in shapes {
+            let factor = shape[1].max(shape[2]).div_ceil(LONGEST_SURVEYED_SIDE);
+            shape[1..].iter_mut().for_each(|side| *side = side.div_ceil(factor));
+        }
+        if self.format.is_table() && self.inputs.len() > MOST_SURVEYED_COLUMNS {
+            let (mut names, streams) = (Vec::new(), &mut self.reader.streams);
+            for stream in streams.extract_if(.., |stream| stream.columns.is_some()) {
+                names.extend(if let Some(Columns::Only(own)) = stream.columns { own } else { Vec::new() });
+            }
+            self.inputs.retain(|input| input.sparse);
+            if let Some((first, last)) = names.first().zip(names.last()) {
+                let name = format!("{first} to {last}");
+                self.inputs.push(Input { name: name.clone(), ..Input::default() });
+                streams.push(StreamSpec { input: name, columns: Some(Columns::Only(names)), ..StreamSpec::default() });
+            }
+        }
     }
 
     /// A loader that has the guessed reader as its training reader.

@@ -1,14 +1,12 @@
 //! Readers under examination: what `tallow data` prints and the window shows.
 
 use super::{Guess, Summary};
-use crate::data::{Dataset, Format, Input, Loader, Readers, TRAINING_READER, Watch};
+use crate::data::{Dataset, Input, Loader, Readers, TRAINING_READER, Watch};
 use crate::diag::{Diagnostic, Result};
 use crate::dtype::DType;
 
 /// Past this many bad rows, the file is taken to be of another kind than was thought.
 pub(super) const COUNTED_BAD_ROWS: usize = 100_000;
-/// Larger images are scaled down, since each value of one gets statistics of its own.
-const LONGEST_IMAGE_SIDE: usize = 1024;
 
 pub struct Subject {
     pub loader: Loader,
@@ -28,11 +26,8 @@ pub enum BadRows {
 impl Subject {
     pub fn of_file(mut guess: Guess, bad_rows: BadRows, dtype: DType, watch: Watch) -> Self {
         guess.reader.max_errors = bad_rows.limit(0);
-        for shape in
-            guess.inputs.iter_mut().filter(|_| guess.format == Format::Images).flat_map(|input| &mut input.shape)
-        {
-            let factor = shape[1].max(shape[2]).div_ceil(LONGEST_IMAGE_SIDE);
-            shape[1..].iter_mut().for_each(|side| *side = side.div_ceil(factor));
+        if bad_rows == BadRows::Count {
+            guess.condense();
         }
         Self { loader: guess.loader(dtype, watch), inputs: guess.inputs, readers: vec![(TRAINING_READER.into(), 0)] }
     }

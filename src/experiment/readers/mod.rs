@@ -14,6 +14,7 @@ use crate::diag::{Error, Result, bail};
 use crate::settings::{FromValue, Located, Table, Value};
 
 const TOKENS: [(&str, Tokens); 2] = [("words", Tokens::Words), ("characters", Tokens::Characters)];
+const MOST_READERS: usize = 1000;
 const MOST_FOLDS: usize = 10_000;
 /// The keys that say how a file becomes samples.
 const READING_KEYS: [&str; 10] = [
@@ -32,6 +33,10 @@ const READING_KEYS: [&str; 10] = [
 pub fn parse(table: Table, folder: &Path) -> Readers {
     let values = table.rest();
     let mut readers = Readers::default();
+    if let Some(surplus) = values.get(MOST_READERS) {
+        surplus.report(Error::input(format!("an experiment can have at most {MOST_READERS} readers")));
+        return readers;
+    }
     let mut models = Vec::new();
     for value in &values {
         if let Some(mut table) = value.table() {

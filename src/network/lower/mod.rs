@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 use self::recurrence::Guess;
 use super::parsed::{Body, Key, Parsed, Routine, mention};
-use crate::diag::{Diagnostic, Error, Fault, Result, bail};
+use crate::diag::{Diagnostic, Error, Fault, MOST_MISTAKES, Result, bail};
 use crate::functions::{self, Arg, Call, Given, Scope, Target, check_size};
 use crate::graph::{Origin, Rows, Type};
 use crate::kernels::Func;
@@ -75,6 +75,9 @@ struct Evaluator<'a, 'g> {
 impl<'g> Evaluator<'_, 'g> {
     fn body(&self, body: &Body, frame: &Frame<'_, 'g>, mistakes: &mut Vec<Diagnostic>) {
         for (group, is_cycle) in &body.groups {
+            if mistakes.len() > MOST_MISTAKES {
+                return;
+            }
             let keys: Vec<&Key> = group.iter().map(|&at| &body.keys[at]).collect();
             let types = if *is_cycle { self.settle(&keys, frame) } else { Vec::new() };
             let placeholders = self.keys(&keys, &types, frame, mistakes);

@@ -13,11 +13,13 @@ use jiff::Timestamp;
 
 pub use self::writers::Writers;
 use super::{Record, Status};
-use crate::diag::Result;
+use crate::diag::{Error, Result};
 use crate::train::{Phase, Progress, Report, Scope, Scores};
 
 /// A folder of training data may have millions of files, and no events.
 const MOST_LISTED: usize = 5000;
+/// Each is looked for among the others.
+const MOST_SERIES: usize = 10_000;
 /// Metrics with one of these words in their names are taken to be better when higher.
 const HIGHER_IS_BETTER: [&str; 14] = [
     "acc",
@@ -78,12 +80,17 @@ impl Format {
         let mut summing = Summing::default();
         let mut take = |report: &Report| {
             summing.add(report);
-            take(report);
+            if summing.series.len() <= MOST_SERIES {
+                take(report);
+            }
         };
         let started = match self {
             Self::TensorBoard => tags::read(&event_files(path), &mut take)?,
             Self::CntkLog => cntk_log::read(path, &mut take).map(|()| None)?,
         };
+        if summing.series.len() > MOST_SERIES {
+            return Err(Error::input(format!("this run has more than {MOST_SERIES} different curves")).in_file(path));
+        }
         let modified = |file: &PathBuf| Timestamp::try_from(file.metadata().ok()?.modified().ok()?).ok();
         let updated = self.files(path).iter().filter_map(modified).max().unwrap_or_default();
         Ok(Record { started: started.unwrap_or(updated), updated, ..summing.finish() })
@@ -146,6 +153,9 @@ impl Summing {
     fn add(&mut self, report: &Report) {
         let Report { phase, scope, epoch, step, samples, seconds, .. } = *report;
         for (metric, value) in report.metrics.iter() {
+            if self.series.len() > MOST_SERIES {
+                return;
+            }
             let (kind, point) = ((phase, scope), (step, value));
             match self.series.iter_mut().find(|series| series.kind == kind && series.metric == metric) {
                 Some(series) if (value - series.best.1) * series.sign > 0.0 || !series.best.1.is_finite() => {

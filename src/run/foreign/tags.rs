@@ -1,6 +1,6 @@
 //! From the scalars of event files to reports. Each tool words its tags in its own way; all become a phase and a metric.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 
@@ -83,6 +83,9 @@ pub(super) fn read(files: &[(PathBuf, Option<Phase>)], take: &mut impl FnMut(&Re
                     all[first..].iter_mut().for_each(|series| series.forget_from(step));
                 }
                 for (tag, value) in event.scalars() {
+                    if all.len() > super::MOST_SERIES {
+                        return;
+                    }
                     let place = places.get(tag).copied().unwrap_or_else(|| {
                         places.insert(tag.into(), all.len());
                         all.push(Series { tag: tag.into(), meaning: Meaning::of(tag, *phase), points: Vec::new() });
@@ -106,8 +109,8 @@ pub(super) fn read(files: &[(PathBuf, Option<Phase>)], take: &mut impl FnMut(&Re
 /// Renames the series that would otherwise share a chart with another clock, or a name with another series.
 fn tell_apart(all: &mut [Series]) {
     let by_step = all.iter().map(|series| &series.meaning).filter(|meaning| !meaning.is_per_epoch);
-    let by_step: Vec<String> = by_step.map(|meaning| meaning.metric.clone()).collect();
-    let mut taken = std::collections::HashSet::new();
+    let by_step: HashSet<String> = by_step.map(|meaning| meaning.metric.clone()).collect();
+    let mut taken = HashSet::new();
     for Series { tag, meaning, .. } in all {
         if meaning.is_per_epoch && by_step.contains(&meaning.metric) {
             meaning.metric.insert_str(0, "epoch_");
