@@ -13,6 +13,7 @@ std::recursive_mutex machine;
 
 struct CUctx_st {
     size_t used_bytes;
+    std::vector<CUstream> streams;
 };
 
 struct CUevent_st {
@@ -35,6 +36,7 @@ thread_local CUcontext context;
 struct Allocation {
     size_t bytes;
     int owner;
+    bool is_pooled = true;
 };
 std::map<size_t, Allocation> allocations;
 
@@ -85,6 +87,8 @@ void require_on_gpu(const void* start, size_t bytes) {
     require(bytes == 0 || is_in(current_gpu(), start, bytes), "this memory is not the current GPU's");
 }
 
+bool is_pooled(const void* address) { return (--allocations.upper_bound((size_t)address))->second.is_pooled; }
+
 void CUstream_st::add(Work work) {
     require(gpu == current_gpu(), "the stream is of another GPU");
     if (graph) frontier = {&graph->nodes.emplace_back(CUgraphNode_st{std::move(work), frontier})};
@@ -111,7 +115,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* own, CUdevice device) SUCCEED(*own 
 CUresult cuDevicePrimaryCtxRelease(CUdevice) SUCCEED()
 CUresult cuCtxGetCurrent(CUcontext* own) SUCCEED(*own = context)
 CUresult cuCtxSetCurrent(CUcontext own) SUCCEED(context = own)
-CUresult cuCtxSynchronize() SUCCEED()
+CUresult cuCtxSynchronize() SUCCEED(for (CUstream stream : contexts[current_gpu()].streams) cuStreamSynchronize(stream))
 CUresult cuGetErrorString(CUresult, const char** text) SUCCEED(*text = "simulated")
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
@@ -127,14 +131,22 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) SUCCEED(*total = GPU_BYTES, *
 CUresult cuMemHostAlloc(void** start, size_t bytes, unsigned) SUCCEED(current_gpu(), *start = (void*)allocate(bytes, HOST))
 CUresult cuMemFreeHost(void* start) SUCCEED(current_gpu(), release((size_t)start)())
 
-CUresult cuMemAllocAsync(CUdeviceptr* start, size_t bytes, CUstream stream) {
+CUresult cuMemAllocAsync(CUdeviceptr* start, size_t bytes, CUstream) {
     ENTER;
-    require(stream->gpu == current_gpu(), "the stream is of another GPU");
-    if (bytes > GPU_BYTES - context->used_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (bytes > GPU_BYTES - contexts[current_gpu()].used_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
     context->used_bytes += bytes;
-    *start = bytes ? allocate(bytes, stream->gpu) : 0;
+    *start = bytes ? allocate(bytes, current_gpu()) : 0;
     return CUDA_SUCCESS;
 }
+
+CUresult cuMemAlloc(CUdeviceptr* start, size_t bytes) {
+    ENTER;
+    CUresult result = bytes ? cuMemAllocAsync(start, bytes, nullptr) : CUDA_ERROR_INVALID_VALUE;
+    if (result == CUDA_SUCCESS) allocations[*start].is_pooled = false;
+    return result;
+}
+
+CUresult cuMemFree(CUdeviceptr start) SUCCEED(contexts[current_gpu()].used_bytes -= allocations.at(start).bytes, release(start)())
 
 CUresult cuMemFreeAsync(CUdeviceptr start, CUstream stream) {
     ENTER;
@@ -178,7 +190,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
     return is_in(HOST, to, bytes) ? CUDA_SUCCESS : cuStreamSynchronize(stream);
 }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned) SUCCEED(*stream = new CUstream_st{current_gpu()})
+CUresult cuStreamCreate(CUstream* stream, unsigned) SUCCEED(*stream = new CUstream_st{current_gpu()}, context->streams.push_back(*stream))
 CUresult cuStreamDestroy(CUstream stream) { return cuStreamSynchronize(stream); }
 CUresult cuStreamSynchronize(CUstream stream) SUCCEED(stream->run_until(stream->length()))
 CUresult cuEventCreate(CUevent* event, unsigned) SUCCEED(*event = new CUevent_st{})

@@ -217,6 +217,7 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
     std::unique_lock<std::recursive_mutex> entered(machine);
     require(from == to && own->gpu == current_gpu() && !stream->graph, "a sum must be in place, on its GPU and not captured");
     require_on_gpu(to, sizeof(float) * count);
+    require(!is_pooled(to), "NCCL may read this memory from another GPU, which its pool does not allow");
     auto& sums = own->clique->sums;
     if (sums.size() == own->sums) sums.push_back({std::vector<Part>(own->size)});
     Sum& sum = sums[own->sums++];

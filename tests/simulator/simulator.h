@@ -51,4 +51,6 @@ inline void require(bool holds, const char* otherwise) { if (!holds) fail(otherw
 int current_gpu();
 // Requires that all these bytes are in one allocation of the current GPU.
 void require_on_gpu(const void* start, size_t bytes);
+// Whether it is from `cuMemAllocAsync`, and so closed to other GPUs.
+bool is_pooled(const void* address);
 void run_grid(const Kernel& kernel, void** arguments, Index grid, Index block);

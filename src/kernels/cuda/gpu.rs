@@ -10,7 +10,7 @@ use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, result, sys}
 use cudarc::nvrtc;
 use rayon::prelude::*;
 
-use super::{Address, Area, Checked};
+use super::{Address, Checked};
 use crate::diag::{Error, Result, locked};
 
 /// What every source may use.
@@ -93,10 +93,6 @@ impl Gpu {
         let stream = device.as_cuda_device().ok()?.cuda_stream();
         // Memory that has been freed counts only once the stream has got that far.
         stream.synchronize().and_then(|()| stream.context().mem_get_info()).ok()
-    }
-
-    pub fn area(&self, bytes: usize) -> Result<Area> {
-        Area::new(&self.stream, bytes)
     }
 
     pub(super) fn table(&self, numbers: &[u32]) -> Result<Table> {

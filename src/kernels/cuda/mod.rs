@@ -22,12 +22,11 @@ pub use blas::{DeviceMatrix, Gemm};
 pub use conv::{Convolver, Pass};
 pub use gather::{Gatherer, Gathering};
 pub use gpu::{Function, Gpu};
-pub use nccl::Ring;
+pub use nccl::{Dock, Ring};
 pub use pool::Pooler;
 pub use queue::{Queue, Stray};
 pub use source::SweepKernels;
 pub use sparse::{SparseKernels, SparseRows, TableAdder};
-pub use staging::Area;
 
 use crate::diag::{Error, Result};
 

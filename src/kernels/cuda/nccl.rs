@@ -8,13 +8,38 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 
-use cudarc::driver::CudaStream;
+use cudarc::driver::result::{free_sync, malloc_sync};
+use cudarc::driver::{CudaContext, CudaStream};
 use cudarc::nccl::result::{self, NcclError};
 use cudarc::nccl::sys::{self, ncclDataType_t::ncclFloat32, ncclRedOp_t};
 
 use super::{Address, Checked, Gpu};
 use crate::diag::{Error, Result};
 use crate::kernels::Fold;
+
+/// Memory that NCCL sums in. Within a process it may read another GPU's directly, which candle's pool does not allow.
+pub struct Dock {
+    context: Arc<CudaContext>,
+    pub address: Address,
+    pub bytes: usize,
+}
+
+impl Dock {
+    pub fn new(gpu: &Gpu, bytes: usize) -> Result<Self> {
+        let context = gpu.stream.context().clone();
+        context.bind_to_thread().checked()?;
+        // SAFETY: the host never reads it, and kernels only what they have written.
+        let address = unsafe { malloc_sync(bytes.max(1)) }.checked()?;
+        Ok(Self { context, address, bytes })
+    }
+}
+
+impl Drop for Dock {
+    fn drop(&mut self) {
+        // SAFETY: it is ours, and no stream has work on it left.
+        let _ = self.context.synchronize().and_then(|()| unsafe { free_sync(self.address) });
+    }
+}
 
 /// One GPU's place among those that sum together. One thread at a time may use it.
 pub struct Ring {
@@ -108,14 +133,14 @@ mod tests {
         let (size, id) = (Gpu::list().len(), Ring::new_id().unwrap());
         let work = |rank: usize| -> Result<Vec<f64>> {
             let gpu = Gpu::open(rank)?;
-            let (mut queue, area, mut numbers) = (Queue::new(&gpu)?, gpu.area(12)?, Vec::new());
+            let (mut queue, dock, mut numbers) = (Queue::new(&gpu)?, Dock::new(&gpu, 12)?, Vec::new());
             gpu.compile()?;
             let ring = Ring::join(&gpu, &id, rank, size)?;
-            queue.fill(area.address, 1.0 + rank as f32, 3);
+            queue.fill(dock.address, 1.0 + rank as f32, 3);
             queue.flush()?;
-            ring.begin(&[(area.address, 2, Fold::Sum), (area.address + 8, 1, Fold::Max)])?;
+            ring.begin(&[(dock.address, 2, Fold::Sum), (dock.address + 8, 1, Fold::Max)])?;
             ring.finish()?;
-            queue.post(area.address, 3, &mut numbers)?;
+            queue.post(dock.address, 3, &mut numbers)?;
             queue.collect(&mut numbers).map(|()| numbers)
         };
         let sum = (size * (size + 1) / 2) as f64;

@@ -102,7 +102,7 @@ impl Queue {
             scratch: areas(1 << 25)?,
             mailbox: Pinned::new(MAILBOX_BYTES)?,
             posted_bytes: 0,
-            stray: gpu.area(size_of::<u64>())?,
+            stray: Area::new(&gpu.stream, size_of::<u64>())?,
         })
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{Choice, Cuda};
 use crate::diag::{Result, locked};
 use crate::kernels::Fold;
-use crate::kernels::cuda::{Address, Area, Gpu, Queue, TableAdder};
+use crate::kernels::cuda::{Address, Dock, Gpu, Queue, TableAdder};
 use crate::ops::{Cargo, Exchange, Leg};
 use crate::plan::Step;
 use crate::plan::frame::Frame;
@@ -18,7 +18,7 @@ use crate::workers::{Bucket, Team};
 /// The memory of buckets. Plans take turns, so the first bucket of each has the first dock, and so on.
 pub(super) struct Docks {
     gpu: Arc<Gpu>,
-    areas: Vec<Option<Area>>,
+    docks: Vec<Option<Dock>>,
     /// The addresses of the buckets of the plan that is being compiled.
     buckets: Vec<usize>,
     team: Option<Team>,
@@ -26,7 +26,7 @@ pub(super) struct Docks {
 
 impl Docks {
     pub fn new(gpu: &Arc<Gpu>) -> Self {
-        Self { gpu: gpu.clone(), areas: Vec::new(), buckets: Vec::new(), team: None }
+        Self { gpu: gpu.clone(), docks: Vec::new(), buckets: Vec::new(), team: None }
     }
 
     pub fn end_plan(&mut self) {
@@ -44,15 +44,15 @@ impl Docks {
         if !self.buckets.contains(&key) {
             self.buckets.push(key);
         }
-        self.areas.resize_with(self.areas.len().max(self.buckets.len()), || None);
+        self.docks.resize_with(self.docks.len().max(self.buckets.len()), || None);
         Some(Berth::new(self.buckets.iter().position(|&other| other == key)?, &members))
     }
 
     fn address(&mut self, berth: &Berth) -> Result<Address> {
-        let (area, bytes) = (&mut self.areas[berth.dock], size_of::<f32>() * berth.runs[1].0.end);
-        match area {
-            Some(area) if area.bytes >= bytes => Ok(area.address),
-            _ => Ok(area.insert(self.gpu.area(bytes)?).address),
+        let (dock, bytes) = (&mut self.docks[berth.dock], size_of::<f32>() * berth.runs[1].0.end);
+        match dock {
+            Some(dock) if dock.bytes >= bytes => Ok(dock.address),
+            _ => Ok(dock.insert(Dock::new(&self.gpu, bytes)?).address),
         }
     }
 }
