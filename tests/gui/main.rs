@@ -81,7 +81,9 @@ fn a_narrow_window_shows_the_text_and_the_curves_in_turn() {
 #[cfg(target_os = "linux")]
 #[test]
 fn with_no_display_it_says_how_to_run_headless() {
-    let output = std::process::Command::new(env!("CARGO_BIN_EXE_tallow")).env_clear().output().unwrap();
+    // A build for CUDA needs its libraries in order to start.
+    let libraries = std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path));
+    let output = std::process::Command::new(env!("CARGO_BIN_EXE_tallow")).env_clear().envs(libraries).output().unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(2), "{message}");
     assert!(message.contains("there is no display") && message.contains("tallow train"), "{message}");
