@@ -141,8 +141,10 @@ pub enum Severity {
 pub enum Fault {
     /// Bad usage, experiment, model or data.
     Input,
-    /// The run failed: it diverged, or could not write.
+    /// The run failed: it diverged, or lost a worker.
     Run,
+    /// A file could not be written. The same work may succeed once there is room.
+    Write,
 }
 
 /// One or more independent mistakes.

@@ -1,4 +1,4 @@
-//! `tallow check`. It reads data only to learn an input's size, or the lengths of sequences.
+//! `tallow check`. It reads data only to learn an input's size, or the lengths of sequences, and downloads none.
 
 use std::path::PathBuf;
 
@@ -34,9 +34,17 @@ pub(super) fn run(args: Args) -> Result<()> {
             .map(drop);
     }
     let mut checked = Checked::load(&args.experiment, &args.overrides)?;
-    let audience = terminal::audience();
+    let audience = terminal::audience().offline();
     let mut loader = checked.loader(audience.watch());
-    let network = checked.sized_network(&mut loader)?;
+    let network = match checked.sized_network(&mut loader) {
+        Err(error) if checked.experiment.lacks_training_data() => {
+            audience.warn(
+                error.within("the shapes are not checked, since an input takes its size from the data").diagnostics,
+            );
+            return Ok(());
+        }
+        network => network?,
+    };
     let minibatch = describe_minibatch(&checked.experiment, &network, loader);
     let minibatch = minibatch.map_err(|error| audience.warn(error.diagnostics)).ok().flatten();
     drop(audience);

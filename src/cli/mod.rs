@@ -129,6 +129,8 @@ enum Exit {
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
     let arguments = usage::parse();
+    #[cfg(unix)]
+    survive_size_limits();
     let can_share = matches!(arguments.command, Some(Command::Train(_) | Command::Resume(_) | Command::Eval(_)));
     let only_looks = matches!(arguments.command, Some(Command::Check(_) | Command::Devices | Command::Completions(_)));
     let work = || dispatch(arguments).map(|exit| exit as u8);
@@ -140,12 +142,19 @@ pub fn main() -> ExitCode {
     ExitCode::from(status.unwrap_or_else(|error| fail(&error)))
 }
 
+/// Makes a limit on the size of files an error like a full disk, and not a sudden death.
+#[cfg(unix)]
+fn survive_size_limits() {
+    let unread = std::sync::Arc::<std::sync::atomic::AtomicBool>::default();
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, unread).ok();
+}
+
 /// Reports an error, and returns the exit status for it.
 fn fail(error: &Error) -> u8 {
     output::diagnose(Severity::Error, &error.diagnostics);
     match error.fault {
         Fault::Input => Exit::BadInput as u8,
-        Fault::Run => Exit::RunFailed as u8,
+        Fault::Run | Fault::Write => Exit::RunFailed as u8,
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::output::{diagnose, print, say};
 use super::{Exit, terminal};
 use crate::diag::{Result, Severity};
-use crate::experiment::queue::Queue;
+use crate::experiment::queue::{Queue, check_reach};
 use crate::run::files::shell_word;
 use crate::train::Ending;
 
@@ -30,6 +30,7 @@ pub(super) fn run(Args { file, list, stop }: Args) -> Result<Exit> {
     if stop {
         return Queue::ask_to_stop(&file).map(|()| Exit::Done);
     }
+    check_reach(&file, &tasks)?;
     let (queue, tasks) = Queue::open(&file)?;
     let (audience, mut exit) = (terminal::audience(), Exit::Done);
     super::train::stop_on_signals(&audience.control)?;

@@ -12,6 +12,7 @@ use super::curves::{Axis, Curve, Curves};
 use super::labels::{self, Settings};
 use super::survey::Survey;
 use crate::diag::{Error, Result};
+use crate::experiment::read_source;
 use crate::experiment::sweep::is_repeat;
 use crate::format;
 use crate::run::foreign::{self, Format};
@@ -89,7 +90,11 @@ impl Entry {
                 take(report);
             }),
             None => {
-                settings = labels::of_run(&std::fs::read_to_string(folder.join(EXPERIMENT_FILE)).unwrap_or_default());
+                settings = labels::of_run(
+                    &read_source(&folder.join(EXPERIMENT_FILE), &[])
+                        .map(|source| source.text.clone())
+                        .unwrap_or_default(),
+                );
                 Run::open(&folder).map(|run| run.record)
             }
         };

@@ -65,7 +65,7 @@ fn check_replaceable(path: &Path) -> Result<()> {
 /// Writes a result, and makes its folder if need be.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(files::cannot_write(path))?;
-    files::replace_with(path, |file| write(file))
+    files::save_as(path, |file| write(file))
 }
 
 /// The heading and the rows, each cell on one line and with its difference from the baseline.

@@ -57,6 +57,10 @@ fn fetch(download: &Download, wanted: &Path, cache: &Path, watch: &Watch) -> Res
     if path.is_file() {
         return Ok(path);
     }
+    if watch.is_offline {
+        let error = Error::input(format!("`{}` has yet to be downloaded from {}", name.display(), download.url));
+        return Err(error.hint("`tallow data` on the experiment fetches it, as does Download on the window's Data tab"));
+    }
     let file = std::fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder));
     let mut file = file.map_err(|error| unwritable(&error))?;
     let by_hand = format!("check the connection, or fetch the file yourself and save it as `{}`", wanted.display());

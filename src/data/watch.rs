@@ -20,11 +20,13 @@ pub struct Watch {
     pub cancel: Arc<AtomicBool>,
     /// Called from any thread, about once a megabyte.
     pub progress: Arc<dyn Fn(Progress) + Send + Sync>,
+    /// Whether a file that would have to be downloaded is an error.
+    pub is_offline: bool,
 }
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { cancel: Arc::default(), progress: Arc::new(drop) }
+        Self { cancel: Arc::default(), progress: Arc::new(drop), is_offline: false }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::data::Format;
 use crate::data::explore::Guess;
 use crate::diag::Result;
 use crate::network::{Network, Term};
-use crate::run::files::{self, cannot_write};
+use crate::run::files;
 use crate::run::{EXPERIMENT_FILE, MODEL_FILE};
 use crate::train::Model;
 
@@ -59,9 +59,8 @@ pub fn create_for_model(folder: &Path, model: &Path, data: Option<&Path>) -> Res
         text += &(criteria(&usage.criteria) + &reader(data.as_deref(), &[]));
         (MODEL_FILE, bytes, Vec::new())
     };
-    std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
-    files::write_atomically(&folder.join(name), &weights)?;
-    files::write_atomically(&folder.join(EXPERIMENT_FILE), text.as_bytes()).map(|()| (description, remarks))
+    files::fill_folder(folder, &[(name.as_ref(), &weights), (EXPERIMENT_FILE.as_ref(), text.as_bytes())])?;
+    Ok((description, remarks))
 }
 
 fn written_out(Imported { network, criteria: names, .. }: &Imported, reader: &str) -> String {

@@ -1,5 +1,6 @@
 //! Writes a target as an ONNX file, with all that turns raw data into its inputs as JSON in its metadata.
 
+use std::io::Write;
 use std::path::Path;
 
 use serde::Serialize;
@@ -49,7 +50,8 @@ impl Target {
         exported.remarks.iter().for_each(|remark| audience.tell(Event::Note(remark.clone())));
         let ports = [exported.inputs.clone(), exported.outputs.clone()];
         let metadata = self.metadata(&nodes, &ports)?;
-        files::write_atomically(path, &exported.into_bytes([(METADATA_KEY.into(), metadata)])?).map(|()| ports)
+        let bytes = exported.into_bytes([(METADATA_KEY.into(), metadata)])?;
+        files::save_as(path, |file| file.write_all(&bytes)).map(|()| ports)
     }
 
     /// An experiment that has not run has yet to learn its classes and vocabularies.

@@ -5,10 +5,10 @@ use std::thread::JoinHandle;
 
 use super::sampling::Sampling;
 use super::{Audience, Checked, Experiment, Override, ranks, read_source, replay, resume};
-use crate::diag::{Error, Result};
+use crate::diag::{Error, Fault, Result};
 use crate::engine::{Engine, Options, STACK_BYTES, crashed, guarded};
 use crate::inspect::Recorder;
-use crate::run::{Checkpoint, EXPERIMENT_FILE, Run, RunWriter, Setup, foreign};
+use crate::run::{Checkpoint, EXPERIMENT_FILE, Record, Run, RunWriter, Setup, Workers, files, foreign};
 use crate::train::{Command, Control, Ending, Event, Model, Outcome, ProgressWriter, Snapshot, Trainer};
 use crate::workers;
 
@@ -28,7 +28,7 @@ impl Request {
     /// A run goes on with as many workers as it had, and so with the same bits, unless they were or are to be MPI ranks.
     fn earlier_workers(&self) -> Option<usize> {
         let (Self::Resume { run, .. } | Self::Fork { run, .. }) = self else { return None };
-        let workers = Run::open(run).ok()?.record.workers;
+        let workers = Run::open_or_salvage(run).ok()?.0.record.workers;
         (!workers.are_ranks && workers::ranks().is_none()).then_some(workers.count.get())
     }
 }
@@ -73,10 +73,15 @@ pub(super) fn start_as_of(request: Request, text: Option<&str>, options: Options
             let checked = Checked::load_as_of(&experiment, text, &overrides)?;
             let Experiment { source, folder, .. } = &checked.experiment;
             checked.experiment.check_trainable()?;
-            let writer = RunWriter::create(folder, out.as_deref(), &source.text, written(&overrides))?;
+            let record = Record { overrides: written(&overrides), workers: Workers::of(&engine), ..Record::default() };
+            let writer = RunWriter::create(folder, out.as_deref(), &source.text, record)?;
             (Work::Train(Box::new(checked)), writer)
         }
-        Request::Resume { run, overrides } => (Work::Resume(overrides), RunWriter::reopen(&run)?),
+        Request::Resume { run, overrides } => {
+            let (writer, warnings) = RunWriter::reopen(&run)?;
+            audience.warn(warnings);
+            (Work::Resume(overrides), writer)
+        }
         Request::Fork { run, step, out, overrides } => {
             (Work::Fork, replay::create_fork(&run, step, out.as_deref(), &overrides, &audience)?)
         }
@@ -137,8 +142,9 @@ impl Worker {
             self.folder.discard();
             return result;
         }
+        let run = self.folder.run().folder.clone();
         let closed = self.folder.close(&result);
-        result.and_then(|outcome| closed.map(|()| outcome))
+        result.and_then(|outcome| closed.map(|()| outcome)).map_err(|error| with_way_on(error, &run))
     }
 
     fn recorded_outcome(&self, ending: Ending) -> Outcome {
@@ -203,6 +209,19 @@ impl Worker {
         }
         Ok(outcome)
     }
+}
+
+/// Says how to go on, if a write has failed.
+fn with_way_on(error: Error, run: &Path) -> Error {
+    if error.fault != Fault::Write {
+        return error;
+    }
+    let saved = Run::checkpoint_steps(run).pop().map(|step| format!("the checkpoint of step {step} is safe. "));
+    error.hint(format!(
+        "{}To go on once it can write: tallow resume {}",
+        saved.unwrap_or_default(),
+        files::shell_word(run)
+    ))
 }
 
 fn written(overrides: &[Override]) -> Vec<String> {

@@ -47,7 +47,7 @@ pub use ranks::follow;
 pub use study::Study;
 pub use target::{Target, is_model_file};
 
-use crate::data::{FileSpec, Format, Readers};
+use crate::data::{FileSpec, Format, ReaderSpec, Readers, TRAINING_READER};
 use crate::diag::{Diagnostic, Error, Result, Source};
 use crate::dtype::DType;
 use crate::network::Definition;
@@ -103,9 +103,18 @@ impl Experiment {
 
     /// The data files that the readers name.
     pub fn files(&self) -> impl Iterator<Item = &FileSpec> {
-        let readers = self.readers.0.values();
-        readers.flat_map(|reader| reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file)))
+        self.readers.0.values().flat_map(files_of)
     }
+
+    /// Whether a file of the training reader has yet to be downloaded.
+    pub fn lacks_training_data(&self) -> bool {
+        let mut files = self.readers.0.get(TRAINING_READER).into_iter().flat_map(files_of);
+        files.any(|file| file.needs_download(&self.folder))
+    }
+}
+
+fn files_of(reader: &ReaderSpec) -> impl Iterator<Item = &FileSpec> {
+    reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file))
 }
 
 impl Draft {
@@ -170,6 +179,12 @@ fn within(folder: &Path, path: Located<PathBuf>) -> Located<PathBuf> {
 /// Whether `path` is named as an experiment's file is, in any letter case.
 pub fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+/// Whether `file` has a network, and no mistake outside its expressions.
+fn is_experiment(file: &Path) -> bool {
+    let draft = read_source(file, &[]).and_then(|source| Draft::parse(&source, Path::new("")));
+    draft.is_ok_and(|draft| draft.network_is_whole && draft.mistakes.is_empty())
 }
 
 /// The file and the folder of the experiment at `path`, which may be either.

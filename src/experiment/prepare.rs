@@ -24,11 +24,22 @@ const LISTED_NAMES: usize = 8;
 pub struct Audience {
     writer: Arc<Mutex<dyn ProgressWriter>>,
     pub control: Control,
+    is_offline: bool,
 }
 
 impl Audience {
     pub fn new(writer: impl ProgressWriter + 'static, control: Control) -> Self {
-        Self { writer: Arc::new(Mutex::new(writer)), control }
+        Self { writer: Arc::new(Mutex::new(writer)), control, is_offline: false }
+    }
+
+    /// One that has asked for no download, so that data which is not at hand is an error.
+    pub fn offline(self) -> Self {
+        Self { is_offline: true, ..self }
+    }
+
+    /// The same user, who hears through another writer.
+    pub(super) fn through(&self, writer: impl ProgressWriter + 'static) -> Self {
+        Self { writer: Arc::new(Mutex::new(writer)), ..self.clone() }
     }
 
     /// For a message that is not worth failing over.
@@ -45,7 +56,7 @@ impl Audience {
         let progress = move |Progress { task, done_bytes, total_bytes }| {
             audience.tell(Event::Loading { task, done_bytes, total_bytes });
         };
-        Watch { cancel: self.control.stop_flag(), progress: Arc::new(progress) }
+        Watch { cancel: self.control.stop_flag(), progress: Arc::new(progress), is_offline: self.is_offline }
     }
 
     /// Opens a reader and passes on its warnings.

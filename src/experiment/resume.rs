@@ -3,20 +3,40 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
+use serde_json::Value;
+
 use super::Experiment;
 use crate::data::Fingerprint;
 use crate::diag::{Error, Result, Source};
 use crate::network::{Definition, Entry};
 use crate::run::Setup;
-use crate::train::Learning;
+use crate::train::{Learning, Phase};
 
 pub(super) const START_ANEW: &str =
     "start a new run with `tallow train`; `training.init` can give it this run's weights";
 
+/// The keys of readers and streams that a resume may change: where files are, whose content is checked by itself, and how
+/// samples are served.
+const FREE_READER_KEYS: [&str; 13] = [
+    "path",
+    "format",
+    "url",
+    "sha256",
+    "max_errors",
+    "memory_mb",
+    "randomize",
+    "shuffle_window",
+    "bucket",
+    "truncate",
+    "transforms",
+    "defines_minibatch_size",
+    "minibatch_limit",
+];
+
 pub(super) fn check_settings(now: &Experiment, before: &Setup) -> Result<()> {
     let before = Experiment::parse(&Source::new(&now.source.path, &before.experiment), &now.folder)?;
-    let keys = changed_keys(&now.definition, &before.definition).into_iter().map(|key| format!("`{key}`"));
-    let changes = changed_settings(now, &before).into_iter().chain(keys);
+    let keys = changed_keys(&now.definition, &before.definition).into_iter().chain(changed_reader_keys(now, &before));
+    let changes = changed_settings(now, &before).into_iter().chain(keys.map(|key| format!("`{key}`")));
     refuse(changes.map(|what| format!("{what} has changed since the checkpoint")), START_ANEW)
 }
 
@@ -40,7 +60,38 @@ pub(super) fn changed_settings(now: &Experiment, before: &Experiment) -> Vec<Str
 }
 
 pub(super) fn changed_keys(now: &Definition, before: &Definition) -> Vec<String> {
-    let (new, old) = (keys(now), keys(before));
+    differences(&keys(now), &keys(before))
+}
+
+/// Of those that decide which samples a reader has, and their values. A reader of files of its own may come or go.
+fn changed_reader_keys(now: &Experiment, before: &Experiment) -> Vec<String> {
+    let matters = |name: &str| {
+        let readers = [now, before].map(|experiment| experiment.readers.0.get(name));
+        let is_used = Phase::ALL.iter().any(|phase| phase.name() == name) && readers.iter().all(Option::is_some);
+        is_used || readers.iter().flatten().any(|reader| reader.split.is_some())
+    };
+    let keys = |experiment: &Experiment| {
+        let (document, mut keys) =
+            (toml_edit::de::from_str::<Value>(&experiment.source.text).unwrap_or_default(), BTreeMap::new());
+        for (name, reader) in members(&document["readers"]).filter(|(name, _)| matters(name)) {
+            let streams =
+                members(&reader["streams"]).map(|(input, stream)| (format!("{name}.streams.{input}"), stream));
+            for (table, values) in streams.chain([(name.clone(), reader)]) {
+                let fixed =
+                    members(values).filter(|(key, _)| *key != "streams" && !FREE_READER_KEYS.contains(&key.as_str()));
+                keys.extend(fixed.map(|(key, value)| (format!("readers.{table}.{key}"), value.clone())));
+            }
+        }
+        keys
+    };
+    differences(&keys(now), &keys(before))
+}
+
+fn members(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    table.as_object().into_iter().flatten()
+}
+
+fn differences<T: PartialEq>(new: &BTreeMap<String, T>, old: &BTreeMap<String, T>) -> Vec<String> {
     let changed = new.keys().filter(|key| new.get(*key) != old.get(*key));
     changed.chain(old.keys().filter(|key| !new.contains_key(*key))).cloned().collect()
 }

@@ -1,10 +1,10 @@
 //! What `eval`, `predict` and `export` work on: a run, a model file, or an experiment as it is initialized.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use indexmap::IndexSet;
+use safetensors::SafeTensors;
 
 use super::{Audience, Checked, Experiment, read_source};
 use crate::cntk;
@@ -14,7 +14,7 @@ use crate::diag::{Error, Result, bail};
 use crate::engine::Engine;
 use crate::generate::{Generator, Settings};
 use crate::network::{Axes, Kind, Network, Variable, is_safetensors};
-use crate::run::{self, BEST_FILE, EXPERIMENT_FILE, MODEL_FILE, Run, files};
+use crate::run::{self, BEST_FILE, EXPERIMENT_FILE, MODEL_FILE, Run, Status, files};
 use crate::train::{Event, Model, Usage, reader_inputs};
 
 /// A network with its values, and the readers that can feed it.
@@ -109,13 +109,13 @@ impl Target {
     fn of_run(run: &Run, audience: &Audience) -> Result<Self> {
         let source = read_source(&run.folder.join(EXPERIMENT_FILE), &[])?;
         let experiment = Experiment::parse(&source, &run.experiment_folder())?;
-        let (best, last) = (run.folder.join(BEST_FILE), run.folder.join(MODEL_FILE));
-        let mut model = match experiment.training.keep_best.as_ref().filter(|_| best.exists()) {
-            Some(score) => read_model(&best).inspect(|Model { usage, .. }| {
+        let has = |name: &str| run.folder.join(name).exists();
+        let mut model = match experiment.training.keep_best.as_ref().filter(|_| has(BEST_FILE)) {
+            Some(score) => read_model(run, BEST_FILE, audience).inspect(|Model { usage, .. }| {
                 let note = format!("Using `{BEST_FILE}`, the model with the best `{score}`, from step {}.", usage.step);
                 audience.tell(Event::Note(note));
             })?,
-            None if last.exists() => read_model(&last)?,
+            None if has(MODEL_FILE) => read_model(run, MODEL_FILE, audience)?,
             None => {
                 let error = Error::input(format!("the run `{}` has not saved a model yet", run.folder.display()));
                 return Err(error.hint("it saves one with each checkpoint"));
@@ -149,13 +149,29 @@ impl Target {
 /// Whether `path` is a file that is named as models are, or that begins as they do. CNTK's often have no extension.
 pub fn is_model_file(path: &Path) -> bool {
     let mut start = Vec::new();
-    let is_read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start)).is_ok();
+    let is_read = files::open(path).and_then(|file| file.take(16).read_to_end(&mut start)).is_ok();
     let extension = path.extension().unwrap_or_default();
     let is_named =
         ["model", "dnn", "cmf", "safetensors", "onnx"].iter().any(|known| extension.eq_ignore_ascii_case(known));
     is_read && (is_named || cntk::is_model(&start) || is_safetensors(&start))
 }
 
-fn read_model(path: &Path) -> Result<Model> {
-    Model::from_bytes(&files::read(path)?).map_err(|error| error.in_file(path))
+fn read_model(run: &Run, name: &str, audience: &Audience) -> Result<Model> {
+    let path = run.folder.join(name);
+    let bytes = files::read(&path)?;
+    let can_restore = run.record.status != Status::Running && !Run::checkpoint_steps(&run.folder).is_empty();
+    let with_remedy = |mut error: Error| {
+        let remedy = format!("`tallow resume {}` saves it again from the checkpoint", files::shell_word(&run.folder));
+        error.diagnostics.iter_mut().filter(|_| can_restore).for_each(|one| one.hint = Some(remedy.clone()));
+        error
+    };
+    // A newer version's file is whole, and resuming is no remedy for it.
+    let is_damaged = run.disowns(name, &bytes) || SafeTensors::deserialize(&bytes).is_err();
+    let model = Model::from_bytes(&bytes).map_err(|error| if is_damaged { with_remedy(error) } else { error });
+    let model = model.map_err(|error| error.in_file(&path))?;
+    if is_damaged {
+        let warning = Error::input(format!("`{}` has been damaged or changed since the run saved it", path.display()));
+        audience.warn(with_remedy(warning).diagnostics);
+    }
+    Ok(model)
 }

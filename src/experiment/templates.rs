@@ -7,8 +7,7 @@ use include_dir::{Dir, include_dir};
 use crate::data::explore::{BadRows, Guess, starter};
 use crate::data::{Format, Watch};
 use crate::diag::{Error, Result, Source};
-use crate::run::EXPERIMENT_FILE;
-use crate::run::files::{self, cannot_write};
+use crate::run::{EXPERIMENT_FILE, files};
 
 static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/experiments");
 
@@ -22,6 +21,11 @@ pub struct Template {
     /// Whether its data is fetched on first use.
     pub downloads: bool,
     folder: &'static Dir<'static>,
+}
+
+/// Where the window makes new experiments, and keeps its queues.
+pub fn home() -> PathBuf {
+    dirs::home_dir().unwrap_or_default().join("Tallow")
 }
 
 /// The default one first, and the rest by name.
@@ -72,8 +76,7 @@ pub fn create_for_data(folder: &Path, recipe: &Recipe, watch: Watch) -> Result<(
         .map_err(|error| error.hint("`tallow data FILE` shows what it holds"))?;
     let file = folder.join(EXPERIMENT_FILE);
     let description = super::Experiment::parse(&Source::new(&file, &text), folder)?.description;
-    std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
-    files::write_atomically(&file, text.as_bytes()).map(|()| (description, remarks))
+    files::fill_folder(folder, &[(EXPERIMENT_FILE.as_ref(), text.as_bytes())]).map(|()| (description, remarks))
 }
 
 /// What an experiment in `folder` calls the file `data`. One beside the folder is named from there, so that the two can
@@ -107,10 +110,8 @@ impl Template {
     /// Writes the experiment and its data into `folder`, which must be new or empty.
     pub fn create(&self, folder: &Path) -> Result<()> {
         check_is_free(folder)?;
-        std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
-        self.folder.files().try_for_each(|file| {
-            let path = folder.join(file.path().file_name().unwrap_or_default());
-            std::fs::write(&path, file.contents()).map_err(cannot_write(&path))
-        })
+        let named =
+            self.folder.files().map(|file| (Path::new(file.path().file_name().unwrap_or_default()), file.contents()));
+        files::fill_folder(folder, &Vec::from_iter(named))
     }
 }

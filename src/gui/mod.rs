@@ -23,7 +23,7 @@ pub use self::window::{Setup, Window};
 use crate::compare::survey;
 use crate::diag::{Error, Result};
 use crate::engine::Options;
-use crate::experiment::is_model_file;
+use crate::experiment::{is_model_file, templates};
 
 const NAME: &str = "Tallow";
 const FIRST_SIZE: [f32; 2] = [1400.0, 860.0];
@@ -31,7 +31,7 @@ const FIRST_SIZE: [f32; 2] = [1400.0, 860.0];
 /// Shows the window with `folders` open, until the user closes it. Its runs use the `engine`.
 pub fn open(folders: Vec<PathBuf>, engine: Options) -> Result<()> {
     folders.iter().filter(|path| !is_model_file(path)).try_for_each(|folder| survey::root_for(folder).map(drop))?;
-    let home = dirs::home_dir().unwrap_or_default().join(NAME);
+    let home = templates::home();
     let viewport = ViewportBuilder::default()
         .with_app_id("tallow")
         .with_icon(look::icon())

@@ -58,8 +58,8 @@ impl Window {
     pub fn new(creation: &eframe::CreationContext, Setup { folders, engine, home }: Setup) -> Self {
         let ctx = creation.egui_ctx.clone();
         look::install(&ctx);
-        let stored: Option<Preferences> =
-            creation.storage.and_then(|storage| eframe::get_value(storage, eframe::APP_KEY));
+        let stored = creation.storage.map_or(Ok(None), Preferences::load);
+        let (refusal, stored) = (stored.as_ref().err().cloned(), stored.unwrap_or_default());
         let is_unfitted = stored.is_none();
         let mut preferences = stored.unwrap_or_default();
         let engine = Options { threads: engine.threads.or(preferences.threads), ..engine };
@@ -89,6 +89,7 @@ impl Window {
             title: NAME.into(),
             is_unfitted,
         };
+        refusal.into_iter().for_each(|error| window.report(error));
         folders.into_iter().for_each(|folder| window.apply(FileAction::Open(folder).into()));
         window
     }
@@ -194,7 +195,7 @@ impl eframe::App for Window {
         preferences
             .drafts
             .extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
-        eframe::set_value(storage, eframe::APP_KEY, &preferences);
+        preferences.store(storage);
     }
 
     /// Clearing is far cheaper than filling the panes, where a processor does the drawing.

@@ -1,7 +1,6 @@
 //! The state of a network's parts at one step, and the file of a run that holds such readings. This is a stored format.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Spread;
 use crate::diag::Result;
 use crate::run::READINGS_FILE;
-use crate::run::files::{cannot_read, cannot_write, check_version};
+use crate::run::files::{self, cannot_read, cannot_write, check_version};
 use crate::train::Number;
 
 const FORMAT_VERSION: u32 = 1;
@@ -83,14 +82,13 @@ impl Journal {
     pub(super) fn append(&self, reading: &Reading) -> Result<()> {
         let line = serde_json::to_string(&Line { format_version: FORMAT_VERSION, reading });
         let line = line.map_err(cannot_write(&self.path))? + "\n";
-        let file = File::options().append(true).create(true).open(&self.path);
-        file.and_then(|mut file| file.write_all(line.as_bytes())).map_err(cannot_write(&self.path))
+        files::append(&self.path)?.write_all(line.as_bytes()).map_err(cannot_write(&self.path))
     }
 
     /// The readings since the last call. A half-written line waits for its end, and a damaged one is skipped. After a
     /// resume, which may cut the file, take a new journal.
     pub fn read(&mut self) -> Result<Vec<Reading>> {
-        let mut file = match File::open(&self.path) {
+        let mut file = match files::open(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             file => BufReader::new(file.map_err(cannot_read(&self.path))?),
         };

@@ -6,14 +6,15 @@
 //! safetensors.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::files::{self, cannot_write};
+use super::checksum::Hashing;
+use super::files::{self, cannot_read, cannot_write};
 use super::{CHECKPOINTS_FOLDER, Mark, thinning};
 use crate::data::Fingerprint;
 use crate::diag::{Diagnostic, Error, Result};
@@ -22,6 +23,9 @@ use crate::train::{Data, Phase, Snapshot, SnapshotView, State};
 const MAGIC: &[u8; 12] = b"TALLOW-CKPT\n";
 const FORMAT_VERSION: u32 = 1;
 const EXTENSION: &str = "checkpoint";
+const OPENING_BYTES: u64 = MAGIC.len() as u64 + 4;
+const HASH_BYTES: u64 = 8;
+const BUFFER_BYTES: usize = 1 << 18;
 
 /// What a run was set up with, to tell on a resume whether it is still the same run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,7 +79,7 @@ pub(super) fn save(run: &Path, header: &Header, snapshot: &SnapshotView, budget_
     let path = run.join(CHECKPOINTS_FOLDER).join(format!("step-{:09}.{EXTENSION}", header.state.step));
     let header = serde_json::to_vec(header).map_err(cannot_write(&path))?;
     files::replace_with(&path, |file| {
-        let mut output = Hashing { file, hash: Xxh3::new() };
+        let mut output = Hashing::new(file);
         let length = |bytes: usize| (bytes as u64).to_le_bytes();
         let (model, best, learner) = (snapshot.model, snapshot.best.unwrap_or_default(), snapshot.learner);
         let opening = [MAGIC, &FORMAT_VERSION.to_le_bytes()[..], &length(header.len()), &header];
@@ -86,38 +90,14 @@ pub(super) fn save(run: &Path, header: &Header, snapshot: &SnapshotView, budget_
         output.write_all(best)?;
         output.write_all(&length(learner.length_bytes()))?;
         learner.write_to(&mut output)?;
-        output.file.write_all(&output.hash.digest().to_le_bytes())
+        output.write_all(&output.digest().to_le_bytes())
     })?;
+    // No older one may go before this one is sure to stay.
+    files::sync_folder(&run.join(CHECKPOINTS_FOLDER));
     let all = list(run);
     let sizes = all.iter().map(|(step, path)| (*step, path.metadata().map_or(0, |metadata| metadata.len())));
     let superfluous = thinning::superfluous(sizes.collect(), budget_bytes);
     all.iter().filter(|(step, _)| superfluous.contains(step)).try_for_each(|(_, path)| files::remove(path))
-}
-
-/// Of the newest checkpoint whose header can be read. The rest of it is not looked at, and so not checked.
-pub(super) fn newest_header(run: &Path) -> Option<Header> {
-    list(run).iter().rev().find_map(|(_, path)| {
-        let (mut file, mut opening) = (std::fs::File::open(path).ok()?, [0; MAGIC.len() + 4 + 8]);
-        file.read_exact(&mut opening).ok()?;
-        let length = u64::from_le_bytes(*opening.last_chunk()?);
-        serde_json::from_reader(io::BufReader::new(file.take(length))).ok()
-    })
-}
-
-/// Hashes what it passes on.
-struct Hashing<W> {
-    file: W,
-    hash: Xxh3,
-}
-
-impl<W: Write> Write for Hashing<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|&written| self.hash.update(&bytes[..written]))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
 }
 
 /// Removes the checkpoints after `step`, or all of them. They are damaged, and would crowd out new ones.
@@ -125,58 +105,81 @@ pub(super) fn remove_after(run: &Path, step: Option<u64>) -> Result<()> {
     list(run).iter().filter(|(later, _)| Some(*later) > step).try_for_each(|(_, path)| files::remove(path))
 }
 
+/// A checkpoint that is whole, of which only the header is in memory.
+pub(super) struct Found {
+    pub header: Header,
+    path: PathBuf,
+    /// The parts after the header.
+    rest: io::Take<File>,
+}
+
 /// The newest checkpoint up to `step` that is whole and `fits`, and a warning for each newer one that is not whole.
-pub(super) fn load_newest(
+pub(super) fn newest(
     run: &Path,
     step: u64,
-    fits: impl Fn(&Checkpoint) -> bool,
-) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
+    fits: impl Fn(&Header) -> bool,
+) -> Result<(Option<Found>, Vec<Diagnostic>)> {
     let mut warnings = Vec::new();
-    for (_, path) in list(run).iter().rev().filter(|(saved, _)| *saved <= step) {
-        let bytes = match files::read(path) {
+    for (_, path) in list(run).into_iter().rev().filter(|(saved, _)| *saved <= step) {
+        let verified = match files::open(&path) {
             // A live run thins its checkpoints out.
-            Err(_) if !path.exists() => continue,
-            bytes => bytes?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            file => file.and_then(verify).map_err(cannot_read(&path))?,
         };
-        let Some((version, parts)) = verify(&bytes) else {
+        let Some((version, mut rest)) = verified else {
             let message = format!("the checkpoint `{}` is damaged: its checksum is wrong", path.display());
             let fallback = "the run goes on from the checkpoint before it, or from its start if there is none";
             warnings.extend(Error::input(message).hint(fallback).diagnostics);
             continue;
         };
-        files::check_version(path, version, FORMAT_VERSION)?;
-        let checkpoint = decode(parts).map_err(files::cannot_read(path))?;
-        if fits(&checkpoint) {
-            return Ok((Some(checkpoint), warnings));
+        files::check_version(&path, version, FORMAT_VERSION)?;
+        let header = next_part(&mut rest).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        let header = header.map_err(cannot_read(&path))?;
+        if fits(&header) {
+            return Ok((Some(Found { header, path, rest }), warnings));
         }
     }
     Ok((None, warnings))
 }
 
-/// The version and the parts, if the checksum holds.
-fn verify(bytes: &[u8]) -> Option<(u32, &[u8])> {
-    let (body, hash) = bytes.split_last_chunk()?;
-    let (version, parts) = body.strip_prefix(MAGIC)?.split_first_chunk()?;
-    (xxh3_64(body) == u64::from_le_bytes(*hash)).then_some((u32::from_le_bytes(*version), parts))
+impl Found {
+    pub fn load(self) -> Result<Checkpoint> {
+        let Self { header: Header { setup, state, marks, metrics_bytes }, path, mut rest } = self;
+        let mut next = || next_part(&mut rest).map_err(cannot_read(&path));
+        let (model, best, learner) = (next()?, Some(next()?).filter(|best| !best.is_empty()), next()?);
+        Ok(Checkpoint { setup, snapshot: Snapshot { state, model, best, learner }, marks, metrics_bytes })
+    }
 }
 
-fn decode(mut parts: &[u8]) -> Result<Checkpoint, Box<dyn std::error::Error>> {
-    let mut next = || {
-        let length = u64::from_le_bytes(parts.split_off(..8)?.try_into().ok()?);
-        parts.split_off(..usize::try_from(length).ok()?)
-    };
-    let [Some(header), Some(model), Some(best), Some(learner)] = [next(), next(), next(), next()] else {
-        return Err("a part is missing".into());
-    };
-    let Header { setup, state, marks, metrics_bytes } = serde_json::from_slice(header)?;
-    let snapshot =
-        Snapshot { state, model: model.into(), best: (!best.is_empty()).then(|| best.into()), learner: learner.into() };
-    Ok(Checkpoint { setup, snapshot, marks, metrics_bytes })
+/// The version and the parts, if the checksum holds.
+fn verify(mut file: File) -> io::Result<Option<(u32, io::Take<File>)>> {
+    let Some(parts_bytes) = file.metadata()?.len().checked_sub(OPENING_BYTES + HASH_BYTES) else { return Ok(None) };
+    let mut hashing = Hashing::new(io::sink());
+    io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, (&file).take(OPENING_BYTES + parts_bytes)), &mut hashing)?;
+    let hash = u64::from_le_bytes(next_bytes(&mut file)?);
+    file.seek(SeekFrom::Start(0))?;
+    let (magic, version) = (next_bytes(&mut file)?, u32::from_le_bytes(next_bytes(&mut file)?));
+    Ok((magic == *MAGIC && hash == hashing.digest()).then(|| (version, file.take(parts_bytes))))
+}
+
+fn next_bytes<const N: usize>(file: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    file.read_exact(&mut bytes).map(|()| bytes)
+}
+
+fn next_part(rest: &mut io::Take<File>) -> io::Result<Vec<u8>> {
+    let length = u64::from_le_bytes(next_bytes(rest)?);
+    if length > rest.limit() {
+        return Err(io::Error::other("a part is missing"));
+    }
+    let mut part = vec![0; length as usize];
+    rest.read_exact(&mut part).map(|()| part)
 }
 
 #[cfg(test)]
 mod tests {
     use candle_core::{Device, Tensor};
+    use xxhash_rust::xxh3::xxh3_64;
 
     use super::*;
     use crate::network::{Content, TensorFile};
@@ -202,13 +205,13 @@ mod tests {
         let files = list(run.path());
         assert_eq!(files.iter().map(|file| file.0).collect::<Vec<_>>(), [3, 4, 5]);
         let whole = std::fs::read(&files[2].1).unwrap();
-        for at in (0..whole.len()).step_by(7) {
+        for at in 0..whole.len() {
             let mut flipped = whole.clone();
             flipped[at] ^= 1 << (at % 8);
             for damaged in [&flipped, &whole[..at]] {
                 std::fs::write(&files[2].1, damaged).unwrap();
-                let (checkpoint, warnings) = load_newest(run.path(), u64::MAX, |_| true).unwrap();
-                assert_eq!((checkpoint.unwrap().snapshot.state.step, warnings.len()), (4, 1));
+                let (checkpoint, warnings) = newest(run.path(), u64::MAX, |_| true).unwrap();
+                assert_eq!((checkpoint.unwrap().header.state.step, warnings.len()), (4, 1));
             }
         }
     }
@@ -218,7 +221,7 @@ mod tests {
         let run = run_with_checkpoints(1..2);
         let body = [&MAGIC[..], &2u32.to_le_bytes()].concat();
         std::fs::write(&list(run.path())[0].1, [&body[..], &xxh3_64(&body).to_le_bytes()].concat()).unwrap();
-        let error = load_newest(run.path(), u64::MAX, |_| true).err().unwrap().to_string();
+        let error = newest(run.path(), u64::MAX, |_| true).err().unwrap().to_string();
         assert!(error.contains("format version 2"), "{error}");
     }
 }

@@ -5,15 +5,26 @@ use std::num::NonZeroUsize;
 
 use super::{Checkpoint, EXPERIMENT_FILE, Mark, Run, Tail, checkpoint, files};
 use crate::diag::{Diagnostic, Error, Result};
-use crate::train::{Phase, Report, Scope};
+use crate::train::{Phase, Scope, Worst};
 
 pub struct History {
     pub run: Run,
     /// The text of the experiment before the first of the record's marks, and after each.
     texts: Vec<String>,
-    reports: BTreeMap<(Phase, Scope, u64), Report>,
+    /// Each in the order of its steps.
+    series: BTreeMap<(Phase, Scope), Vec<Recorded>>,
+    /// Of the last update.
+    worst: Option<Worst>,
     /// The last step that is known to have been taken.
     pub last_step: u64,
+}
+
+/// What a replay needs of a report, of which a long run has millions.
+#[derive(Clone, Copy)]
+pub struct Recorded {
+    pub step: u64,
+    pub seconds: f64,
+    pub loss: f64,
 }
 
 impl Run {
@@ -28,7 +39,8 @@ impl History {
         let (folder, marks) = (&run.folder, &run.record.marks);
         // The file may have been edited since, for a resume to come; a checkpoint has what really ran.
         let resumes = marks.iter().rposition(|mark| matches!(mark, Mark::Resumed { .. })).map_or(0, |last| last + 1);
-        let header = checkpoint::newest_header(folder).filter(|header| header.marks.len() >= resumes);
+        let header = checkpoint::newest(folder, u64::MAX, |_| true)?.0.map(|found| found.header);
+        let header = header.filter(|header| header.marks.len() >= resumes);
         let saved_step = header.as_ref().map_or(0, |header| header.state.step);
         let mut texts = vec![match header {
             Some(header) => header.setup.experiment,
@@ -41,11 +53,17 @@ impl History {
             });
         }
         texts.reverse();
-        let reports = Tail::new(folder).read()?.reports;
-        let steps = reports.iter().map(|report| report.step).chain(marks.iter().map(Mark::step));
+        let (mut series, mut worst) = (BTreeMap::<_, Vec<_>>::new(), None);
+        Tail::new(folder).visit(|report| {
+            let loss = report.metrics.iter().next().map_or(f64::NAN, |(_, loss)| loss);
+            let recorded = Recorded { step: report.step, seconds: report.seconds, loss };
+            series.entry((report.phase, report.scope)).or_default().push(recorded);
+            worst = if report.scope == Scope::Update { report.worst } else { worst };
+        })?;
+        series.values_mut().for_each(|reports| reports.sort_by_key(|report| report.step));
+        let steps = series.values().flatten().map(|report| report.step).chain(marks.iter().map(Mark::step));
         let last_step = steps.chain(run.record.diverged_step).fold(saved_step, u64::max);
-        let reports = reports.into_iter().map(|report| ((report.phase, report.scope, report.step), report)).collect();
-        Ok(Self { run: run.clone(), texts, reports, last_step })
+        Ok(Self { run: run.clone(), texts, series, worst, last_step })
     }
 
     pub fn marks(&self) -> &[Mark] {
@@ -76,30 +94,36 @@ impl History {
         self.marks()[marks..].iter().find_map(earlier).unwrap_or(self.run.record.workers.count)
     }
 
-    pub fn report(&self, phase: Phase, scope: Scope, step: u64) -> Option<&Report> {
-        self.reports.get(&(phase, scope, step))
+    pub fn report(&self, phase: Phase, scope: Scope, step: u64) -> Option<Recorded> {
+        self.report_from(phase, scope, step).filter(|report| report.step == step)
     }
 
-    /// The training updates, from the one that covers `step`.
-    pub fn updates_from(&self, step: u64) -> impl DoubleEndedIterator<Item = &Report> {
-        let key = |step| (Phase::Train, Scope::Update, step);
-        self.reports.range(key(step)..=key(u64::MAX)).map(|(_, report)| report)
+    /// The first at `step` or after it.
+    pub fn report_from(&self, phase: Phase, scope: Scope, step: u64) -> Option<Recorded> {
+        let reports = self.series.get(&(phase, scope))?;
+        reports.get(reports.partition_point(|report| report.step < step)).copied()
     }
 
     /// The run's clock at its last report up to `step`.
     pub fn seconds_at(&self, step: u64) -> f64 {
-        self.reports.values().filter(|report| report.step <= step).map(|report| report.seconds).fold(0.0, f64::max)
+        self.series
+            .values()
+            .flatten()
+            .filter(|report| report.step <= step)
+            .map(|report| report.seconds)
+            .fold(0.0, f64::max)
     }
 
     /// The step in which the run met a value that is not finite. Early versions noted it in the last update alone.
     pub fn diverged_step(&self) -> Option<u64> {
-        let worst = self.updates_from(0).next_back().and_then(|update| update.worst);
-        self.run.record.diverged_step.or(worst.filter(|worst| !worst.loss.0.is_finite()).map(|worst| worst.step))
+        self.run.record.diverged_step.or(self.worst.filter(|worst| !worst.loss.0.is_finite()).map(|worst| worst.step))
     }
 
     /// The newest whole checkpoint up to `step` that belongs to this history, and a warning for each damaged one after it.
     pub fn checkpoint_until(&self, step: u64) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
-        checkpoint::load_newest(&self.run.folder, step, |checkpoint| self.marks().starts_with(&checkpoint.marks))
+        let (found, warnings) =
+            checkpoint::newest(&self.run.folder, step, |header| self.marks().starts_with(&header.marks))?;
+        Ok((found.map(checkpoint::Found::load).transpose()?, warnings))
     }
 
     /// Refuses a step before `first`, or one that the run has not taken.

@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use super::files::cannot_write;
+use super::files::{self, cannot_write};
 use crate::diag::{Error, Result};
 
 pub(super) const LOCK_FILE: &str = ".lock";
@@ -24,8 +24,7 @@ impl Lock {
 
     /// Takes the lock file at `path`, which guards `guarded`.
     pub fn at(path: &Path, guarded: &Path) -> Result<Self> {
-        // Windows locks no file that is open for appending alone.
-        let file = File::options().read(true).append(true).create(true).open(path).map_err(cannot_write(path))?;
+        let file = files::append(path)?;
         for _ in 0..ATTEMPTS {
             match file.try_lock() {
                 Ok(()) => return Ok(Self { _file: file }),
@@ -48,7 +47,7 @@ impl Lock {
     }
 
     pub fn is_held_at(path: &Path) -> bool {
-        let attempt = File::open(path).map(|file| file.try_lock_shared());
+        let attempt = files::open(path).map(|file| file.try_lock_shared());
         matches!(attempt, Ok(Err(TryLockError::WouldBlock)))
     }
 }

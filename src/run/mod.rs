@@ -4,6 +4,7 @@
 //! Only the holder of the lock writes. `docs/runs.md` describes the files.
 
 mod checkpoint;
+mod checksum;
 pub mod files;
 pub mod foreign;
 mod history;
@@ -11,6 +12,7 @@ mod lock;
 mod notes;
 mod pattern;
 mod record;
+mod salvage;
 pub mod samples;
 mod tail;
 mod thinning;

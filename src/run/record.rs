@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, cannot_read};
-use super::{EXPERIMENT_FILE, RECORD_FILE, Workers};
+use super::{EXPERIMENT_FILE, RECORD_FILE, Workers, is_run};
 use crate::data::Fingerprint;
 use crate::diag::Result;
 use crate::train::{Ending, Progress, Scores};
@@ -64,6 +64,9 @@ pub struct Record {
     pub updated: Timestamp,
     /// The files of each reader.
     pub data: BTreeMap<String, Vec<Fingerprint>>,
+    /// The hash of each model file, once the run has finished or stopped.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub models: BTreeMap<String, String>,
     /// At most a few seconds old.
     pub progress: Option<Progress>,
     #[serde(flatten)]
@@ -128,7 +131,19 @@ impl Record {
     }
 
     pub(super) fn read(run: &Path) -> Result<Self> {
-        files::read_json(&run.join(RECORD_FILE), FORMAT_VERSION)
+        let path = run.join(RECORD_FILE);
+        let remedy =
+            || format!("`tallow resume {}` makes it anew, if the run has a checkpoint", files::shell_word(run));
+        let record = files::parse_json(&path, &files::read(&path)?, FORMAT_VERSION)?;
+        record.map_err(|damage| cannot_read(&path)(damage).hint(remedy()))
+    }
+
+    /// Whether the file is damaged or gone, and not merely newer or out of reach.
+    pub(super) fn is_lost(run: &Path) -> bool {
+        let path = run.join(RECORD_FILE);
+        let is_damaged =
+            |bytes: Vec<u8>| matches!(files::parse_json::<Self>(&path, &bytes, FORMAT_VERSION), Ok(Err(_)));
+        !path.exists() || files::read(&path).is_ok_and(is_damaged)
     }
 
     pub(super) fn write(&mut self, run: &Path) -> Result<()> {
@@ -157,8 +172,19 @@ impl Origin {
         Ok(Self { relative: parts.join("/"), absolute: experiment.to_string_lossy().into() })
     }
 
+    /// Where all that is recorded fails, the experiment that the run now lies in stands in.
     pub fn resolve(&self, run: &Path) -> PathBuf {
-        let nearby = dunce::canonicalize(run.join(&self.relative)).ok();
-        nearby.filter(|folder| folder.join(EXPERIMENT_FILE).is_file()).unwrap_or_else(|| self.absolute.as_str().into())
+        let (nearby, absolute) = (dunce::canonicalize(run.join(&self.relative)).ok(), Path::new(&self.absolute));
+        (nearby.clone().filter(|folder| folder.join(EXPERIMENT_FILE).is_file()))
+            .or_else(|| absolute.is_dir().then(|| absolute.into()))
+            .or_else(|| enclosing_experiment(run))
+            .or(nearby)
+            .unwrap_or_else(|| absolute.into())
     }
+}
+
+/// The nearest folder above `run` that has an experiment's file.
+pub(super) fn enclosing_experiment(run: &Path) -> Option<PathBuf> {
+    let run = dunce::canonicalize(run).ok()?;
+    run.ancestors().skip(1).find(|above| above.join(EXPERIMENT_FILE).is_file() && !is_run(above)).map(Into::into)
 }

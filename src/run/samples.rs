@@ -1,7 +1,7 @@
 //! What a run has generated as it trained: in its `samples` folder, a JSON file of passages or a picture for each step
 //! that has any.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub fn list(run: &Path) -> Vec<(u64, PathBuf)> {
         path.extension().filter(|&extension| extension == "json" || extension == "png")?;
         path.file_stem()?.to_str()?.parse().ok()
     };
-    let paths = files::entries(&run.join(SAMPLES_FOLDER)).into_iter();
+    let paths = files::entries(&run.join(SAMPLES_FOLDER)).into_iter().filter(|path| path.is_file());
     let mut listed: Vec<(u64, PathBuf)> = paths.filter_map(|path| Some((step(&path)?, path))).collect();
     listed.sort_unstable();
     listed
@@ -59,16 +59,25 @@ impl Samples {
             Self::Passages(passages) => {
                 files::write_json(&path.with_extension("json"), &Stored { format_version: FORMAT_VERSION, passages })
             }
-            Self::Grid(picture) => write_picture(&path.with_extension("png"), &picture),
+            Self::Grid(picture) => {
+                let path = path.with_extension("png");
+                files::write_atomically(&path, &encoded(&path, &picture)?)
+            }
         }
     }
 }
 
+/// To a file that the user has named.
+pub fn write_picture(path: &Path, picture: &Picture) -> Result<()> {
+    let bytes = encoded(path, picture)?;
+    files::save_as(path, |file| file.write_all(&bytes))
+}
+
 /// In the format that the name of the file says.
-pub fn write_picture(path: &Path, Picture { width, height, rgb, .. }: &Picture) -> Result<()> {
+fn encoded(path: &Path, Picture { width, height, rgb, .. }: &Picture) -> Result<Vec<u8>> {
     let (format, mut bytes) =
         (image::ImageFormat::from_path(path).map_err(cannot_write(path))?, io::Cursor::new(Vec::new()));
     image::write_buffer_with_format(&mut bytes, rgb, *width as u32, *height as u32, image::ColorType::Rgb8, format)
         .map_err(cannot_write(path))?;
-    files::write_atomically(path, bytes.get_ref())
+    Ok(bytes.into_inner())
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem::Finder;
 
 use super::METRICS_FILE;
-use super::files::cannot_read;
+use super::files::{self, cannot_read};
 use super::pattern::Pattern;
 use crate::diag::Result;
 use crate::train::{Report, Scope};
@@ -66,7 +66,7 @@ impl Tail {
     }
 
     fn lines(&mut self, take: impl FnMut(&[u8])) -> Result<bool> {
-        match File::open(&self.path).and_then(|file| self.lines_of(file, take)) {
+        match files::open(&self.path).and_then(|file| self.lines_of(file, take)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             restarted => restarted.map_err(cannot_read(&self.path)),
         }

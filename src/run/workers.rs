@@ -25,7 +25,7 @@ impl Default for Workers {
 }
 
 impl Workers {
-    pub(super) fn of(engine: &Engine) -> Self {
+    pub fn of(engine: &Engine) -> Self {
         let count = NonZeroUsize::new(engine.workers()).expect("an engine has a worker");
         Self { count, are_ranks: engine.ranks().is_some(), loads: Vec::new() }
     }

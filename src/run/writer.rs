@@ -1,24 +1,30 @@
 //! The progress writer that fills a run folder, and owns it while it does.
+//!
+//! A file reaches the disk before any that vouches for it: the curves before a checkpoint, a checkpoint before the removal
+//! of older ones, and everything before the record of the run's end.
 
 mod inherit;
+mod rewind;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::checkpoint::{self, Header};
+use super::checksum::{self, Hashing};
 use super::files::{self, cannot_write};
 use super::lock::{LOCK_FILE, Lock};
+use super::samples::SAMPLES_FOLDER;
 use super::{
-    BEST_FILE, CHECKPOINTS_FOLDER, Checkpoint, EXPERIMENT_FILE, METRICS_FILE, MODEL_FILE, Mark, Origin, READINGS_FILE,
-    RECORD_FILE, RUNS_FOLDER, Record, Run, Setup, Status, Workers, write_atomically,
+    BEST_FILE, CHECKPOINTS_FOLDER, EXPERIMENT_FILE, METRICS_FILE, MODEL_FILE, Mark, Origin, READINGS_FILE, RECORD_FILE,
+    RUNS_FOLDER, Record, Run, Setup, Status, Workers, write_atomically,
 };
 use crate::diag::{Diagnostic, Error, Result};
-use crate::train::{Ending, Event, Outcome, ProgressWriter, Scores, SnapshotView, Trainer};
+use crate::train::{Ending, Event, Outcome, ProgressWriter, SnapshotView, Trainer};
 
 /// How often `run.json` follows the run's progress. Each time waits for the disk.
 const RECORD_INTERVAL: Duration = Duration::from_secs(3);
@@ -29,6 +35,8 @@ pub struct RunWriter {
     setup: Setup,
     metrics: BufWriter<File>,
     recorded: Instant,
+    /// The hash of each model file that it has saved.
+    models: BTreeMap<String, String>,
     has_trained: bool,
     /// Whether it has just been forked, which its marks say already.
     is_new_fork: bool,
@@ -38,7 +46,9 @@ pub struct RunWriter {
 
 impl RunWriter {
     /// Makes a run in `folder`, which must be new or empty, or else under the experiment's `runs`, named by the time.
-    pub fn create(experiment_folder: &Path, folder: Option<&Path>, text: &str, overrides: Vec<String>) -> Result<Self> {
+    ///
+    /// `record` has what is known of it so far.
+    pub fn create(experiment_folder: &Path, folder: Option<&Path>, text: &str, record: Record) -> Result<Self> {
         let folder = match folder {
             Some(folder) if files::is_taken(folder) && !is_abandoned(folder) => return Err(taken(folder)),
             Some(folder) => fs::create_dir_all(folder).map(|()| folder.into()).map_err(cannot_write(folder))?,
@@ -48,30 +58,39 @@ impl RunWriter {
         if super::is_run(&folder) {
             return Err(taken(&folder));
         }
-        let experiment = Origin::new(experiment_folder, &folder)?;
-        let mut record = Record { experiment, overrides, started: Timestamp::now(), ..Record::default() };
-        write_atomically(&folder.join(EXPERIMENT_FILE), text.as_bytes())?;
-        record.write(&folder)?;
-        Self::new(Run { folder, record }, lock)
+        let begin = || {
+            files::remove_partials(&folder)?;
+            let experiment = Origin::new(experiment_folder, &folder)?;
+            let mut record = Record { experiment, started: Timestamp::now(), ..record };
+            write_atomically(&folder.join(EXPERIMENT_FILE), text.as_bytes())?;
+            record.write(&folder)?;
+            Self::new(Run { folder: folder.clone(), record }, lock)
+        };
+        begin().inspect_err(|_| remove_run(&folder))
     }
 
-    /// Takes over an existing run. Nothing in it changes before [`RunWriter::rewind`].
-    pub fn reopen(folder: &Path) -> Result<Self> {
-        Run::open(folder)?;
+    /// Takes over an existing run, and warns if its record was lost. Nothing in it changes before [`RunWriter::rewind`].
+    pub fn reopen(folder: &Path) -> Result<(Self, Vec<Diagnostic>)> {
+        Run::open_or_salvage(folder)?;
         let lock = Lock::acquire(folder)?;
-        Self::new(Run { folder: folder.into(), record: Record::read(folder)? }, lock)
+        let (run, warnings) = Run::open_or_salvage(folder)?;
+        Ok((Self::new(run, lock)?, warnings))
     }
 
     fn new(run: Run, lock: Lock) -> Result<Self> {
-        let (checkpoints, path) = (run.folder.join(CHECKPOINTS_FOLDER), run.folder.join(METRICS_FILE));
+        let checkpoints = run.folder.join(CHECKPOINTS_FOLDER);
+        for name in [CHECKPOINTS_FOLDER, READINGS_FILE, SAMPLES_FOLDER] {
+            files::refuse_link(&run.folder.join(name))?;
+        }
         fs::create_dir_all(&checkpoints).map_err(cannot_write(&checkpoints))?;
-        let metrics = File::options().append(true).create(true).open(&path).map_err(cannot_write(&path))?;
+        let metrics = files::append(&run.folder.join(METRICS_FILE))?;
         let metrics = BufWriter::with_capacity(METRICS_BUFFER_BYTES, metrics);
         Ok(Self {
             run,
             setup: Setup::default(),
             metrics,
             recorded: Instant::now(),
+            models: BTreeMap::new(),
             has_trained: false,
             is_new_fork: false,
             checkpoint_budget_bytes: u64::MAX,
@@ -87,23 +106,9 @@ impl RunWriter {
         &self.setup
     }
 
-    /// Whether the run has finished, and its experiment has not been edited since.
-    pub fn is_complete(&self) -> bool {
-        let text = files::read(&self.run.folder.join(EXPERIMENT_FILE));
-        let is_current = |(checkpoint, damaged): (Option<Checkpoint>, Vec<_>)| {
-            damaged.is_empty() && checkpoint.is_none_or(|last| text == Ok(last.setup.experiment.into_bytes()))
-        };
-        self.run.record.status == Status::Finished && self.load_checkpoint().is_ok_and(is_current)
-    }
-
     /// Whether the trainer has got as far as its first step.
     pub fn has_trained(&self) -> bool {
         self.has_trained
-    }
-
-    /// The newest checkpoint that is whole, and a warning for each newer one that is not.
-    pub fn load_checkpoint(&self) -> Result<(Option<Checkpoint>, Vec<Diagnostic>)> {
-        checkpoint::load_newest(&self.run.folder, u64::MAX, |_| true)
     }
 
     /// Notes what the run works with, for `run.json` and the checkpoints.
@@ -116,53 +121,19 @@ impl RunWriter {
         self.setup = Setup { workers: Some(self.run.record.workers.count), ..setup };
     }
 
-    /// Puts the folder back to how it was at the checkpoint, or at the start, to go on with the experiment of `set_up`.
-    pub fn rewind(&mut self, to: Option<&Checkpoint>, overrides: Vec<String>) -> Result<()> {
-        let Run { folder, record } = &mut self.run;
-        let state = to.map(|checkpoint| &checkpoint.snapshot.state);
-        (record.status, record.ending, record.error, record.unmet) = (Status::Running, None, None, Vec::new());
-        let Scores { last, best, kept, .. } = state.map(|state| state.scores.clone()).unwrap_or_default();
-        record.scores.kept = kept;
-        (record.scores.last, record.scores.best, record.progress, record.diverged_step) = (last, best, None, None);
-        record.marks = to.map(|checkpoint| checkpoint.marks.clone()).unwrap_or_default();
-        let earlier_experiment = to.map(|to| to.setup.experiment.clone()).filter(|text| *text != self.setup.experiment);
-        let step = state.map(|state| state.step);
-        let (time, forked_from) = (Timestamp::now(), None);
-        let earlier_workers = to.map(|to| to.setup.workers.unwrap_or(NonZeroUsize::MIN));
-        let earlier_workers = earlier_workers.filter(|&earlier| earlier != record.workers.count);
-        let mark = Mark::Resumed {
-            step: step.unwrap_or(0),
-            time,
-            overrides,
-            earlier_experiment,
-            earlier_workers,
-            forked_from,
-        };
-        record.marks.extend((!self.is_new_fork || earlier_workers.is_some()).then_some(mark));
-        record.write(folder)?;
-
-        write_atomically(&folder.join(EXPERIMENT_FILE), self.setup.experiment.as_bytes())?;
-        checkpoint::remove_after(folder, step)?;
-        inherit::cut_readings(folder, step.unwrap_or(0))?;
-        // The trainer offers the checkpoint's own best model again.
-        files::remove(&folder.join(BEST_FILE))?;
-        files::remove_partials(folder)?;
-        files::remove_partials(&folder.join(CHECKPOINTS_FOLDER))?;
-        let length = to.map_or(0, |checkpoint| checkpoint.metrics_bytes);
-        let path = folder.join(METRICS_FILE);
-        cut(&path, length).map_err(cannot_write(&path))
-    }
-
     /// Records how the run ended, and frees it.
     pub fn close(mut self, result: &Result<Outcome>) -> Result<()> {
         let messages =
             |diagnostics: &[Diagnostic]| diagnostics.iter().map(|one| one.message.clone()).collect::<Vec<_>>();
-        let flushed = self.with_metrics(Write::flush);
+        // The record must not say that the run has ended before all else is on the disk.
+        let flushed = self.sync_metrics().map(drop);
+        files::sync_folder(&self.run.folder);
         let record = &mut self.run.record;
         match result.as_ref().and_then(|outcome| flushed.as_ref().map(|()| outcome)) {
             Ok(outcome) => {
                 record.status = if outcome.ending == Ending::Stopped { Status::Stopped } else { Status::Finished };
                 (record.ending, record.unmet) = (Some(outcome.ending), messages(&outcome.unmet));
+                record.models = std::mem::take(&mut self.models);
             }
             Err(error) => {
                 (record.status, record.error) = (Status::Failed, Some(messages(&error.diagnostics).join("\n")))
@@ -176,11 +147,16 @@ impl RunWriter {
         let folder = self.run.folder.clone();
         let _ = fs::remove_file(folder.join(RECORD_FILE));
         drop(self);
-        for name in [EXPERIMENT_FILE, METRICS_FILE, READINGS_FILE, LOCK_FILE] {
-            let _ = fs::remove_file(folder.join(name));
-        }
-        let _ = checkpoint::remove_after(&folder, None);
-        let _ = fs::remove_dir(folder.join(CHECKPOINTS_FOLDER)).and_then(|()| fs::remove_dir(folder));
+        remove_run(&folder);
+    }
+
+    /// Waits until the curves are on the disk, and returns their length.
+    fn sync_metrics(&mut self) -> Result<u64> {
+        self.with_metrics(|file| {
+            file.flush()?;
+            file.get_ref().sync_data()?;
+            Ok(file.get_ref().metadata()?.len())
+        })
     }
 
     fn write_record(&mut self) -> Result<()> {
@@ -233,25 +209,49 @@ impl ProgressWriter for RunWriter {
 
     fn save_checkpoint(&mut self, snapshot: &SnapshotView) -> Result<()> {
         // The curve must be on disk before a checkpoint says that it is.
-        let metrics_bytes = self.with_metrics(|file| {
-            file.flush()?;
-            file.get_ref().sync_data()?;
-            Ok(file.get_ref().metadata()?.len())
-        })?;
+        let metrics_bytes = self.sync_metrics()?;
         let Run { folder, record } = &self.run;
         let (setup, state, marks) = (self.setup.clone(), snapshot.state.clone(), record.marks.clone());
         let header = Header { setup, state, marks, metrics_bytes };
-        std::thread::scope(|scope| {
-            let model =
-                scope.spawn(|| files::replace_with(&folder.join(MODEL_FILE), |file| snapshot.model.write_to(file)));
+        let hash = std::thread::scope(|scope| {
+            let model = scope.spawn(|| {
+                let hash = save_model(&folder.join(MODEL_FILE), |file| snapshot.model.write_to(file))?;
+                // These hold the names that lead to the checkpoint.
+                [folder, &folder.join("..")].into_iter().for_each(|folder| files::sync_folder(folder));
+                Ok::<_, Error>(hash)
+            });
             checkpoint::save(folder, &header, snapshot, self.checkpoint_budget_bytes)?;
             model.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        })?;
+        self.models.insert(MODEL_FILE.into(), hash);
+        Ok(())
     }
 
     fn save_best(&mut self, model: &[u8]) -> Result<()> {
-        write_atomically(&self.run.folder.join(BEST_FILE), model)
+        let hash = save_model(&self.run.folder.join(BEST_FILE), |file| file.write_all(model))?;
+        self.models.insert(BEST_FILE.into(), hash);
+        Ok(())
     }
+}
+
+/// Returns the file's hash.
+fn save_model(path: &Path, write: impl FnOnce(&mut Hashing<&mut dyn Write>) -> io::Result<()>) -> Result<String> {
+    let mut hash = 0;
+    files::replace_with(path, |file| {
+        let mut output = Hashing::new(file as &mut dyn Write);
+        write(&mut output).map(|()| hash = output.digest())
+    })?;
+    Ok(checksum::spelled(hash))
+}
+
+/// Removes what a run has before its first step, and its folder if that is all.
+fn remove_run(folder: &Path) {
+    for name in [RECORD_FILE, EXPERIMENT_FILE, METRICS_FILE, READINGS_FILE, LOCK_FILE] {
+        let _ = fs::remove_file(folder.join(name));
+    }
+    let _ = checkpoint::remove_after(folder, None);
+    let _ = fs::remove_dir(folder.join(CHECKPOINTS_FOLDER));
+    let _ = fs::remove_dir(folder);
 }
 
 /// Whether a process was killed in the instant in which it made this folder into a run.
@@ -282,14 +282,4 @@ fn new_folder_in(runs: &Path) -> Result<PathBuf> {
         }
     }
     Ok(folder)
-}
-
-/// Shortens a file of lines to `length`. If it is shorter already, only a half-written last line goes.
-fn cut(path: &Path, length: u64) -> io::Result<()> {
-    let file = File::options().write(true).open(path)?;
-    if file.metadata()?.len() >= length {
-        return file.set_len(length);
-    }
-    let whole_lines = fs::read(path)?.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-    file.set_len(whole_lines as u64)
 }

@@ -68,10 +68,16 @@ pub struct Trainer {
 
 impl Trainer {
     /// Trains the network in place, from the start or from a snapshot, and returns when the run ends or is stopped.
-    pub fn run(&self, from: Option<Snapshot>, control: &Control, writer: &mut dyn ProgressWriter) -> Result<Outcome> {
+    pub fn run(
+        &self,
+        mut from: Option<Snapshot>,
+        control: &Control,
+        writer: &mut dyn ProgressWriter,
+    ) -> Result<Outcome> {
         let Self { engine, network, training, data, .. } = self;
-        if let Some(snapshot) = &from {
-            network.load_values(&snapshot.model)?;
+        if let Some(snapshot) = &mut from {
+            // The bytes are freed before the learner's state takes memory.
+            network.load_values(&std::mem::take(&mut snapshot.model))?;
         }
         compute_statistics(engine, network, *training.minibatch.at(1), control, |_| Ok(data.train.clone()))?;
         if engine.workers() > 1 {

@@ -20,7 +20,6 @@ impl Trainer {
         control: &Control,
         writer: &mut dyn ProgressWriter,
     ) -> Result<Outcome> {
-        let from = from.map(|snapshot| Snapshot { model: Vec::new(), ..snapshot });
         let work = |engine: &Engine, network, team: &Team, user: &Control, writer: &mut dyn ProgressWriter| {
             let Self { learning, training, data, .. } = self;
             let (learning, training, data) = (learning.clone(), training.clone(), data.clone());

@@ -3,6 +3,7 @@
 //! Only the holder of a queue's lock changes the file. A task stays in it until it has ended, and once it has begun a
 //! run it stands there as the resuming of that run, so a process that is killed loses no task and starts none twice.
 
+mod reach;
 mod task;
 
 use std::fs;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::reach::check_reach;
 pub use self::task::{Task, Work, flags};
 use super::Audience;
 use crate::diag::{Error, Result};
@@ -19,6 +21,8 @@ use crate::run::Lock;
 use crate::run::files::{self, cannot_write};
 use crate::train::{Command, Ending, Outcome};
 
+/// Where the window keeps its queues, within the folder of new experiments.
+pub const FOLDER: &str = ".queues";
 const FORMAT_VERSION: u32 = 1;
 const EXTENSION: &str = "json";
 const FAILURES: &str = "failed";
@@ -84,7 +88,7 @@ impl Queue {
         let is_due = |path: &PathBuf| *path == path.with_extension(FAILURES) && !Self::is_taken(path);
         let mut failures = Vec::new();
         for path in files::entries(folder).into_iter().filter(is_due) {
-            let noted: Vec<(String, String)> = serde_json::from_slice(&files::read(&path)?).unwrap_or_default();
+            let noted = read_failures(&path)?;
             let failure =
                 |(command, why)| Error::run(format!("a queued run failed: {why}")).hint(format!("it was `{command}`"));
             failures.extend(noted.into_iter().flat_map(|noted| failure(noted).diagnostics));
@@ -96,10 +100,9 @@ impl Queue {
     /// A run that fails before its first step leaves no folder that could tell of it.
     fn note_failure(&self, task: &Task, error: &Error) -> Result<()> {
         let path = self.path.with_extension(FAILURES);
-        let earlier = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let mut noted: Vec<(String, String)> = earlier.unwrap_or_default();
+        let mut noted = if path.exists() { read_failures(&path)? } else { Vec::new() };
         noted.extend(error.diagnostics.first().map(|first| (task.command(), first.message.clone())));
-        files::write_json(&path, &noted)
+        files::write_json(&path, &Stored { format_version: FORMAT_VERSION, tasks: noted })
     }
 
     pub fn path(&self) -> &Path {
@@ -151,4 +154,11 @@ impl Queue {
         }
         if tasks.is_empty() { self.discard().map(|()| 0) } else { Ok(tasks.len()) }
     }
+}
+
+/// The command of each task that failed, and why it did. Tallow 0.2.0 wrote the bare list, without a version.
+fn read_failures(path: &Path) -> Result<Vec<(String, String)>> {
+    let bytes = files::read(path)?;
+    let stored = files::parse_json(path, &bytes, FORMAT_VERSION)?.map(|stored: Stored<_>| stored.tasks);
+    Ok(stored.or_else(|_| serde_json::from_slice(&bytes)).unwrap_or_default())
 }

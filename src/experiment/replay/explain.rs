@@ -11,7 +11,7 @@ use crate::format;
 use crate::inspect::{Examiner, Findings, SampleFinding};
 use crate::run::files::shell_word;
 use crate::run::{History, Run};
-use crate::train::{Data, Event, Halt, Number, reader_inputs};
+use crate::train::{Data, Event, Halt, Number, Phase, Scope, reader_inputs};
 
 /// The most samples that a message names.
 const NAMED_SAMPLES: usize = 5;
@@ -39,7 +39,7 @@ pub fn explain(run: &Run, step: u64, engine: &Engine, audience: &Audience) -> Re
             let (loss, findings) = examine(&mut point)?;
             let (data, experiment) = (point.trainer.data.clone(), point.experiment.clone());
             // Going on to the next recorded loss checks the step itself.
-            if let Some(update) = history.updates_from(step).next() {
+            if let Some(update) = history.report_from(Phase::Train, Scope::Update, step) {
                 replay.advance(point, update.step, witness)?;
             }
             let places = findings.minibatches.iter().flat_map(|minibatch| data.train.places(&minibatch.ids)).collect();

@@ -5,9 +5,9 @@ use std::path::Path;
 use super::{Need, Replay};
 use crate::diag::{Error, Result, Source};
 use crate::engine::Engine;
-use crate::experiment::{Audience, Experiment, Override, overrides, resume};
+use crate::experiment::{Audience, Experiment, Override, is_experiment, is_toml, overrides, resume};
 use crate::inspect::broken_parameters;
-use crate::run::{EXPERIMENT_FILE, History, Run, RunWriter};
+use crate::run::{EXPERIMENT_FILE, History, RUNS_FOLDER, Run, RunWriter, files};
 use crate::train::{Control, Ending, Event, Halt};
 
 /// Checks the fork and makes its folder. [`catch_up`] does the rest.
@@ -41,21 +41,24 @@ pub(in crate::experiment) fn create(
             format!("The run's settings were changed after step {step}. The fork starts from those before that.");
         audience.tell(Event::Note(note));
     }
-    let text = &experiment.source.text;
-    let mut fork = RunWriter::create(&folder, out, text, changes.iter().map(Override::to_string).collect())?;
-    match fork.inherit(&history, step, text) {
-        Ok(()) => Ok(fork),
-        Err(error) => {
-            fork.discard();
-            Err(error)
-        }
+    if out.is_none() && !takes_runs(&folder, parent) {
+        let error = Error::input(format!("the run's experiment is not in `{}`", folder.display()));
+        return Err(error.hint("name the fork's folder with `--out`"));
     }
+    RunWriter::fork(&history, step, out, &experiment.source.text, changes.iter().map(Override::to_string).collect())
+}
+
+/// Whether a fork may go among the runs of `folder`. The record of someone else's `run` can name any folder at all.
+fn takes_runs(folder: &Path, run: &Path) -> bool {
+    folder.join(EXPERIMENT_FILE).is_file()
+        || dunce::canonicalize(run).is_ok_and(|run| run.starts_with(folder.join(RUNS_FOLDER)))
+        || files::entries(folder).iter().any(|file| is_toml(file) && is_experiment(file))
 }
 
 /// Gives a fork that has no checkpoint of its own one at its first step. Does nothing to any other run.
 pub(in crate::experiment) fn catch_up(fork: &mut RunWriter, engine: &Engine, audience: &Audience) -> Result<()> {
     let Some(index) = fork.run().record.marks.iter().rposition(|mark| mark.parent().is_some()) else { return Ok(()) };
-    if fork.load_checkpoint()?.0.is_some_and(|checkpoint| checkpoint.marks.len() > index) {
+    if fork.saved_marks()? > index {
         return Ok(());
     }
     let mut history = History::read(fork.run())?;
@@ -72,6 +75,6 @@ pub(in crate::experiment) fn catch_up(fork: &mut RunWriter, engine: &Engine, aud
         snapshot.state.seconds = history.seconds_at(step);
     }
     fork.set_up(point.setup(), &point.trainer);
-    fork.restart_fork(index + 1, point.metrics_bytes, reports)?;
+    fork.restart_fork(index + 1, (agreement.from_step, point.metrics_bytes), reports)?;
     point.run(Halt { step, settles: false }, &Control::default(), fork)
 }

@@ -69,8 +69,7 @@ impl<'a> Replay<'a> {
                 listener.tell(event.clone());
             }
         };
-        let (engine, quiet) =
-            (engine.like(&history.run.record.device), Audience::new(only_loading, audience.control.clone()));
+        let (engine, quiet) = (engine.like(&history.run.record.device), audience.through(only_loading));
         let mut replay =
             Self { history, engine, audience, quiet, need: Need::Everything, early_marks: BTreeSet::new() };
         let mut has_plateaus = false;

@@ -87,9 +87,8 @@ impl<'a> Witness<'a> {
     }
 
     fn compare(&mut self, step: u64, replayed: &Metrics) {
-        let loss = |metrics: &Metrics| metrics.iter().next().map(|(_, loss)| loss);
-        let recorded = self.history.report(Phase::Train, Scope::Update, step).and_then(|report| loss(&report.metrics));
-        let Some((recorded, replayed)) = recorded.zip(loss(replayed)) else { return };
+        let recorded = self.history.report(Phase::Train, Scope::Update, step).map(|report| report.loss);
+        let Some((recorded, (_, replayed))) = recorded.zip(replayed.iter().next()) else { return };
         self.agreement.compared += 1;
         // A run's last update ends with the step that diverged, while a replay takes in the steps after it.
         if recorded != replayed && (recorded.is_finite() || replayed.is_finite()) {
@@ -114,7 +113,9 @@ impl ProgressWriter for Witness<'_> {
                 }
                 if self.keeps_reports {
                     let recorded = self.history.report(report.phase, report.scope, report.step);
-                    let seconds = recorded.or(self.reports.last()).map_or(report.seconds, |earlier| earlier.seconds);
+                    let seconds = recorded.map(|recorded| recorded.seconds);
+                    let seconds =
+                        seconds.or(self.reports.last().map(|earlier| earlier.seconds)).unwrap_or(report.seconds);
                     self.reports.push(Report { seconds, ..report.clone() });
                 }
             }

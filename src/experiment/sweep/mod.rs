@@ -7,14 +7,15 @@ mod plan;
 mod work;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::plan::{Halving, Plan, is_repeat};
-use super::trials::Trial;
-use super::{Override, locate, read_source};
+use super::trials::{Trial, check_count};
+use super::{Override, is_experiment, locate, read_source};
 use crate::diag::{Error, Result};
 use crate::run::files::{self, cannot_write, shell_word};
 use crate::run::{Lock, Origin, RUNS_FOLDER, Record, Status};
@@ -65,10 +66,19 @@ impl Sweep {
     pub fn open(folder: &Path) -> Result<Self> {
         let is_live = Lock::is_held(folder);
         let mut sweep = Self { folder: folder.into(), ..files::read_json(&folder.join(SWEEP_FILE), FORMAT_VERSION)? };
+        sweep.check_names().map_err(|error| error.in_file(folder.join(SWEEP_FILE)))?;
         if sweep.status == Status::Running && !is_live {
             sweep.status = Status::Interrupted;
         }
         Ok(sweep)
+    }
+
+    /// Someone else's file must not lead out of the sweep's folder, or out of the experiment's.
+    fn check_names(&self) -> Result<()> {
+        check_count(self.plan.trials())?;
+        let mut names = self.trials().map(|trial| trial.name).chain([self.file.clone()]);
+        let stray = names.find(|name| Path::new(name).file_name() != Some(name.as_ref()));
+        stray.map_or(Ok(()), |name| Err(Error::input(format!("`{name}` is a path, where a plain name belongs"))))
     }
 
     /// The sweep of the experiment at `path`, in `out` or else in its `runs`: the one begun with the same text, or a new one.
@@ -91,10 +101,15 @@ impl Sweep {
                 {
                     return Ok(sweep);
                 }
-                files::unused(|suffix| runs.join(format!("sweep{suffix}")))
+                // One that was killed before it had stored its plan leaves its name free.
+                files::first_free(|suffix| runs.join(format!("sweep{suffix}")), files::is_taken)
             }
         };
         fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
+        let _lock = Lock::acquire(&folder)?;
+        if is_sweep(&folder) {
+            return Self::open(&folder)?.unless_changed(&plan);
+        }
         let experiment = Origin::new(&experiment, &folder)?;
         let sweep = Self {
             format_version: FORMAT_VERSION,
@@ -122,6 +137,10 @@ impl Sweep {
 
     pub fn experiment_folder(&self) -> PathBuf {
         self.experiment.resolve(&self.folder)
+    }
+
+    fn trials(&self) -> impl Iterator<Item = Trial> {
+        self.plan.candidates.iter().flat_map(|candidate| self.trials_of(candidate))
     }
 
     fn trials_of(&self, candidate: &Trial) -> impl Iterator<Item = Trial> {
@@ -166,7 +185,15 @@ impl Sweep {
     /// Writes a candidate's settings into the experiment's file, and leaves the rest of it as it is.
     pub fn adopt(&self, candidate: &Trial) -> Result<PathBuf> {
         let file = self.experiment_folder().join(&self.file);
-        files::write_atomically(&file, read_source(&file, &candidate.overrides)?.text.as_bytes()).map(|()| file)
+        if !is_experiment(&file) {
+            let error = Error::input(format!(
+                "`{}` is not an experiment without mistakes, so it is left alone",
+                file.display()
+            ));
+            return Err(error.hint("`tallow check` names them"));
+        }
+        let source = read_source(&file, &candidate.overrides)?;
+        files::save_as(&file, |output| output.write_all(source.text.as_bytes())).map(|()| file)
     }
 }
 

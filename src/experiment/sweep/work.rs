@@ -8,12 +8,12 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use super::{Sweep, mean};
-use crate::diag::{Diagnostic, Error, Result, Source};
+use crate::diag::{Diagnostic, Error, Fault, Result, Source};
 use crate::engine::Options;
 use crate::experiment::job::start_as_of;
 use crate::experiment::trials::Trial;
 use crate::experiment::{Audience, Job, Request};
-use crate::run::{self, EXPERIMENT_FILE, Lock, Run, Status, Tail};
+use crate::run::{self, EXPERIMENT_FILE, Lock, Run, Status, Tail, files};
 use crate::train::{Command, Control, Ending, Event, Number, Progress, Score};
 
 /// How often the trials hear of a pause or a stop.
@@ -21,17 +21,28 @@ const STEERING_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Sweep {
     /// Works until the sweep has finished or is stopped. Trials that fail are warnings, unless all of them do.
+    /// One that cannot write or be resumed ends the work, which can be taken up again.
     pub fn run(&mut self, options: Options, audience: &Audience) -> Result<Ending> {
         let lock = Lock::acquire(&self.folder)?;
+        files::remove_partials(&self.folder)?;
+        self.trials().try_for_each(|trial| files::refuse_link(&self.folder.join(trial.name)))?;
         let parallel = self.plan.parallel.clamp(1, self.plan.trials().max(1));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = options.threads.unwrap_or(cores / options.workers.unwrap_or(1).max(1));
         let options = Options { threads: Some((threads / parallel).max(1)), ..options };
-        let mut crew =
-            Crew { sweep: self, options, parallel, audience, events: channel(), warned: Vec::new(), failure: None };
+        let mut crew = Crew {
+            sweep: self,
+            options,
+            parallel,
+            audience,
+            events: channel(),
+            warned: Vec::new(),
+            failure: None,
+            obstacle: None,
+        };
         let mut alive: Vec<&Trial> = self.plan.candidates.iter().collect();
         let mut halving = self.plan.halving;
-        while let Some(round) = halving.as_mut().filter(|_| alive.len() > 1 && !audience.control.is_stopping()) {
+        while let Some(round) = halving.as_mut().filter(|_| alive.len() > 1 && !crew.is_stopping()) {
             crew.advance(&alive, Some(round.after));
             let mut ranked: Vec<_> =
                 alive.iter().map(|&one| (self.cost(self.value_after(one, round.after)), one)).collect();
@@ -40,6 +51,9 @@ impl Sweep {
             round.after = round.after.saturating_mul(round.factor);
         }
         crew.advance(&alive, None);
+        if let Some(error) = crew.obstacle {
+            return Err(error);
+        }
         if audience.control.is_stopping() {
             return Ok(Ending::Stopped);
         }
@@ -93,22 +107,28 @@ struct Crew<'a> {
     /// All trials read the same data, and would warn of the same things.
     warned: Vec<Diagnostic>,
     failure: Option<Error>,
+    /// What has stopped a trial through no fault of its settings. To rank it last for that would choose a wrong winner.
+    obstacle: Option<Error>,
 }
 
 impl Crew<'_> {
+    fn is_stopping(&self) -> bool {
+        self.audience.control.is_stopping() || self.obstacle.is_some()
+    }
+
     /// Runs the candidates until the metric has `limit` values, or to their ends.
     fn advance(&mut self, candidates: &[&Trial], limit: Option<usize>) {
         let (sweep, control) = (self.sweep, &self.audience.control);
         let trials = candidates.iter().flat_map(|candidate| sweep.trials_of(candidate));
         let mut waiting: VecDeque<Trial> = trials.filter(|trial| self.has_work(trial, limit)).collect();
         let (total, began, mut jobs, mut is_paused) = (waiting.len() as f64, Instant::now(), Vec::<Job>::new(), false);
-        while !jobs.is_empty() || !(waiting.is_empty() || control.is_stopping()) {
-            let has_room = jobs.len() < self.parallel && !is_paused && !control.is_stopping();
+        while !jobs.is_empty() || !(waiting.is_empty() || self.is_stopping()) {
+            let has_room = jobs.len() < self.parallel && !is_paused && !self.is_stopping();
             if let Some(trial) = waiting.pop_front_if(|_| has_room) {
                 jobs.extend(self.start(&trial, limit).map_err(|error| self.fail(&trial.name, error)));
                 continue;
             }
-            if control.is_stopping() {
+            if self.is_stopping() {
                 jobs.iter().for_each(|job| job.send(Command::Stop));
             } else if std::mem::replace(&mut is_paused, control.is_paused()) != is_paused {
                 jobs.iter().for_each(|job| job.send(if is_paused { Command::Pause } else { Command::Continue }));
@@ -188,6 +208,15 @@ impl Crew<'_> {
     fn fail(&mut self, name: &str, error: Error) {
         let reason = error.diagnostics.first().map_or("", |first| &first.message);
         self.audience.tell(Event::Note(format!("{name} failed: {reason}")));
+        let run = self.sweep.folder.join(name);
+        let was_not_resumed =
+            run::is_run(&run) && !Run::open(&run).is_ok_and(|run| run.record.status == Status::Failed);
+        if error.fault == Fault::Write || was_not_resumed {
+            let way_on =
+                format!("the sweep has stopped. To go on: tallow sweep {}", files::shell_word(&self.sweep.folder));
+            self.obstacle
+                .get_or_insert(Error { fault: error.fault, ..Error::run(format!("{name}: {reason}")).hint(way_on) });
+        }
         self.failure.get_or_insert(error);
     }
 

@@ -261,7 +261,8 @@ impl Window {
 }
 
 fn changed_samples([old, new]: &Pair, engine: &Engine) -> Result<Box<ChangedSamples>> {
-    let changes = Changes::between([old, new], None, engine, &Audience::new(|_: &Event| {}, Control::default()))?;
+    let changes =
+        Changes::between([old, new], None, engine, &Audience::new(|_: &Event| {}, Control::default()).offline())?;
     let shown = [changes.fetch(&changes.fixed, SHOWN_SAMPLES)?, changes.fetch(&changes.broken, SHOWN_SAMPLES)?];
     Ok(Box::new(ChangedSamples { changes, shown }))
 }

@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use eframe::Storage;
 use serde::{Deserialize, Serialize};
 
 use super::curves::Axis;
 use super::document::Document;
+use crate::diag::Result;
+use crate::run::files::check_version;
 
+const FORMAT_VERSION: u32 = 1;
+/// The version stands apart, where it can be read whatever becomes of the rest. Tallow 0.2.0 wrote none.
+const VERSION_KEY: &str = "format_version";
 const MOST_RECENT_FOLDERS: usize = 8;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,6 +121,19 @@ impl Default for ChartOptions {
 }
 
 impl Preferences {
+    /// `None` at the first launch.
+    pub fn load(storage: &dyn Storage) -> Result<Option<Self>> {
+        check_stored_version(storage).map(|()| eframe::get_value(storage, eframe::APP_KEY))
+    }
+
+    /// Leaves those of a newer Tallow as they are, since they may hold unsaved edits.
+    pub fn store(&self, storage: &mut dyn Storage) {
+        if check_stored_version(storage).is_ok() {
+            eframe::set_value(storage, VERSION_KEY, &FORMAT_VERSION);
+            eframe::set_value(storage, eframe::APP_KEY, self);
+        }
+    }
+
     /// What a window opens at its start, unless it is told: the last one's folders, and those with unsaved edits.
     /// The one to select comes last.
     pub fn folders_to_reopen(&self) -> Vec<PathBuf> {
@@ -130,6 +149,12 @@ impl Preferences {
         self.recent.insert(0, folder.into());
         self.recent.truncate(MOST_RECENT_FOLDERS);
     }
+}
+
+fn check_stored_version(storage: &dyn Storage) -> Result<()> {
+    let found = eframe::get_value(storage, VERSION_KEY).unwrap_or(FORMAT_VERSION);
+    check_version("app.ron".as_ref(), found, FORMAT_VERSION)
+        .map_err(|error| error.within("this window remembers neither its layout nor unsaved edits"))
 }
 
 impl ChartOptions {

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -201,7 +202,7 @@ impl Worker {
             }
             _ => {
                 fs::create_dir_all(&folder).map_err(files::cannot_write(&folder))?;
-                files::write_atomically(&path, content.as_bytes()).map_err(edits_are_safe)?;
+                files::save_as(&path, |file| file.write_all(content.as_bytes())).map_err(edits_are_safe)?;
             }
         }
         self.mirror.wrote_text(&folder, content.clone());

@@ -81,7 +81,7 @@ impl Errand {
             .send(pace, InspectAction::Answered { kind: self.kind, ticket: self.ticket, answer: Box::new(answer) });
     }
 
-    /// An engine of its own, and an audience that passes on how far a replay has come.
+    /// An engine of its own, and an audience that passes on how far a replay has come. Looking downloads nothing.
     pub fn equipment(&self, options: Options) -> Result<(Engine, Audience)> {
         let errand = self.clone();
         let relay = move |event: &Event| {
@@ -89,6 +89,6 @@ impl Errand {
                 errand.tell(Pace::Soon, Answer::Progress(done_steps as f32 / steps.max(1) as f32));
             }
         };
-        Ok((Engine::new(options)?, Audience::new(relay, self.control.clone())))
+        Ok((Engine::new(options)?, Audience::new(relay, self.control.clone()).offline()))
     }
 }

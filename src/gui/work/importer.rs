@@ -57,7 +57,9 @@ pub fn create(folder: PathBuf, recipe: Recipe, train: bool, cancel: Arc<AtomicBo
     super::spawn("new", move || {
         let teller = outbox.clone();
         let progress = Arc::new(move |progress| teller.send(Pace::Soon, ImportAction::Progress(progress)));
-        let made = super::surviving(|| templates::create_for_data(&folder, &recipe, Watch { cancel, progress }));
+        let made = super::surviving(|| {
+            templates::create_for_data(&folder, &recipe, Watch { cancel, progress, ..Watch::default() })
+        });
         outbox.send(Pace::Now, ImportAction::Made { folder: made.flatten().map(|_| folder), train });
     });
 }

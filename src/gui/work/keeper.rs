@@ -8,13 +8,11 @@ use std::time::Duration;
 
 use super::{Outbox, Pace, Service};
 use crate::diag::{Error, Result};
-use crate::experiment::queue::{Queue, Task};
+use crate::experiment::queue::{FOLDER, Queue, Task};
 use crate::gui::action::{News, QueueAction};
 use crate::gui::model::queue::Headless;
 use crate::run::files::cannot_write;
 
-/// Within the folder of new experiments.
-const FOLDER: &str = ".queues";
 /// How often a headless queue is looked at.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 

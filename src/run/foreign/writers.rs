@@ -44,7 +44,8 @@ impl Writers {
                 Format::TensorBoard => fresh_event_file(&self.run.join(EVENTS_FOLDER))?,
                 Format::CntkLog => self.run.join(LOG_FILE),
             };
-            let mut file = BufWriter::new(File::create(&path).map_err(cannot_write(&path))?);
+            files::remove(&path)?;
+            let mut file = BufWriter::new(files::append(&path)?);
             let mut opening =
                 events::Event::opening(self.wall_time(0.0)).into_iter().filter(|_| format == Format::TensorBoard);
             opening.try_for_each(|event| event.write_to(&mut file)).map_err(cannot_write(&path))?;
@@ -86,6 +87,7 @@ impl ProgressWriter for Writers {
 
 /// A TensorBoard that is watching moves on only to a file with a later name.
 fn fresh_event_file(folder: &Path) -> Result<PathBuf> {
+    files::refuse_link(folder)?;
     fs::create_dir_all(folder).map_err(cannot_write(folder))?;
     let mut old = files::entries(folder);
     old.retain(|file| file.extension().is_some_and(|extension| extension == EVENTS_EXTENSION));
