@@ -79,7 +79,10 @@ impl Fixture {
 
     /// `words` are separated by spaces; each of `settings` follows a `--set`.
     pub fn command(&self, words: &str, settings: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tallow"));
+        self.with_arguments(Command::new(env!("CARGO_BIN_EXE_tallow")), words, settings)
+    }
+
+    pub fn with_arguments(&self, mut command: Command, words: &str, settings: &[&str]) -> Command {
         command.current_dir(self.0.path()).env("TALLOW_CACHE", self.path("cache")).args(words.split(' '));
         command.args(settings.iter().flat_map(|setting| ["--set", setting]));
         command
@@ -87,10 +90,7 @@ impl Fixture {
 
     #[track_caller]
     pub fn expect(&self, status: i32, words: &str, settings: &[&str]) -> Output {
-        let output = self.command(words, settings).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(status), "tallow {words} {settings:?}\n{stderr}");
-        Output { stdout, stderr }
+        Output::of(self.command(words, settings), status)
     }
 
     #[track_caller]
@@ -140,6 +140,14 @@ impl Drop for Running {
 }
 
 impl Output {
+    #[track_caller]
+    pub fn of(mut command: Command, status: i32) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{:?}\n{stderr}", Vec::from_iter(command.get_args()));
+        Self { stdout, stderr }
+    }
+
     #[track_caller]
     pub fn says(&self, parts: &[&str]) {
         for part in parts {

@@ -2,6 +2,8 @@
 
 mod commands;
 mod comparing;
+#[cfg(unix)]
+mod faults;
 mod fixture;
 mod foreign;
 mod generating;
@@ -14,6 +16,9 @@ mod models;
 mod ranks;
 mod replaying;
 mod resuming;
+#[cfg(unix)]
+#[path = "../shared/server.rs"]
+mod server;
 mod stored;
 mod sweeping;
 mod templates;

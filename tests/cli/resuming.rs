@@ -28,7 +28,7 @@ pub const STATEFUL: [&str; 14] = [
     "training.epochs=1000000",
 ];
 
-fn with_epochs(epochs: &str) -> Vec<&str> {
+pub fn with_epochs(epochs: &str) -> Vec<&str> {
     [&STATEFUL[..], &[epochs]].concat()
 }
 
@@ -39,14 +39,20 @@ fn check_resume(fixture: &Fixture) -> crate::fixture::Output {
     let epochs = format!("training.epochs={}", last_epoch + 3);
     let output = fixture.expect(0, "resume run", &[&epochs]);
     fixture.train("unbroken", &[&with_epochs(&epochs)[..], &["training.checkpoint_every=1000000"]].concat());
-    assert_eq!(fixture.reports("run"), fixture.reports("unbroken"));
-    for file in ["model.safetensors", "best.safetensors"] {
-        assert!(fixture.read(&format!("run/{file}")) == fixture.read(&format!("unbroken/{file}")), "{file} differs");
-    }
-    for key in ["status", "last", "best"] {
-        assert_eq!(fixture.record("run")[key], fixture.record("unbroken")[key]);
-    }
+    assert_same_run(fixture, "run", "unbroken");
     output
+}
+
+#[track_caller]
+pub fn assert_same_run(fixture: &Fixture, run: &str, unbroken: &str) {
+    assert_eq!(fixture.reports(run), fixture.reports(unbroken), "the curves of {run}");
+    for file in ["model.safetensors", "best.safetensors"] {
+        let [own, other] = [run, unbroken].map(|run| fs::read(fixture.path(run).join(file)).ok());
+        assert!(own == other, "{run}/{file} differs");
+    }
+    for key in ["status", "last", "best", "models"] {
+        assert_eq!(fixture.record(run)[key], fixture.record(unbroken)[key], "`{key}` of {run}");
+    }
 }
 
 fn status(fixture: &Fixture) -> Status {

@@ -4,6 +4,8 @@
 mod comparing;
 mod data;
 mod editing;
+#[cfg(unix)]
+mod faults;
 mod forms;
 mod generating;
 mod inspecting;
@@ -11,6 +13,9 @@ mod manners;
 mod models;
 mod network;
 mod queue;
+#[cfg(unix)]
+#[path = "../shared/server.rs"]
+mod server;
 mod training;
 mod user;
 

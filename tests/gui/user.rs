@@ -56,7 +56,7 @@ pub struct User {
 }
 
 #[derive(Default)]
-struct Memory(HashMap<String, String>);
+pub struct Memory(HashMap<String, String>);
 
 impl Storage for Memory {
     fn get_string(&self, key: &str) -> Option<String> {
@@ -83,7 +83,7 @@ impl egui::DroppedFile for Dropped {
     }
 }
 
-fn launch(home: &Path, folders: Vec<PathBuf>, memory: Memory) -> Harness<'static, Window> {
+pub fn launch(home: &Path, folders: Vec<PathBuf>, memory: Memory) -> Harness<'static, Window> {
     let setup = Setup { folders, engine: Default::default(), home: home.into() };
     Harness::builder().with_size([1400.0, 860.0]).build_eframe(|creation| {
         creation.storage = Some(Box::leak(Box::new(memory)));
