@@ -166,6 +166,11 @@ fn draw(drawing: &mut Drawing, path: &Path) -> Result<()> {
 fn write(args: &Args, writing: &Writing, target: &mut Target, audience: &Audience) -> Result<()> {
     let mut printer = Printer { json: args.json, ..Printer::default() };
     let warn = &mut |warnings: Vec<_>| diagnose(Severity::Warning, &warnings);
+    if writing.may_take_numbers {
+        let name = writing.traits().input.name();
+        let warning = Error::input(format!("`{name}` is taken to be one-hot: it gets classes, not the output's numbers"));
+        warn(warning.hint(format!("`--input {name}` says that this is meant")).diagnostics);
+    }
     if !(args.names_data() || writing.needs_data()) {
         return printer.print(|| writing.after_texts(warn)).map(|_| printer.finish());
     }

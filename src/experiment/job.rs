@@ -196,7 +196,9 @@ impl Worker {
         let mut writers: Vec<&mut dyn ProgressWriter> =
             vec![&mut self.folder, &mut foreign, &mut self.audience, &mut recorder, &mut sampling];
         let outcome = trainer.run(from, &control, &mut writers);
-        if let (Some(mut sampling), Ok(outcome)) = (sampling, &outcome) {
+        if let (Some(mut sampling), Ok(outcome)) = (sampling, &outcome)
+            && outcome.ending != Ending::Stopped
+        {
             sampling.take(outcome.step);
         }
         drop(trainer);

@@ -46,6 +46,8 @@ pub struct Writing {
     start: Option<u32>,
     pub(super) stop: Vec<u32>,
     context: Option<usize>,
+    /// Whether nothing says that the input takes classes, and not measurements.
+    pub may_take_numbers: bool,
 }
 
 impl Writing {
@@ -61,9 +63,10 @@ impl Writing {
         let decoder = Decoder::new(engine, network, wiring)?;
         let traits = decoder.traits();
         let vocabulary = preprocessing.vocabulary(traits.input.name(), traits.classes);
+        let has_classes = |input: &Variable| input.is_sparse() || preprocessing.has_classes(input.name());
         let of_source = |source: &Variable| {
-            let has_classes = source.is_sparse() || preprocessing.has_classes(source.name());
-            has_classes.then(|| preprocessing.vocabulary(source.name(), width(source)))
+            let is_given = !settings.sources.is_empty() && width(source) > 1;
+            (has_classes(source) || is_given).then(|| preprocessing.vocabulary(source.name(), width(source)))
         };
         let start = settings.start.as_ref().map(|name| vocabulary.class(name)).transpose()?;
         let stop = match &settings.stop {
@@ -74,6 +77,7 @@ impl Writing {
             source_vocabularies: traits.sources.iter().map(of_source).collect(),
             start: start.or(vocabulary.start().filter(|_| traits.needs_first_token)),
             context: context(traits, &vocabulary, settings.context)?,
+            may_take_numbers: !has_classes(&traits.input) && settings.input.is_none(),
             settings: settings.clone(),
             decoder,
             vocabulary,
