@@ -94,7 +94,7 @@ def write(model: Model, folder: Path) -> Weights:
 def own(tallow: Path, folder: Path, prompts: list[list[int]], length: int) -> tuple[list[list[int]], float]:
     """The tokens, and the seconds that the command reports: all but loading the weights and printing."""
     options = [f"--prompt={' '.join(map(str, prompt))}" for prompt in prompts]
-    command = [str(tallow), "generate", str(folder), f"--length={length}", "--json", *options]
+    command = [str(tallow.resolve()), "generate", str(folder), f"--length={length}", "--json", *options]
     output = subprocess.run(command, check=True, capture_output=True, text=True)
     seconds = re.findall(r"tokens in (\S+) s", output.stderr)[0]
     return [json.loads(line)["tokens"] for line in output.stdout.splitlines()], float(seconds)
