@@ -91,13 +91,14 @@ def write(model: Model, folder: Path) -> Weights:
     return weights
 
 
-def own(tallow: Path, folder: Path, prompts: list[list[int]], length: int) -> tuple[list[list[int]], float]:
-    """The tokens, and the seconds that the command reports: all but loading the weights and printing."""
+def own(tallow: Path, folder: Path, prompts: list[list[int]], length: int) -> tuple[list[list[int]], list[float]]:
+    """The tokens, and from the command's report the seconds until the first of them, and from there to the last."""
     options = [f"--prompt={' '.join(map(str, prompt))}" for prompt in prompts]
     command = [str(tallow.resolve()), "generate", str(folder), f"--length={length}", "--json", *options]
     output = subprocess.run(command, check=True, capture_output=True, text=True)
-    seconds = re.findall(r"tokens in (\S+) s", output.stderr)[0]
-    return [json.loads(line)["tokens"] for line in output.stdout.splitlines()], float(seconds)
+    seconds, rate = re.findall(r"tokens in (\S+) s, at (\S+) a second", output.stderr)[0]
+    rest = len(prompts) * (length - 1) / float(rate.replace(",", ""))
+    return [json.loads(line)["tokens"] for line in output.stdout.splitlines()], [float(seconds) - rest, rest]
 
 
 def row(tallow: Path, folder: Path, model: Model, weights: Weights, batch: int, length: int, rounds: int) -> list[str]:
@@ -114,10 +115,11 @@ def row(tallow: Path, folder: Path, model: Model, weights: Weights, batch: int, 
     # PyTorch is warmed up, and gets the products and the number of threads that suit it.
     best = min(product([plain, packed], {1, len(os.sched_getaffinity(0))}), key=likely_seconds)
     ours, theirs = zip(*((own(tallow, folder, prompts, length), peer(best, length)) for _ in range(rounds)))
-    seconds = [median(seconds for _, seconds in ours), median(sum(seconds) for _, seconds in theirs)]
+    first, rest = ([median(seconds[part] for _, seconds in side) for side in (ours, theirs)] for part in (0, 1))
     same = sum(one == other for one, other in zip(ours[0][0], theirs[0][0]))
-    rates = [f"{batch * length / side:,.0f}" for side in seconds]
-    return [str(batch), str(length), *rates, f"{seconds[1] / seconds[0]:.1f}", str(same)]
+    rates = [f"{batch * (length - 1) / side:,.0f}" for side in rest]
+    ratios = [f"{ratio:.1f}" for ratio in (rest[1] / rest[0], (first[1] + rest[1]) / (first[0] + rest[0]))]
+    return [str(batch), str(length), *rates, *ratios, str(same)]
 
 
 def main() -> None:
@@ -125,11 +127,12 @@ def main() -> None:
     parser.add_argument("tallow", type=Path, help="a release build")
     parser.add_argument("names", nargs="*", help=f"of {', '.join(MODELS)}; all unless named")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 16])
-    parser.add_argument("--lengths", type=int, nargs="+", default=[32, 512])
+    parser.add_argument("--lengths", type=int, nargs="+", default=[32, 256])
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_intermixed_args()
 
-    print("| network | sequences | tokens each | Tallow | PyTorch | ratio | same sequences |\n| --- |" + " --: |" * 6)
+    print("| network | sequences | tokens each | Tallow | PyTorch | ratio | with the start | same sequences |")
+    print("| --- |" + " --: |" * 7)
     for name in args.names or MODELS:
         with tempfile.TemporaryDirectory() as scratch:
             weights = write(MODELS[name], Path(scratch))

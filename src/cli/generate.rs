@@ -155,9 +155,10 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
 }
 
 fn draw(drawing: &mut Drawing, path: &Path) -> Result<()> {
-    match image::ImageFormat::from_path(path).is_ok_and(|format| format.writing_enabled()) {
-        true => write_picture(path, &drawing.grid()?)?,
-        false => drawing.write_arrays(path)?,
+    match image::ImageFormat::from_path(path).map(|format| format.writing_enabled()) {
+        Ok(true) => write_picture(path, &drawing.grid()?)?,
+        Ok(false) => bail!("`{}` cannot be written: a grid of pictures is a `.png`, `.jpg` or `.bmp`", path.display()),
+        Err(_) => drawing.write_arrays(path)?,
     }
     say(format_args!("Wrote `{}`: {}.", path.display(), drawing.describe()));
     Ok(())
@@ -168,11 +169,12 @@ fn write(args: &Args, writing: &Writing, target: &mut Target, audience: &Audienc
     let warn = &mut |warnings: Vec<_>| diagnose(Severity::Warning, &warnings);
     if writing.may_take_numbers {
         let name = writing.traits().input.name();
-        let warning = Error::input(format!("`{name}` is taken to be one-hot: it gets classes, not the output's numbers"));
+        let warning =
+            Error::input(format!("`{name}` is taken to be one-hot: it gets classes, not the output's numbers"));
         warn(warning.hint(format!("`--input {name}` says that this is meant")).diagnostics);
     }
     if !(args.names_data() || writing.needs_data()) {
-        return printer.print(|| writing.after_texts(warn)).map(|_| printer.finish());
+        return printer.print(|| writing.after_texts(warn)).map(|_| printer.finish(writing));
     }
     if writing.traits().sources.is_empty() && !args.prompts.is_empty() {
         bail!("`--prompt` would be ignored: the data gives the prompts");
@@ -195,7 +197,7 @@ fn write(args: &Args, writing: &Writing, target: &mut Target, audience: &Audienc
             return Ok(());
         }
     }
-    printer.finish();
+    printer.finish(writing);
     Ok(())
 }
 
@@ -230,8 +232,15 @@ impl Printer {
         Ok(format!("{rule}{source}{}{}\n", passage.prompt, passage.text))
     }
 
-    fn finish(&self) {
-        let (tokens, rate) = (HumanCount(self.tokens as u64), HumanCount((self.tokens as f64 / self.seconds) as u64));
-        say(format_args!("Generated {tokens} tokens in {} s: {rate} a second.", Number(self.seconds)));
+    fn finish(&self, writing: &Writing) {
+        let later = self.tokens - self.passages;
+        let rate = HumanCount((later as f64 / writing.stepping_seconds()) as u64);
+        let pace = if later > 0 { format!(", at {rate} a second after the first") } else { String::new() };
+        let plural = if self.tokens == 1 { "" } else { "s" };
+        say(format_args!(
+            "Generated {} token{plural} in {} s{pace}.",
+            HumanCount(self.tokens as u64),
+            Number(self.seconds)
+        ));
     }
 }

@@ -61,7 +61,8 @@ impl Target {
     /// What `settings` leave open is as its `[generate]` says. A model that has not trained first gets its vocabularies from the training data.
     pub fn generator(&mut self, engine: &Engine, settings: Settings) -> Result<Generator> {
         let Self { network, usage, loader, readers } = self;
-        let mut inputs = if usage.criteria.is_empty() { network.inputs() } else { network.inputs_of(&usage.criteria)? };
+        let mut inputs =
+            if usage.criteria.is_empty() { network.inputs() } else { network.inputs_of(&usage.criteria)? };
         inputs.retain(|input| matches!(input.axes(), Axes::Sequence(_)));
         if usage.step == 0 && readers.has(TRAINING_READER) && !inputs.is_empty() {
             loader.open(TRAINING_READER, &reader_inputs(&inputs))?;

@@ -1,5 +1,7 @@
 //! From prompts and sources, as text or as data, to the passages that a network writes after them.
 
+use std::cell::Cell;
+
 use serde::{Deserialize, Serialize};
 
 use super::search::{Method, Request, Sequence, search};
@@ -48,6 +50,7 @@ pub struct Writing {
     context: Option<usize>,
     /// Whether nothing says that the input takes classes, and not measurements.
     pub may_take_numbers: bool,
+    stepping_seconds: Cell<f64>,
 }
 
 impl Writing {
@@ -79,6 +82,7 @@ impl Writing {
             context: context(traits, &vocabulary, settings.context)?,
             may_take_numbers: !has_classes(&traits.input) && settings.input.is_none(),
             settings: settings.clone(),
+            stepping_seconds: Cell::default(),
             decoder,
             vocabulary,
             stop,
@@ -87,6 +91,11 @@ impl Writing {
 
     pub fn traits(&self) -> &Traits {
         self.decoder.traits()
+    }
+
+    /// The time so far that sequences have taken after their first tokens, by when plans, sources and prompts are done.
+    pub fn stepping_seconds(&self) -> f64 {
+        self.stepping_seconds.get()
     }
 
     /// How many sequences grow from one prompt.
@@ -222,8 +231,11 @@ impl Writing {
             Ok(Request { most_tokens: length.min(room - prompt.len()), prompt, seed })
         };
         let requests = wishes.enumerate().map(request).collect::<Result<Vec<_>>>()?;
-        let work = || search(self.decoder.begin(&sources, self.context)?, &requests, method, &self.stop);
-        self.decoder.engine().install(work)
+        let Self { decoder, context, stop, .. } = self;
+        let work = || search(decoder.begin(&sources, *context)?, &requests, method, stop);
+        let (sequences, seconds) = decoder.engine().install(work)?;
+        self.stepping_seconds.update(|earlier| earlier + seconds);
+        Ok(sequences)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Chooses tokens: at random, or as a beam, of which greedy choice is the narrowest.
 
+use std::time::Instant;
+
 use rand::Rng;
 
 use crate::diag::{Error, Result};
@@ -61,13 +63,19 @@ struct Search<'a> {
     candidates: Vec<(u32, f32)>,
 }
 
-/// The sequences for each request. There is a lane for each.
-pub fn search(mut lanes: Lanes, requests: &[Request], method: Method, stop: &[u32]) -> Result<Vec<Vec<Sequence>>> {
+/// The sequences for each request, which has a lane; and the seconds that they took after their first tokens.
+pub fn search(
+    mut lanes: Lanes,
+    requests: &[Request],
+    method: Method,
+    stop: &[u32],
+) -> Result<(Vec<Vec<Sequence>>, f64)> {
     let ended = vec![Vec::new(); requests.len()];
     let mut search = Search { method, requests, stop, trail: Vec::new(), ended, candidates: Vec::new() };
     let root =
         |request| Branch { request, number: 0, lane: 0, token: 0, before: None, length: 0, log_probability: 0.0 };
     let mut live: Vec<Branch> = (0..requests.len()).map(root).collect();
+    let mut since_first = None;
     while !live.is_empty() {
         let tokens = live.iter().map(|branch| match branch.length {
             0 => &requests[branch.request].prompt[..],
@@ -78,9 +86,11 @@ pub fn search(mut lanes: Lanes, requests: &[Request], method: Method, stop: &[u3
             return Err(Error::run("the network's scores are not numbers").hint("its training may have diverged"));
         }
         live = search.step(&live, &scores);
+        since_first.get_or_insert_with(Instant::now);
         lanes.rearrange(&live.iter().map(|branch| branch.lane).collect::<Vec<_>>());
     }
-    Ok(search.ended.iter().map(|ended| ended.iter().map(|branch| search.sequence(branch)).collect()).collect())
+    let sequences = search.ended.iter().map(|ended| ended.iter().map(|branch| search.sequence(branch)).collect());
+    Ok((sequences.collect(), since_first.map_or(0.0, |first| first.elapsed().as_secs_f64())))
 }
 
 impl Search<'_> {

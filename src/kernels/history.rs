@@ -5,12 +5,12 @@
 //! lanes; then the values, head by head.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::simd::{each_vector, load, load_part, prefetch_far, store, store_part, unrolled};
+use super::simd::{each_vector, load, load_part, store, store_part, unrolled};
 use super::threads::{each_range, with_scratch};
 use super::{Isa, Region, math};
 
@@ -34,7 +34,7 @@ impl History {
         self.steps
     }
 
-    pub fn push(&mut self, heads: usize, key: Region, value: Region) {
+    fn push(&mut self, heads: usize, key: Region, value: Region) {
         let (width, step) = (key.len(), self.steps % PAGE_STEPS);
         if step == 0 {
             self.pages.push(std::iter::repeat_n(Line([0.0; PAGE_STEPS]), 2 * width).collect());
@@ -49,6 +49,21 @@ impl History {
         }
         self.steps += 1;
     }
+}
+
+/// Appends each row of `keys` and `values` to the history whose number `lanes` has for it.
+pub fn keep<'a>(heads: usize, histories: impl Iterator<Item = &'a mut History>, [lanes, keys, values]: [Region; 3]) {
+    let (width, mut all_steps) = (keys.len() / lanes.len().max(1), lanes.len());
+    let histories: Vec<_> = histories.inspect(|history| all_steps += history.steps).map(Mutex::new).collect();
+    // Split as `recall` is, so that each page stays with one core.
+    each_range(histories.len(), 2 * all_steps * width / histories.len().max(1), |own| {
+        for (row, lane) in lanes.read().iter().map(|&lane| lane as usize).enumerate() {
+            if own.contains(&lane) {
+                let mut history = histories[lane].lock().unwrap_or_else(PoisonError::into_inner);
+                history.push(heads, keys.row(row, width), values.row(row, width));
+            }
+        }
+    });
 }
 
 /// Each row of `queries` attends to as many of the first steps of a history as `seen` gives for it.
@@ -87,14 +102,9 @@ impl Query<'_> {
         self.pages.len() * PAGE_STEPS
     }
 
-    /// The start of a head's keys in the page of this number, or of its values if the number is past the pages once.
     #[inline(always)]
-    fn start(&self, number: usize, head: usize) -> *const f32 {
-        let (page, skipped) = match number.checked_sub(self.pages.len()) {
-            Some(page) => (page.min(self.pages.len() - 1), self.elements.len()),
-            None => (number, 0),
-        };
-        self.pages[page].as_ptr().wrapping_add(skipped + head * self.depth).cast()
+    fn line(&self, page: usize, number: usize) -> *const f32 {
+        self.pages[page].as_ptr().wrapping_add(number).cast()
     }
 
     /// # Safety
@@ -125,43 +135,35 @@ impl Query<'_> {
     /// Writes a page's scores.
     #[inline(always)]
     unsafe fn score<S: Simd>(&self, simd: S, page: usize, head: usize, scores: *mut f32) {
-        let (keys, next) = (self.start(page, head), self.start(page + 1, head));
+        let keys = self.line(page, head * self.depth);
         let elements = &self.elements[head * self.depth..][..self.depth];
         for step in (0..PAGE_STEPS).step_by(S::f32s::LEN) {
-            let (keys, next) = (keys.wrapping_add(step), next.wrapping_add(step));
             // SAFETY: as for `attend`; a line is whole vectors.
-            unsafe { store::<S>(combine(simd, elements, [keys, next], PAGE_STEPS, S::f32s::LEN), scores.add(step)) };
+            unsafe { store::<S>(combine(simd, elements, keys.add(step), PAGE_STEPS, S::f32s::LEN), scores.add(step)) };
         }
     }
 
     /// Adds a page's values by their weights.
     #[inline(always)]
     unsafe fn blend<S: Simd>(&self, simd: S, page: usize, head: usize, weights: &[f32], out: *mut f32) {
-        let both = [0, 1].map(|later| self.start(self.pages.len() + page + later, head));
+        let values = self.line(page, self.elements.len() + head * self.depth);
         // SAFETY: as for `attend`; `out` is a head wide.
         each_vector!(simd, self.depth, |start, lanes| unsafe {
-            let sum = combine(simd, weights, [both[0].add(start), both[1].add(start)], self.depth, lanes);
+            let sum = combine(simd, weights, values.add(start), self.depth, lanes);
             store_part(simd, sum + load_part(simd, out.add(start), lanes), out.add(start), lanes);
         });
     }
 }
 
-/// The sum of vectors that are `pitch` apart, each times its factor. Those at `next` are asked for meanwhile.
+/// The sum of vectors that are `pitch` apart, each times its factor.
 ///
 /// # Safety
 /// There must be `lanes` elements of a vector for each factor.
 #[inline(always)]
-unsafe fn combine<S: Simd>(
-    simd: S,
-    factors: &[f32],
-    [vectors, next]: [*const f32; 2],
-    pitch: usize,
-    lanes: usize,
-) -> S::f32s {
+unsafe fn combine<S: Simd>(simd: S, factors: &[f32], vectors: *const f32, pitch: usize, lanes: usize) -> S::f32s {
     let (mut sums, mut offset) = ([S::f32s::splat(simd, 0.0); CHAINS], 0);
     macro_rules! add {
         ($chain:expr, $factor:expr) => {{
-            prefetch_far(next.wrapping_add(offset));
             // SAFETY: the caller's promise.
             sums[$chain] = unsafe { load_part(simd, vectors.add(offset), lanes) }.mul_add($factor, sums[$chain]);
             offset += pitch;

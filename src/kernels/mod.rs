@@ -40,7 +40,7 @@ pub use attention::{Attender, Side};
 pub use buffer::{Buffer, Region};
 pub use conv::Convolver;
 pub use func::{Fold, Func, Half, Library};
-pub use history::{History, recall};
+pub use history::{History, keep, recall};
 pub use matrix::Matrix;
 pub use panels::Packed;
 pub use pool::Pooler;

@@ -65,7 +65,7 @@ impl GeneratedView {
                     Some(name) => {
                         let hint = format!("Try a {}", name.to_lowercase());
                         let field = TextEdit::singleline(&mut self.text).hint_text(hint).desired_width(f32::INFINITY);
-                        let field = ui.add(field).accessible_name(name);
+                        let field = ui.add(field.font(font::CODE).margin(4)).accessible_name(name);
                         if field.lost_focus() && ui.input(|input| input.key_pressed(Key::Enter)) {
                             field.request_focus();
                             is_sent = true;

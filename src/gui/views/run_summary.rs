@@ -86,8 +86,8 @@ fn details(ui: &mut Ui, run: &Run, record: &Record) {
 /// A row for each criterion and a column for each phase.
 fn scores(ui: &mut Ui, run: &Run, Record { scores, .. }: &Record) {
     let colours = colours(ui);
-    let prefix = format!("{}.", Phase::Train.name());
-    let criteria: Vec<&str> = scores.last.iter().filter_map(|(name, _)| name.strip_prefix(&prefix)).collect();
+    let criteria: indexmap::IndexSet<&str> =
+        scores.last.iter().filter_map(|(name, _)| Some(name.split_once('.')?.1)).collect();
     Grid::new("scores").min_row_height(0.0).spacing(vec2(space::NORMAL, space::TIGHT)).min_col_width(0.0).show(
         ui,
         |ui| {
@@ -95,7 +95,14 @@ fn scores(ui: &mut Ui, run: &Run, Record { scores, .. }: &Record) {
                 ui.label(criterion);
                 for phase in Phase::ALL {
                     let name = Score::new(phase, criterion).to_string();
-                    let Some(value) = run.final_value(&name) else { continue };
+                    let Some(value) = run.final_value(&name) else {
+                        // Decoded sequences have no score in training, and the others keep their columns.
+                        if scores.last.iter().any(|(other, _)| other.starts_with(phase.name())) {
+                            ui.label("");
+                            ui.label("");
+                        }
+                        continue;
+                    };
                     ui.label(widgets::weak(ui, format!("   {}", phase.name())));
                     let cell = ui.label(widgets::figures(Number(value).to_string(), colours.text_strong));
                     if let Some(last) = scores.last.get(&name).filter(|last| last.to_bits() != value.to_bits()) {

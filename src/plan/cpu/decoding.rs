@@ -55,12 +55,10 @@ fn product(isa: Isa, step: &Step) -> Choice {
 }
 
 pub fn keep(_: Isa, step: &Step) -> Choice {
-    let (Keep(cache), width) = (step.op_as::<Keep>()?.clone(), step.inputs[1].width);
+    let Keep(cache) = step.op_as::<Keep>()?.clone();
     Some(Box::new(move |frame: &Frame| {
-        let (mut lanes, [numbers, keys, values]) = (cache.lanes(), [0, 1, 2].map(|index| frame.input(index)));
-        for row in 0..numbers.len() {
-            lanes[numbers.get(row) as usize].history.push(cache.heads, keys.row(row, width), values.row(row, width));
-        }
+        let operands = [0, 1, 2].map(|index| frame.input(index));
+        kernels::keep(cache.heads, cache.lanes().iter_mut().map(|lane| &mut lane.history), operands);
         Ok(())
     }))
 }
