@@ -103,18 +103,14 @@ impl Experiment {
 
     /// The data files that the readers name.
     pub fn files(&self) -> impl Iterator<Item = &FileSpec> {
-        self.readers.0.values().flat_map(files_of)
+        self.readers.0.values().flat_map(ReaderSpec::files)
     }
 
     /// Whether a file of the training reader has yet to be downloaded.
     pub fn lacks_training_data(&self) -> bool {
-        let mut files = self.readers.0.get(TRAINING_READER).into_iter().flat_map(files_of);
+        let mut files = self.readers.0.get(TRAINING_READER).into_iter().flat_map(ReaderSpec::files);
         files.any(|file| file.needs_download(&self.folder))
     }
-}
-
-fn files_of(reader: &ReaderSpec) -> impl Iterator<Item = &FileSpec> {
-    reader.file.iter().chain(reader.streams.iter().flat_map(|stream| &stream.file))
 }
 
 impl Draft {

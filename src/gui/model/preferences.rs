@@ -154,7 +154,7 @@ impl Preferences {
 fn check_stored_version(storage: &dyn Storage) -> Result<()> {
     let found = eframe::get_value(storage, VERSION_KEY).unwrap_or(FORMAT_VERSION);
     check_version("app.ron".as_ref(), found, FORMAT_VERSION)
-        .map_err(|error| error.within("this window remembers neither its layout nor unsaved edits"))
+        .map_err(|error| error.within("this window keeps neither preferences nor unsaved edits"))
 }
 
 impl ChartOptions {
