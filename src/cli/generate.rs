@@ -11,6 +11,7 @@ use crate::data::{Pass, Size};
 use crate::diag::{Error, Result, Severity, bail};
 use crate::engine::{Engine, Options};
 use crate::experiment::{Audience, Target};
+use crate::format::counted;
 use crate::generate::{Drawing, Fed, Generator, Passage, Settings, Writing};
 use crate::minibatch::Minibatch;
 use crate::run::samples::write_picture;
@@ -236,11 +237,6 @@ impl Printer {
         let later = self.tokens - self.passages;
         let rate = HumanCount((later as f64 / writing.stepping_seconds()) as u64);
         let pace = if later > 0 { format!(", at {rate} a second after the first") } else { String::new() };
-        let plural = if self.tokens == 1 { "" } else { "s" };
-        say(format_args!(
-            "Generated {} token{plural} in {} s{pace}.",
-            HumanCount(self.tokens as u64),
-            Number(self.seconds)
-        ));
+        say(format_args!("Generated {} in {} s{pace}.", counted(self.tokens, "token"), Number(self.seconds)));
     }
 }

@@ -5,7 +5,7 @@
 //! lanes; then the values, head by head.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
@@ -13,6 +13,7 @@ use fearless_simd::prelude::*;
 use super::simd::{each_vector, load, load_part, store, store_part, unrolled};
 use super::threads::{each_range, with_scratch};
 use super::{Isa, Region, math};
+use crate::diag::locked;
 
 const PAGE_STEPS: usize = 16;
 /// Sums run in this many chains, to hide the latency of each addition.
@@ -59,8 +60,7 @@ pub fn keep<'a>(heads: usize, histories: impl Iterator<Item = &'a mut History>, 
     each_range(histories.len(), 2 * all_steps * width / histories.len().max(1), |own| {
         for (row, lane) in lanes.read().iter().map(|&lane| lane as usize).enumerate() {
             if own.contains(&lane) {
-                let mut history = histories[lane].lock().unwrap_or_else(PoisonError::into_inner);
-                history.push(heads, keys.row(row, width), values.row(row, width));
+                locked(&histories[lane]).push(heads, keys.row(row, width), values.row(row, width));
             }
         }
     });

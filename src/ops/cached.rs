@@ -3,13 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use candle_core::Tensor;
 
 use super::attention::softmax;
 use super::no_gradient;
-use crate::diag::Result;
+use crate::diag::{Result, locked};
 use crate::graph::{Call, Gradients, Op, Site, Type, Value, Var};
 use crate::kernels::History;
 
@@ -34,7 +34,7 @@ impl Cache {
     }
 
     pub fn lanes(&self) -> MutexGuard<'_, Vec<Lane>> {
-        self.lanes.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.lanes)
     }
 
     /// Appends each row to the lane that `lanes` names for it. The result only says that this is done.

@@ -94,6 +94,18 @@ fn a_sequence_does_not_depend_on_its_company() {
 }
 
 #[test]
+fn probabilities_and_their_logarithms_serve_as_logits_do() {
+    let way = Settings { length: Some(8), temperature: Some(0.8), ..Settings::default() };
+    let passages = |y: &str| {
+        let network = network(&format!("{PRELUDE}; z = dense(gru(e, 4), 7, init=normal(2)); y = {y}"), DType::F32);
+        generate(&planned(1), &network, &way, &[3, 2])
+    };
+    check_all(["softmax(z)", "reshape(softmax(z), [1, 7])", "log_softmax(z)"], |y| {
+        same(&passages(y)?, &passages("z")?)
+    });
+}
+
+#[test]
 fn a_wide_beam_finds_the_sequences_that_training_would_score_highest() {
     for (body, skipped) in [(CAUSAL[4], 1), (CAUSAL[7], 0)] {
         let (network, engine) = (with_scores(body, DType::F32), planned(1));

@@ -162,6 +162,11 @@ fn class_of(one_hot: Var, axis: usize) -> Result<Var> {
     Ok(largest.greater(0.0).select(argmax(one_hot, &[axis]), SKIPPED))
 }
 
+/// Whether these are the probabilities of classes, and not their logits.
+pub fn is_softmax(values: Var) -> bool {
+    squashing_of(values) == Some(Squashing::Softmax)
+}
+
 /// The function that made these values probabilities, if they were at most moved or cut since.
 fn squashing_of(mut values: Var) -> Option<Squashing> {
     loop {

@@ -2,6 +2,7 @@
 
 mod classified;
 
+pub use self::classified::is_softmax;
 use self::classified::{Classified, Kind};
 use super::criteria::{class_entropy, pair};
 use super::reductions::Over;

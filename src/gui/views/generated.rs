@@ -93,11 +93,11 @@ fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run, generated: &Generated) {
         scene.queue(ViewAction::Copy(line));
     }
     let is_fresh = !matches!(generated.fresh, Asked::Not);
-    ui.scope(|ui| match is_fresh {
-        true if widgets::chip(ui, false, "Back to training").clicked() => scene.queue(GenerateAction::ForgetTry),
-        true => {}
-        false => timeline(ui, scene, generated),
-    });
+    if !is_fresh {
+        timeline(ui, scene, generated);
+    } else if widgets::chip(ui, false, "Back to training").clicked() {
+        scene.queue(GenerateAction::ForgetTry);
+    }
     widgets::from_left(ui, |ui| {
         ui.add_space(space::TIGHT);
         ui.spacing_mut().item_spacing.x = space::NORMAL;
