@@ -37,7 +37,6 @@ use std::sync::LazyLock;
 pub use arg::{Arg, Given};
 pub use call::{Call, check_size};
 pub use decoded::{Decoded, MOST_BEAMS, Unit};
-pub use pass_metrics::is_softmax;
 pub use reference::reference_page;
 pub use scope::{Mode, Moment, Scope, Statistic, Target};
 

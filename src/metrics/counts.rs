@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{SKIPPED, STRAY, Undefined, weighted_mean};
+use super::{SKIPPED, Undefined, weighted_mean};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,16 +75,16 @@ pub struct Counts {
     classes: usize,
     /// Empty until a target has counted.
     counts: Vec<Class>,
-    has_stray: bool,
+    flaw: Option<Undefined>,
 }
 
 impl Counts {
     pub fn new(rate: Rate, average: Average, layout: Layout, classes: usize) -> Self {
-        Self { rate, average, layout, classes, counts: Vec::new(), has_stray: false }
+        Self { rate, average, layout, classes, counts: Vec::new(), flaw: None }
     }
 
     pub(super) fn observe(&mut self, guesses: &[f64], targets: &[f64]) {
-        self.has_stray |= targets.contains(&STRAY);
+        self.flaw = self.flaw.or(Undefined::marked_among(targets));
         if targets.iter().any(|&target| target > SKIPPED) {
             self.counts.resize(self.classes, Class::default());
         }
@@ -102,15 +102,13 @@ impl Counts {
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
-        self.has_stray |= other.has_stray;
+        self.flaw = self.flaw.or(other.flaw);
         self.counts.resize(self.counts.len().max(other.counts.len()), Class::default());
         self.counts.iter_mut().zip(&other.counts).for_each(|(own, &other)| *own = own.plus(other));
     }
 
     pub(super) fn value(&self) -> Result<f64, Undefined> {
-        if self.has_stray {
-            return Err(Undefined::StrayTarget);
-        }
+        self.flaw.map_or(Ok(()), Err)?;
         if self.counts.is_empty() {
             return Err(Undefined::NothingCounted);
         }

@@ -18,6 +18,10 @@ pub use self::sums::{Moments, Ratio, Then};
 pub const SKIPPED: f64 = -1.0;
 /// In place of a target that is none of the classes.
 pub const STRAY: f64 = -2.0;
+/// In place of a target that has several classes, where one is expected.
+pub const MULTI_HOT: f64 = -3.0;
+/// In place of the target of an output that is not a number.
+pub const BROKEN_OUTPUT: f64 = -4.0;
 
 /// What a metric has seen so far.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +43,19 @@ pub enum Undefined {
     NoPositive,
     NotANumber,
     StrayTarget,
+    SeveralTargets,
+}
+
+impl Undefined {
+    /// What the first of these marks stands for.
+    fn marked_among(targets: &[f64]) -> Option<Self> {
+        targets.iter().find_map(|&target| match target {
+            STRAY => Some(Self::StrayTarget),
+            MULTI_HOT => Some(Self::SeveralTargets),
+            BROKEN_OUTPUT => Some(Self::NotANumber),
+            _ => None,
+        })
+    }
 }
 
 impl std::fmt::Display for Undefined {
@@ -50,6 +67,9 @@ impl std::fmt::Display for Undefined {
             Self::NoPositive => "no target is positive",
             Self::NotANumber => "an output is not a number",
             Self::StrayTarget => "a target is none of the output's classes, nor the `ignore_index`",
+            Self::SeveralTargets => {
+                "a target has several classes; if each is a label of its own, write `multilabel=true`"
+            }
         })
     }
 }

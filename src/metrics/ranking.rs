@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{SKIPPED, STRAY, Undefined, weighted_mean};
+use super::{SKIPPED, Undefined, weighted_mean};
 
 const MOST_LEVELS: usize = 1 << 20;
 /// Each class may have this many, however many classes there are.
@@ -156,10 +156,10 @@ impl Ranking {
     pub(super) fn observe(&mut self, scores: &[f64], targets: &[f64]) {
         let limit = self.limit();
         self.seen.resize(self.classes, Class::default());
+        self.flaw = self.flaw.or(Undefined::marked_among(targets));
         for ((&score, &target), class) in scores.iter().zip(targets).zip((0..self.classes).cycle()) {
             match target {
-                SKIPPED => {}
-                STRAY => self.flaw = Some(Undefined::StrayTarget),
+                _ if target <= SKIPPED => {}
                 _ if score.is_nan() => self.flaw = self.flaw.or(Some(Undefined::NotANumber)),
                 _ => self.seen[class].push(Level(key_of(score), target as u64, u64::from(target == 0.0)), limit),
             }

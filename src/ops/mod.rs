@@ -20,6 +20,7 @@ mod rearrange;
 mod route;
 mod shape;
 mod sparse;
+mod squashing;
 
 pub use attention::{Attention, AttentionGradient};
 pub use cached::{Cache, Keep, Recall};
@@ -39,6 +40,7 @@ pub use random::Random;
 pub use route::{Link, Route};
 pub use shape::{Concat, Narrow, Reshape, Transpose, add_all, concat};
 pub use sparse::{OneHot, Sparse};
+pub use squashing::Squashing;
 
 use crate::diag::{Error, Result};
 use crate::graph::Gradients;

@@ -86,6 +86,24 @@ fn one_class_alone_gives_no_area_and_one_warning() {
 }
 
 #[test]
+fn what_would_give_a_wrong_number_gives_none() {
+    let fixture = Fixture::new();
+    for (call, reason) in [
+        ("f1(logits, 1 - label)", "`multilabel=true`"),
+        ("roc_auc(logits, 1 - label)", "`multilabel=true`"),
+        ("f1(reduce_sum(logits), argmax(label))", "none of the output's classes"),
+        ("mean_iou(logits + log([1, -1, 1]), label)", "not a number"),
+        ("recall(log(reduce_sum(x)), slice(label, 0, 0, 1))", "not a number"),
+        ("roc_auc(logits + log([1, -1, 1]), label)", "not a number"),
+    ] {
+        fixture.write("experiment.toml", EXPERIMENT.replace("classification_error(logits, label)", call));
+        let output = fixture.expect(0, "eval . --json", &[]);
+        output.says(&[reason]);
+        assert_eq!(output.json_lines()[0]["metrics"]["error"], "NaN", "{call}");
+    }
+}
+
+#[test]
 fn misuse_is_named() {
     let fixture = Fixture::new();
     for (setting, message) in [

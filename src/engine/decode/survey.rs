@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{Traits, Wiring};
 use crate::diag::{Error, Result, quoted};
-use crate::functions::{Decoded, Shortened, is_softmax};
+use crate::functions::{Decoded, Shortened};
 use crate::graph::{Entry, Graph, Node, Rows, Source, Var};
 use crate::network::{Lowered, Network};
-use crate::ops::{Attention, Link, Route};
+use crate::ops::{Attention, Link, Route, Squashing};
 
 pub struct Survey<'g> {
     pub output: Var<'g>,
@@ -32,7 +32,7 @@ pub fn output_of<'g>(network: &Network, lowered: &Lowered<'g>, name: &str) -> Re
 /// The logarithms of the probabilities that `scores` stand for, which is a value of `output`.
 pub fn log_probabilities<'g>(scores: Var<'g>, output: Var) -> Var<'g> {
     let scores = scores.dense().flat();
-    if is_softmax(output) {
+    if output.squashing() == Some(Squashing::Softmax) {
         return scores.log();
     }
     let centred = scores - scores.largest(&[0]);

@@ -3,12 +3,11 @@
 use super::of_samples;
 use crate::diag::{Error, Result};
 use crate::functions::criteria::{clash, long_axes};
-use crate::functions::reductions::{Over, argmax, softmax_along};
+use crate::functions::reductions::argmax;
 use crate::functions::{Arg, Call, on_same_rows};
 use crate::graph::Var;
-use crate::kernels::Func;
-use crate::metrics::{Average, SKIPPED, STRAY};
-use crate::ops::{Map, Meaning, Narrow, Reshape, Transpose};
+use crate::metrics::{Average, BROKEN_OUTPUT, MULTI_HOT, SKIPPED, STRAY};
+use crate::ops::Squashing;
 
 const AVERAGES: [(&str, Option<Average>); 4] = [
     ("binary", None),
@@ -25,12 +24,6 @@ pub enum Kind {
     Classes,
     /// Several scores, each for yes or no.
     Labels,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Squashing {
-    Sigmoid,
-    Softmax,
 }
 
 pub struct Classified<'g> {
@@ -51,7 +44,7 @@ impl<'g> Classified<'g> {
         let given = of_samples(call, "output")?;
         let [output, target] = on_same_rows([given.dense(), of_samples(call, "target")?])?;
         let output = if output.rank() == 0 { output.flat() } else { output };
-        let (axis, squashing) = (call.axis("axis", output.rank())?, squashing_of(given));
+        let (axis, squashing) = (call.axis("axis", output.rank())?, given.squashing());
         let is_multilabel = call.optional("multilabel", Call::flag)?.unwrap_or(squashing == Some(Squashing::Sigmoid));
         let kind = match output.shape()[axis] {
             1 => Kind::YesOrNo,
@@ -80,7 +73,8 @@ impl<'g> Classified<'g> {
             }
             _ if is_alike => {
                 let given = target.dense().reshape(&output.shape())?;
-                (skip(given, given.greater_equal(0.5)), None)
+                // Some data has -1 for no, and smoothed labels lie between.
+                (skip(given, given.abs().less_equal(1.0).select(given.greater_equal(0.5), STRAY)), None)
             }
             _ => return Err(clash(call, "target", output, target)),
         };
@@ -117,11 +111,7 @@ impl<'g> Classified<'g> {
 
     /// What ranks the samples for each class. A class's logit alone does not, as its rivals' count too.
     pub fn scores(&self) -> Var<'g> {
-        if self.kind == Kind::Classes && !self.is_probability {
-            softmax_along(self.output, Over::along(self.axis))
-        } else {
-            self.output
-        }
+        if self.kind == Kind::Classes && !self.is_probability { log_odds(self.output, self.axis) } else { self.output }
     }
 
     /// 1, 0 or a mark, for each score.
@@ -137,54 +127,41 @@ impl<'g> Classified<'g> {
     /// What the output decides, in the form of the target.
     pub fn guesses(&self, call: &Call, average: Average) -> Result<Var<'g>> {
         let (threshold, axis) = (call.optional("threshold", Call::fraction)?, self.axis);
+        let reaches = |scores: Var<'g>, threshold: f64| {
+            scores.greater_equal(if self.is_probability { threshold } else { (threshold / (1.0 - threshold)).ln() })
+        };
         match (self.kind, threshold, average) {
             (Kind::Classes, None, _) => Ok(argmax(self.output, &[axis])),
             (Kind::Classes, Some(threshold), Average::Of(class)) => {
                 let other = usize::from(class == 0) as f64;
-                Ok(self.scores().narrow(axis, class..class + 1).greater_equal(threshold).select(class as f64, other))
+                Ok(reaches(self.scores().narrow(axis, class..class + 1), threshold).select(class as f64, other))
             }
             (Kind::Classes, ..) => {
                 let error = Error::input("a `threshold` is for one class, but the guess is the highest of several");
                 Err(call.blame("threshold", error.hint("name the class, as in `positive=1`")))
             }
-            _ => {
-                let threshold = threshold.unwrap_or(0.5);
-                let logit = (threshold / (1.0 - threshold)).ln();
-                Ok(self.output.greater_equal(if self.is_probability { threshold } else { logit }))
-            }
+            _ => Ok(reaches(self.output, threshold.unwrap_or(0.5))),
         }
+    }
+
+    /// The target, with a mark where the output is not a number, which a guess would hide.
+    pub fn target_of_guesses(&self) -> Var<'g> {
+        let is_broken = self.output.equal(self.output).is_zero();
+        let is_broken = if self.kind == Kind::Classes { is_broken.sum(&[self.axis]) } else { is_broken };
+        (is_broken * self.target.greater(SKIPPED)).select(BROKEN_OUTPUT, self.target)
     }
 }
 
 /// A target of nothing but zeros has no class, and does not count.
 fn class_of(one_hot: Var, axis: usize) -> Result<Var> {
-    let largest = if one_hot.is_sparse() { one_hot.filled(1.0).dot(one_hot)? } else { one_hot.largest(&[axis]) };
-    Ok(largest.greater(0.0).select(argmax(one_hot, &[axis]), SKIPPED))
+    let sum = if one_hot.is_sparse() { one_hot.filled(1.0).dot(one_hot)? } else { one_hot.sum(&[axis]) };
+    Ok(sum.greater(1.5).select(MULTI_HOT, sum.greater(0.0).select(argmax(one_hot, &[axis]), SKIPPED)))
 }
 
-/// Whether these are the probabilities of classes, and not their logits.
-pub fn is_softmax(values: Var) -> bool {
-    squashing_of(values) == Some(Squashing::Softmax)
-}
-
-/// The function that made these values probabilities, if they were at most moved or cut since.
-fn squashing_of(mut values: Var) -> Option<Squashing> {
-    loop {
-        if let Some(Meaning::Softmax { is_logarithm, .. }) =
-            values.explained().map(|explained| explained.meaning.clone())
-        {
-            return (!is_logarithm).then_some(Squashing::Softmax);
-        }
-        let entry = values.entry();
-        let moves = entry.op_as::<Reshape>().is_some()
-            || entry.op_as::<Transpose>().is_some()
-            || entry.op_as::<Narrow>().is_some();
-        match entry.op_as::<Map>() {
-            Some(Map(Func::Sigmoid)) => return Some(Squashing::Sigmoid),
-            Some(Map(Func::Copy)) => {}
-            _ if moves => {}
-            _ => return None,
-        }
-        values = values.graph.var(entry.inputs[0]);
-    }
+/// The logit of each class's softmax. The softmax itself rounds to 1 for all confident samples alike.
+fn log_odds(logits: Var, axis: usize) -> Var {
+    let centred = logits - logits.largest(&[axis]);
+    let (powers, is_highest) = (centred.exp(), logits.positions(&[axis]).equal(argmax(logits, &[axis])));
+    let of_lower = powers.only_where(is_highest.is_zero()).sum(&[axis]);
+    centred - is_highest.select(of_lower, of_lower - powers + 1.0).log()
 }

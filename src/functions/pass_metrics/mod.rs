@@ -2,14 +2,13 @@
 
 mod classified;
 
-pub use self::classified::is_softmax;
 use self::classified::{Classified, Kind};
 use super::criteria::{class_entropy, pair};
 use super::reductions::Over;
 use super::{Call, Function, function, on_same_rows};
 use crate::diag::{Error, Result};
 use crate::graph::{Rows, Type, Var, broadcast};
-use crate::metrics::{Area, Average, Counts, Evidence, Layout, Moments, Ranking, Rate, Ratio, SKIPPED, STRAY, Then};
+use crate::metrics::{Area, Average, Counts, Evidence, Layout, Moments, Ranking, Rate, Ratio, SKIPPED, Then};
 
 const OF_SCORES: &str =
     "output, target, average=None, positive=None, ignore_index=None, axis=0, logits=None, multilabel=None";
@@ -124,7 +123,7 @@ fn perplexity<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let one_hot = classified.distribution.unwrap_or_else(|| output.positions(&[axis]).equal(class));
     let counts = class.greater(SKIPPED);
     let entropy = class_entropy(scores, one_hot, &Over::along(axis))?.only_where(counts);
-    ratio(call, Then::Exp, [class.equal(STRAY).select(f64::NAN, entropy), counts])
+    ratio(call, Then::Exp, [class.less(SKIPPED).select(f64::NAN, entropy), counts])
 }
 
 fn ranked<'g>(call: &Call<'_, 'g>, area: Area) -> Result<Var<'g>> {
@@ -142,8 +141,7 @@ fn ranked<'g>(call: &Call<'_, 'g>, area: Area) -> Result<Var<'g>> {
         _ => {}
     }
     let classes = if average == Average::Micro { 1 } else { operands[0].shape()[axis] };
-    let are_logits = classified.kind != Kind::Classes && !classified.is_probability;
-    let ranking = Ranking::new(area, average == Average::Weighted, classes).of_logits(are_logits);
+    let ranking = Ranking::new(area, average == Average::Weighted, classes).of_logits(!classified.is_probability);
     Ok(call.graph.pass_metric(Evidence::Ranking(ranking), operands.map(|x| x.move_axis(axis, x.rank() - 1))))
 }
 
@@ -152,7 +150,7 @@ fn counted<'g>(call: &Call<'_, 'g>, rate: Rate) -> Result<Var<'g>> {
     let (average, axis) = (classified.average(call, rate != Rate::Iou)?, classified.axis);
     let layout =
         if classified.kind == Kind::Labels { Layout::Labels } else { Layout::Classes { ignored: classified.ignored } };
-    let operands = [classified.guesses(call, average)?, classified.target];
+    let operands = [classified.guesses(call, average)?, classified.target_of_guesses()];
     let counts = Counts::new(rate, average, layout, classified.classes());
     Ok(call.graph.pass_metric(Evidence::Counts(counts), operands.map(|x| x.move_axis(axis, x.rank() - 1))))
 }
