@@ -111,7 +111,10 @@ impl ProgressWriter for Terminal {
                 let status = format!("Replaying  {} of {} steps", HumanCount(done_steps), HumanCount(steps));
                 self.show_status(Some(done_steps as f64 / steps.max(1) as f64), status);
             }
-            Event::Note(note) => self.above_bar(|| say(note)),
+            Event::Note(note) => {
+                self.end_line_before(u64::MAX);
+                self.above_bar(|| say(note));
+            }
             Event::Warning(warning) => self.above_bar(|| diagnose(Severity::Warning, std::slice::from_ref(warning))),
             Event::Started { step: step @ 1.. } => self.above_bar(|| say(format_args!("Going on after step {step}."))),
             Event::Report(report) if report.scope == Scope::Update => self.last_update.clone_from(&report.metrics),

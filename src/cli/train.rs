@@ -9,9 +9,11 @@ use signal_hook::flag;
 
 use super::output::{diagnose, print_json, print_table, say};
 use super::{Exit, terminal};
+use crate::compare::Entry;
 use crate::diag::{Error, Result, Severity};
 use crate::engine::Options;
 use crate::experiment::{self, Override, Request};
+use crate::run::BEST_FILE;
 use crate::run::files::shell_word;
 use crate::train::{Control, Ending, Number, Outcome};
 use crate::workers;
@@ -109,9 +111,7 @@ fn run(request: impl FnOnce(Vec<Override>) -> Request, common: Common, options: 
         }
         print_json(&result)?;
     } else if outcome.ending != Ending::Stopped {
-        let rows: Vec<_> =
-            outcome.scores.iter().map(|(name, value)| [name.into(), Number(value).to_string()]).collect();
-        print_table(&rows, 2)?;
+        print_scores(&outcome, &folder)?;
     }
     if options.profile && !json {
         super::profile::print(&outcome.profile)?;
@@ -122,6 +122,17 @@ fn run(request: impl FnOnce(Vec<Override>) -> Request, common: Common, options: 
         _ if outcome.unmet.is_empty() => Exit::Done,
         _ => Exit::Unmet,
     })
+}
+
+/// With `keep_best` the final test is of the kept model, so the validation beside it must be too.
+fn print_scores(outcome: &Outcome, folder: &Path) -> Result<()> {
+    let run = Entry::open(folder.into(), None, |_| {});
+    let of_kept = |name: &str| run.of_kept_model(&name.parse().ok()?);
+    if outcome.scores.iter().any(|(name, _)| of_kept(name).is_some()) {
+        say(format_args!("The validation and test values are those of the kept model, `{BEST_FILE}`."));
+    }
+    let row = |(name, last): (&str, f64)| [name.into(), Number(of_kept(name).unwrap_or(last)).to_string()];
+    print_table(&Vec::from_iter(outcome.scores.iter().map(row)), 2)
 }
 
 fn describe(Outcome { ending, step, .. }: &Outcome, folder: &Path) -> String {

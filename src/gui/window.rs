@@ -48,6 +48,8 @@ pub struct Window {
     pub(super) inspector: Inspector,
     /// What goes on training once the window has closed.
     pub(super) program: PathBuf,
+    /// Whether the stored drafts may have one that a save has overtaken. After a crash, that would pose as newer edits.
+    pub(super) has_stale_drafts: bool,
     inbox: Receiver<Action>,
     title: String,
     /// Whether the window has yet to be fitted to the screen, which is done on the first launch only.
@@ -85,6 +87,7 @@ impl Window {
             training: None,
             data: DataWork::default(),
             outbox,
+            has_stale_drafts: false,
             inbox,
             title: NAME.into(),
             is_unfitted,
@@ -196,6 +199,7 @@ impl eframe::App for Window {
             .drafts
             .extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
         preferences.store(storage);
+        self.has_stale_drafts = false;
     }
 
     /// Clearing is far cheaper than filling the panes, where a processor does the drawing.
@@ -204,6 +208,6 @@ impl eframe::App for Window {
     }
 
     fn auto_save_interval(&self) -> Duration {
-        DRAFT_INTERVAL
+        if self.has_stale_drafts { Duration::ZERO } else { DRAFT_INTERVAL }
     }
 }

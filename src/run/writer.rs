@@ -38,6 +38,7 @@ pub struct RunWriter {
     /// The hash of each model file that it has saved.
     models: BTreeMap<String, String>,
     has_trained: bool,
+    has_progressed: bool,
     /// Whether it has just been forked, which its marks say already.
     is_new_fork: bool,
     checkpoint_budget_bytes: u64,
@@ -92,6 +93,7 @@ impl RunWriter {
             recorded: Instant::now(),
             models: BTreeMap::new(),
             has_trained: false,
+            has_progressed: false,
             is_new_fork: false,
             checkpoint_budget_bytes: u64::MAX,
             _lock: lock,
@@ -181,7 +183,8 @@ impl ProgressWriter for RunWriter {
                 })
             }
             Event::Progress(progress) => {
-                let is_first = record.progress.replace(*progress).is_none();
+                record.progress = Some(*progress);
+                let is_first = !std::mem::replace(&mut self.has_progressed, true);
                 self.with_metrics(Write::flush)?;
                 let is_due = self.recorded.elapsed() >= RECORD_INTERVAL || is_first && progress.fraction != Some(1.0);
                 if is_due { self.write_record() } else { Ok(()) }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use tallow::engine::Options;
 use tallow::experiment::{Audience, Request, start};
 use tallow::run::{Mark, Run, Status};
-use tallow::train::{Command, Control, Ending, Event, Phase, Scope};
+use tallow::train::{Command, Control, Ending, Event, Number, Phase, Scope};
 
 use crate::fixture::Fixture;
 
@@ -125,6 +125,18 @@ fn after_the_experiment_has_moved() {
     fs::rename(fixture.path(""), outer.path("moved")).unwrap();
     outer.expect(0, "resume moved/run", &["training.epochs=3"]);
     assert_eq!(outer.reports("moved/run").last().unwrap().epoch, 3);
+}
+
+#[test]
+fn the_closing_lines_tell_the_kept_model_from_the_last() {
+    let fixture = Fixture::new();
+    let output = fixture.train("run", &["training.keep_best=validation.loss", "learner.learning_rate=[0.05, 50]"]);
+    let [kept, last] = ["/kept/metrics/loss", "/last/validation.loss"]
+        .map(|pointer| Number(fixture.record("run").pointer(pointer).unwrap().as_f64().unwrap()).to_string());
+    assert!(output.stdout.contains(&kept) && !output.stdout.contains(&last), "{}", output.stdout);
+    let places = [&last, "The final test uses", "test: loss", "those of the kept model"]
+        .map(|part| output.stderr.rfind(part).unwrap());
+    assert!(places.is_sorted(), "{}", output.stderr);
 }
 
 #[test]

@@ -48,6 +48,17 @@ fn a_save_that_finds_no_room_loses_neither_the_file_nor_the_edits() {
 }
 
 #[test]
+fn a_save_has_the_stored_draft_dropped_at_once() {
+    let mut user = User::with_experiment();
+    let edited = user.edits(("0.1", "0.2"));
+    assert!(!user.window.state().auto_save_interval().is_zero());
+    user.saves_as(&edited);
+    assert!(user.window.state().auto_save_interval().is_zero());
+    user.window.state_mut().save(&mut Memory::default());
+    assert!(!user.window.state().auto_save_interval().is_zero());
+}
+
+#[test]
 fn looking_at_a_folder_fetches_nothing_and_starts_no_planted_queue() {
     if !is_alone_after(":") {
         return;

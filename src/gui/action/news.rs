@@ -64,7 +64,10 @@ impl Window {
         match news {
             News::Opened { asked, root, train } => self.opened(&asked, root, train),
             News::Text { folder, content } => self.text_read(folder, content),
-            News::Saved { folder, content } => self.change_document(&folder, |document| document.file_written(content)),
+            News::Saved { folder, content } => {
+                self.change_document(&folder, |document| document.file_written(content));
+                self.has_stale_drafts = true;
+            }
             News::CopyKept(path) => {
                 let message = format!("The other version is kept as `{}`", format::name(&path));
                 self.notify(None, Diagnostic { message, place: None, hint: None });

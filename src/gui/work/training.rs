@@ -49,6 +49,9 @@ fn relay(outbox: Outbox) -> impl FnMut(&Event) + Send {
             unsent_rate = None;
             outbox.send(Pace::Now, RunAction::RateIs(rate));
         }
+        Event::Started { step: step @ 1.. } => {
+            outbox.send(Pace::Now, RunAction::Event(Event::Note(format!("Going on after step {step}."))));
+        }
         Event::Loading { .. } | Event::Replaying { .. } | Event::Progress(_) | Event::Note(_) | Event::Warning(_) => {
             unsent_rate.take().into_iter().for_each(|rate| outbox.send(Pace::Soon, RunAction::RateIs(rate)));
             outbox.send(Pace::Soon, RunAction::Event(event.clone()));

@@ -12,10 +12,11 @@ use super::RunWriter;
 use crate::diag::{Diagnostic, Error, Result};
 use crate::run::checkpoint::{self, Found, Header};
 use crate::run::files::{self, cannot_write};
+use crate::run::samples::SAMPLES_FOLDER;
 use crate::run::{
     BEST_FILE, CHECKPOINTS_FOLDER, Checkpoint, EXPERIMENT_FILE, METRICS_FILE, Mark, Origin, READINGS_FILE, Run, Status,
 };
-use crate::train::Scores;
+use crate::train::{Phase, Progress, Scores, State};
 
 /// How many checkpoints a run goes back at most to have whole curves. More would cost too much training.
 const MOST_GIVEN_UP: usize = 2;
@@ -73,8 +74,9 @@ impl RunWriter {
     pub fn rewind(&mut self, to: Option<&Checkpoint>, overrides: Vec<String>) -> Result<()> {
         let (folder, step) = (self.run.folder.clone(), to.map(|checkpoint| checkpoint.snapshot.state.step));
         // These go first, since they may be what fills the disk.
-        files::remove_partials(&folder)?;
-        files::remove_partials(&folder.join(CHECKPOINTS_FOLDER))?;
+        [".", CHECKPOINTS_FOLDER, SAMPLES_FOLDER]
+            .iter()
+            .try_for_each(|part| files::remove_partials(&folder.join(part)))?;
 
         self.rewind_record(to, overrides);
         self.write_record()?;
@@ -96,8 +98,8 @@ impl RunWriter {
         record.experiment = origin.unwrap_or_else(|_| record.experiment.clone());
         (record.status, record.ending, record.error, record.unmet) = (Status::Running, None, None, Vec::new());
         let Scores { last, best, kept, .. } = state.map(|state| state.scores.clone()).unwrap_or_default();
-        record.scores.kept = kept;
-        (record.scores.last, record.scores.best, record.progress, record.diverged_step) = (last, best, None, None);
+        (record.scores.last, record.scores.best, record.scores.kept) = (last, best, kept);
+        (record.progress, record.diverged_step) = (state.map(progress_at), None);
         record.models.clear();
         record.marks = to.map(|checkpoint| checkpoint.marks.clone()).unwrap_or_default();
         let earlier_workers = to.map(|to| to.setup.workers.unwrap_or(NonZeroUsize::MIN));
@@ -112,6 +114,12 @@ impl RunWriter {
         };
         record.marks.extend((!self.is_new_fork || earlier_workers.is_some()).then_some(mark));
     }
+}
+
+fn progress_at(&State { epoch, step, samples, seconds, .. }: &State) -> Progress {
+    let samples_per_second = if seconds > 0.0 { samples as f64 / seconds } else { 0.0 };
+    let (epochs, fraction, seconds_left) = (None, None, None);
+    Progress { phase: Phase::Train, epoch, epochs, step, samples, seconds, fraction, samples_per_second, seconds_left }
 }
 
 /// Whether the first `length` bytes of the file are there, and are whole lines.

@@ -11,6 +11,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{is_partial, paths, with_sweep};
 use crate::fixture::{Fixture, Running};
+use crate::metrics::MEASURED;
 use crate::resuming::{assert_same_run, with_epochs};
 
 const SIGKILL: i32 = 9;
@@ -107,7 +108,7 @@ fn settings(epochs: &str) -> Vec<&str> {
 
 #[test]
 fn a_run() {
-    let settings = &settings("training.epochs=4");
+    let settings = &[&settings("training.epochs=4")[..], &MEASURED].concat();
     check(&Fixture::new(), Work { words: "train .", settings, sign: "run.json", runs: &["."] }, 90);
 }
 
