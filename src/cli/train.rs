@@ -126,7 +126,7 @@ fn run(request: impl FnOnce(Vec<Override>) -> Request, common: Common, options: 
 
 /// With `keep_best` the final test is of the kept model, so the validation beside it must be too.
 fn print_scores(outcome: &Outcome, folder: &Path) -> Result<()> {
-    let run = Entry::open(folder.into(), None, |_| {});
+    let run = Entry::whole(folder.into(), None);
     let of_kept = |name: &str| run.of_kept_model(&name.parse().ok()?);
     if outcome.scores.iter().any(|(name, _)| of_kept(name).is_some()) {
         say(format_args!("The validation and test values are those of the kept model, `{BEST_FILE}`."));
