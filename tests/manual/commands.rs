@@ -26,8 +26,11 @@ impl Commands {
     pub fn unknown_in(&self, code: &str) -> Vec<String> {
         // A path to the binary is an argument of some other program.
         let joined = code.replace("\\\n", " ").replace("/tallow ", " ");
-        let calls = joined.lines().flat_map(|line| line.split("tallow ").skip(1));
-        calls.flat_map(|call| self.unknown_in_call(call.split(['#', '&', ';']).next().unwrap_or_default())).collect()
+        let commands = joined.split(['\n', '#', '&', ';']);
+        commands
+            .filter_map(|command| command.split_once("tallow "))
+            .flat_map(|(_, call)| self.unknown_in_call(call))
+            .collect()
     }
 
     fn unknown_in_call(&self, call: &str) -> Vec<String> {
