@@ -33,7 +33,8 @@ pub(super) fn run(args: Args) -> Result<()> {
         return print(roles.fold("\n".to_owned(), |text, (role, names)| format!("{text}{role}: {}\n", quoted(names))))
             .map(drop);
     }
-    let mut checked = Checked::load(&args.experiment, &args.overrides)?;
+    let blame = |error| super::usage::blame(error, &args.overrides);
+    let mut checked = Checked::load(&args.experiment, &args.overrides).map_err(blame)?;
     let audience = terminal::audience().offline();
     let mut loader = checked.loader(audience.watch());
     let network = match checked.sized_network(&mut loader) {
@@ -43,7 +44,7 @@ pub(super) fn run(args: Args) -> Result<()> {
             );
             return Ok(());
         }
-        network => network?,
+        network => network.map_err(blame)?,
     };
     let minibatch = describe_minibatch(&checked.experiment, &network, loader);
     let minibatch = minibatch.map_err(|error| audience.warn(error.diagnostics)).ok().flatten();

@@ -28,7 +28,7 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
     let mut target = Target::open(&args.target, &Engine::new(options)?, &audience)?;
     let [inputs, outputs] = target.export(&args.out, &args.nodes, &args.indexed, &audience)?;
     drop((target, audience));
-    say(format_args!("Wrote `{}`.", args.out.display()));
+    say(format_args!("Wrote `{}`, in ONNX format.", args.out.display()));
     inputs.iter().for_each(|port| say(format_args!("  takes {port}")));
     outputs.iter().for_each(|port| say(format_args!("  gives {port}")));
     say("Its metadata has the order of the columns and classes, and all other preprocessing, as JSON.");

@@ -93,15 +93,16 @@ pub(super) fn fork(ForkArgs { run: folder, at, out, common }: ForkArgs, options:
 
 fn run(request: impl FnOnce(Vec<Override>) -> Request, common: Common, options: Options) -> Result<Exit> {
     let Common { overrides, json, profile } = common;
-    let (request, options) = (request(overrides), Options { profile, ..options });
+    let (request, options) = (request(overrides.clone()), Options { profile, ..options });
     let audience = terminal::audience();
     stop_on_signals(&audience.control)?;
     if let Some(team) = workers::as_follower() {
         return experiment::follow(team, request, options, audience).map(|()| Exit::Done);
     }
-    let job = experiment::start(request, options, audience)?;
+    let blame = |error| super::usage::blame(error, &overrides);
+    let job = experiment::start(request, options, audience).map_err(blame)?;
     let folder = job.folder().to_owned();
-    let outcome = job.join()?;
+    let outcome = job.join().map_err(blame)?;
     say(describe(&outcome, &folder));
     if json {
         let Outcome { ending, step, scores, profile, .. } = &outcome;

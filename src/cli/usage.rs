@@ -6,7 +6,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use super::Arguments;
-use crate::diag::{Error, nearest};
+use crate::diag::{Error, Place, nearest};
+use crate::experiment::Override;
 use crate::shell;
 
 pub(super) const FIRST_STEPS: &str = "\
@@ -48,6 +49,18 @@ fn tip(error: &clap::Error) -> Option<String> {
     } else {
         (takes("data") && Path::new(&word).exists()).then(|| format!("to read it, use --data {}", shell::word(&word)))
     }
+}
+
+/// Names the `--set` behind each mistake that is quoted from a line which the user's file does not have.
+pub(super) fn blame(mut error: Error, overrides: &[Override]) -> Error {
+    for diagnostic in &mut error.diagnostics {
+        if let Some(Place::Span(span)) = &diagnostic.place
+            && let Some(setting) = overrides.iter().rfind(|setting| setting.has_written(span))
+        {
+            diagnostic.message = format!("with `--set {setting}`: {}", diagnostic.message);
+        }
+    }
+    error
 }
 
 pub(super) fn stray_word(word: &str) -> Error {

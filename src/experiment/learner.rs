@@ -168,12 +168,7 @@ impl<'t, 'a> Keys<'t, 'a> {
                 value.report(error.hint(format!("{own}`{key}` is for {owners}")));
             }
         }
-        for (foreign, ours) in FOREIGN_KEYS {
-            if let Some(value) = self.table.peek(foreign).and_then(|_| self.table.value(foreign)) {
-                let error = Error::input(format!("unknown key `{}`", value.name())).at(value.key_span());
-                value.report(error.hint(format!("here it is called `{ours}`")));
-            }
-        }
+        self.table.refuse_foreign(&FOREIGN_KEYS);
     }
 
     fn clip(&mut self) -> Option<Clip> {

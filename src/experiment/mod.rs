@@ -150,6 +150,8 @@ impl Draft {
             outputs,
         };
         pass_over_other_tables(&mut root);
+        root.refuse_foreign(&[("batch_size", "training.minibatch")]);
+        root.refuse_foreign(&LEARNER_KEYS_ELSEWHERE);
         root.finish();
         let asked = document.take_asked();
         let mistakes = document.finish().err().map(|error| error.diagnostics).unwrap_or_default();
@@ -162,6 +164,10 @@ impl FromValue for foreign::Format {
         value.choice(&Self::NAMES)
     }
 }
+
+/// What people look for outside `[learner]`.
+const LEARNER_KEYS_ELSEWHERE: [(&str, &str); 3] =
+    [("lr", "learner.learning_rate"), ("learning_rate", "learner.learning_rate"), ("optimizer", "learner.kind")];
 
 fn pass_over_other_tables(root: &mut Table) {
     root.value("sweep");

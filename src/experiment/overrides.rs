@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use toml_edit::{DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
-use crate::diag::{Error, Result, Source};
+use crate::diag::{Error, Result, Source, Span};
 use crate::settings::Document;
 
 /// A dotted key and a TOML value. A value that is not TOML is text, since shells strip quotes.
@@ -85,6 +85,18 @@ impl Override {
             _ => drop(table.insert(last, value.into())),
         }
         Ok(())
+    }
+
+    /// Whether `span` is in what this has put into its text.
+    pub fn has_written(&self, span: &Span) -> bool {
+        let written = || {
+            let document = toml_edit::Document::parse(span.source.text.as_str()).ok()?;
+            let (last, parents) = self.keys.split_last()?;
+            let parent = parents.iter().try_fold(document.as_item(), |item, key| item.get(key.get()))?;
+            let (key, item) = parent.as_table_like()?.get_key_value(last.get())?;
+            Some(key.span()?.start..item.span()?.end)
+        };
+        written().is_some_and(|bytes| bytes.contains(&span.bytes.start))
     }
 
     /// The key of `[network]` that this sets.

@@ -71,6 +71,8 @@ pub(super) fn parse(root: &mut Table, readers: &Readers) -> Parsed {
         table.describe::<std::path::PathBuf>("init");
     }
     let init = table.value("init").as_ref().and_then(Init::parse);
+    table.refuse_foreign(&[("batch_size", "minibatch"), ("batch", "minibatch")]);
+    table.refuse_foreign(&super::LEARNER_KEYS_ELSEWHERE);
     table.finish();
     Parsed { training, criteria, init }
 }

@@ -138,6 +138,16 @@ impl<'a> Table<'a> {
         rest
     }
 
+    /// Reports the keys that are other tools' names for ours. Each pair is their name, and then ours.
+    pub fn refuse_foreign(&mut self, names: &[(&'static str, &str)]) {
+        for &(foreign, ours) in names {
+            if let Some(value) = self.peek(foreign).and_then(|_| self.value(foreign)) {
+                let error = Error::input(format!("unknown key `{}`", value.name())).at(value.key_span());
+                self.report(error.hint(format!("here it is called `{ours}`")));
+            }
+        }
+    }
+
     /// Reports the keys that were not asked for, and the required ones that are missing and not just misspelt.
     pub fn finish(mut self) {
         for value in self.unknown().take(MOST_MISTAKES + 1).collect::<Vec<_>>() {
