@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use eframe::egui::{Frame, RectAlign, Response, RichText, ScrollArea, Tooltip, Ui};
+use eframe::egui::{Frame, Id, RectAlign, Response, RichText, ScrollArea, Tooltip, Ui, UiBuilder};
 use egui_material_icons::icons;
 
 use super::Scene;
@@ -40,10 +40,12 @@ impl List {
             ui.spacing_mut().item_spacing.y = 1.0;
             ScrollArea::vertical().auto_shrink(false).show_rows(ui, size::CONTROL, rows.len(), |ui, in_view| {
                 for &(experiment, run) in &rows[in_view] {
-                    match run {
+                    // A run that appears above a row must not take over a click on it.
+                    let id = Id::unique(("row of the list", &experiment.folder, run.map(|run| &run.folder)));
+                    ui.scope_builder(UiBuilder::new().scope_id(id), |ui| match run {
                         Some(run) => self.run_row(ui, scene, experiment, run),
                         None => self.experiment_row(ui, scene, experiment),
-                    }
+                    });
                 }
             });
         });
