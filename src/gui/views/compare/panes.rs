@@ -1,7 +1,7 @@
 //! Below the table: the rows' curves, or how two rows differ in their settings or on single samples.
 
 use eframe::egui::{Frame, Id, Label, RichText, ScrollArea, Ui};
-use egui_material_icons::icons;
+use egui_material_icons::{MaterialIcon, icons};
 
 use super::Scene;
 use crate::compare::curves::Curve;
@@ -36,54 +36,22 @@ impl Panes {
         Frame::new().inner_margin(widgets::margin(space::WIDE, space::NORMAL)).show(ui, |ui| {
             match (pane, state.pair()) {
                 (Pane::Curves, _) => chart(ui, scene, pointed_at),
-                (_, None) => widgets::empty_view(
-                    ui,
-                    icons::ICON_CHECKLIST,
-                    "Select two rows",
-                    "Tick their boxes in the table.",
-                    |_| {},
-                ),
-                (Pane::Settings, Some(pair)) => match state.comparison.diff.as_ref().and_then(|asked| asked.1.as_ref())
-                {
-                    Some(Some(lines)) if !lines.is_empty() => difference(ui, lines, pair),
-                    Some(Some(_)) => widgets::empty_view(
-                        ui,
-                        icons::ICON_EQUAL,
-                        "The same experiment",
-                        "These two were run from the same text.",
-                        |_| {},
-                    ),
-                    Some(None) => widgets::empty_view(
-                        ui,
-                        icons::ICON_BLOCK,
-                        "No settings",
-                        "Only Tallow's own runs have an experiment.",
-                        |_| {},
-                    ),
-                    None => {}
-                },
-                (Pane::Samples, Some(pair)) => match state
-                    .comparison
-                    .samples
-                    .as_ref()
-                    .and_then(|asked| asked.1.as_ref())
-                {
-                    Some(Ok(found)) => self.samples(ui, found, pair),
-                    Some(Err(Error { diagnostics, .. })) => {
-                        let reason =
-                            diagnostics.first().map(|first| first.message.replace('`', "")).unwrap_or_default();
-                        widgets::empty_view(ui, icons::ICON_BLOCK, "Their samples cannot be compared", &reason, |_| {});
-                    }
-                    None => widgets::empty_view(
-                        ui,
-                        icons::ICON_HOURGLASS,
-                        "Running both models…",
-                        "Each is asked about every sample.",
-                        |_| {},
-                    ),
-                },
+                (_, None) => tell(ui, icons::ICON_CHECKLIST, "Select two rows", "Tick their boxes in the table."),
+                (Pane::Settings, Some(pair)) => settings(ui, scene, pair),
+                (Pane::Samples, Some(pair)) => self.awaited_samples(ui, scene, pair),
             }
         });
+    }
+
+    fn awaited_samples(&mut self, ui: &mut Ui, scene: &Scene, pair: [&Row; 2]) {
+        match scene.state.comparison.samples.as_ref().and_then(|asked| asked.1.as_ref()) {
+            Some(Ok(found)) => self.samples(ui, found, pair),
+            Some(Err(Error { diagnostics, .. })) => {
+                let reason = diagnostics.first().map(|first| first.message.replace('`', "")).unwrap_or_default();
+                tell(ui, icons::ICON_BLOCK, "Their samples cannot be compared", &reason);
+            }
+            None => tell(ui, icons::ICON_HOURGLASS, "Running both models…", "Each is asked about every sample."),
+        }
     }
 
     fn samples(&mut self, ui: &mut Ui, ChangedSamples { changes, shown }: &ChangedSamples, [old, new]: [&Row; 2]) {
@@ -101,9 +69,22 @@ impl Panes {
         });
         ui.add_space(space::TIGHT);
         if shown[side].is_empty() {
-            widgets::empty_view(ui, icons::ICON_EQUAL, "None", "No sample has changed in this way.", |_| {});
+            tell(ui, icons::ICON_EQUAL, "None", "No sample has changed in this way.");
         }
         sample::gallery(ui, &shown[side], |index| lists[side][index].outputs.clone());
+    }
+}
+
+fn tell(ui: &mut Ui, picture: MaterialIcon, title: &str, advice: &str) {
+    widgets::empty_view(ui, picture, title, advice, |_| {});
+}
+
+fn settings(ui: &mut Ui, scene: &Scene, pair: [&Row; 2]) {
+    match scene.state.comparison.diff.as_ref().and_then(|asked| asked.1.as_ref()) {
+        Some(Some(lines)) if !lines.is_empty() => difference(ui, lines, pair),
+        Some(Some(_)) => tell(ui, icons::ICON_EQUAL, "The same experiment", "These two were run from the same text."),
+        Some(None) => tell(ui, icons::ICON_BLOCK, "No settings", "Only Tallow's own runs have an experiment."),
+        None => {}
     }
 }
 
@@ -141,13 +122,7 @@ fn header(ui: &mut Ui, scene: &mut Scene, choices: &mut Choices) {
 fn chart(ui: &mut Ui, scene: &mut Scene, pointed_at: Option<usize>) {
     let (state, options) = (scene.state, scene.state.preferences.charts);
     let Some(score) = state.compared_score() else {
-        return widgets::empty_view(
-            ui,
-            icons::ICON_MONITORING,
-            "No values yet",
-            "They come with the end of the first epoch.",
-            |_| {},
-        );
+        return tell(ui, icons::ICON_MONITORING, "No values yet", "They come with the end of the first epoch.");
     };
     let rows = Vec::from_iter(state.drawn_rows().take(MOST_DRAWN_ROWS + 1));
     let pointed_at = pointed_at.filter(|index| rows.iter().any(|(own, _)| own == index));
