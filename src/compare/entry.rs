@@ -145,6 +145,7 @@ impl Entry {
 
     pub fn read_curves(&self) -> Result<Curves> {
         let mut curves = Curves::default();
+        curves.kept_step = self.kept_step();
         self.visit(|report| curves.push(report)).map(|()| curves)
     }
 
@@ -209,6 +210,11 @@ impl Entry {
     /// The score by which a finished run has kept its best model.
     fn kept_by(&self) -> Option<&str> {
         self.settings.get("training.keep_best").filter(|_| self.status() == Some(Status::Finished)).map(String::as_str)
+    }
+
+    /// The step of that model.
+    pub fn kept_step(&self) -> Option<u64> {
+        Some(self.best(self.kept_by()?)?.step)
     }
 
     /// A validation score of the model that `keep_best` chose. That is the one which is used, and which the test is of.

@@ -18,6 +18,7 @@ pub struct Curve<'a> {
     pub smoothed: Option<&'a Smoothed>,
     pub worst: Option<&'a Column>,
     track: &'a Track,
+    rows: usize,
     axis: Axis,
     /// Whether positions are the logarithms of what the axis counts.
     is_logarithmic: bool,
@@ -31,7 +32,10 @@ impl<'a> Curve<'a> {
         let Series { values, smoothed, .. } = &track.series[index];
         let worst = (index == 0 && !track.worst_lags.is_empty()).then_some(&track.worst);
         let smoothed = smoothed.is_on().then_some(smoothed);
-        Self { phase, values, smoothed, worst, track, axis, is_logarithmic: false, run }
+        // The final test of an earlier model would look like a sudden gain of the last.
+        let is_earlier = run.kept_step.is_some_and(|kept| Some(kept) < track.steps.last());
+        let rows = (track.seconds.len() - usize::from(phase == Phase::Test && is_earlier)).max(1);
+        Self { phase, values, smoothed, worst, track, rows, axis, is_logarithmic: false, run }
     }
 
     pub fn without_worst(self) -> Self {
@@ -49,7 +53,7 @@ impl<'a> Curve<'a> {
 
     #[expect(clippy::len_without_is_empty, reason = "a curve is never empty")]
     pub fn len(&self) -> usize {
-        self.track.seconds.len()
+        self.rows
     }
 
     /// Smoothed, if that is on.
@@ -86,7 +90,7 @@ impl<'a> Curve<'a> {
 
     pub fn rows_before(&self, position: f64) -> usize {
         let position = if self.is_logarithmic { 10f64.powf(position) } else { position };
-        match self.axis {
+        let rows = match self.axis {
             Axis::Step => self.track.steps.rows_below(position),
             Axis::Samples => self.track.samples.rows_below(position),
             Axis::Time => self.track.seconds.partition_point(|&seconds| f64::from(seconds) < position),
@@ -94,7 +98,8 @@ impl<'a> Curve<'a> {
                 let (earlier, start, length) = self.run.epoch(position as usize);
                 self.track.samples.rows_below(start + (position - earlier) * length)
             }
-        }
+        };
+        rows.min(self.rows)
     }
 
     /// The rows between each two rising `positions` where there are any, and one row more on either side.

@@ -20,6 +20,8 @@ pub struct Curves {
     epoch_ends: Vec<u64>,
     /// A guess at the first epoch's samples, for as long as it has not ended.
     pub expected_epoch_samples: Option<f64>,
+    /// The step of the model that `keep_best` chose, which the final test is of.
+    pub kept_step: Option<u64>,
 }
 
 impl Curves {
@@ -141,6 +143,17 @@ pub(crate) mod tests {
             let curve = curves.curve("loss", Phase::Train, axis).unwrap();
             assert_eq!((curve.position(1), curve.position(5)), (second, last), "{axis:?}");
             assert_eq!((curve.rows_before(last), curves.position_of_step(2, axis)), (5, Some(second)), "{axis:?}");
+        }
+    }
+
+    #[test]
+    fn the_test_of_an_earlier_model_is_not_joined_to_the_curve() {
+        let test = |report| Report { phase: Phase::Test, ..report };
+        let tests = Vec::from_iter(reports(&[3.0, 4.0, 1.0]).into_iter().map(test));
+        for (count, kept_step, end) in [(3, None, 3.0), (3, Some(3), 3.0), (3, Some(1), 2.0), (1, Some(0), 1.0)] {
+            let curves = Curves { kept_step, ..Curves::from_reports(&tests[..count]) };
+            let curve = curves.curve("loss", Phase::Test, Axis::Step).unwrap();
+            assert_eq!((curve.end(), curve.rows_before(9.0)), (end, end as usize));
         }
     }
 

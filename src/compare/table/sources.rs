@@ -90,15 +90,21 @@ fn score_sources<'a>(runs: &[&Entry]) -> Vec<(String, Kind, Source<'a>)> {
     let Some(main) = kept.or_else(|| group::main_score(runs)) else { return scores.iter().map(last).collect() };
     let name = main.to_string();
     let step = Source::Number(Box::new(move |run| Some(run.best(&name)?.step as f64)));
-    let mut all = vec![last(&main), best(&main), ("at step".into(), Kind::Count, step)];
+    let (step, mut at_best) = (("at step".into(), Kind::Count, step), vec![best(&main)]);
     if main.phase == Phase::Validation {
         let (test, chosen_by) = (Score::new(Phase::Test, &main.criterion), main.to_string());
         let (name, kind) = (format!("{test} at best"), kind(&test));
-        all.push((name, kind, Source::Number(Box::new(move |run| run.test_at_best(&test.criterion, &chosen_by)))));
+        at_best.push((name, kind, Source::Number(Box::new(move |run| run.test_at_best(&test.criterion, &chosen_by)))));
     }
-    let others = || scores.iter().filter(|score| **score != main);
-    let (alike, unlike): (Vec<_>, Vec<_>) = others().partition(|score| score.criterion == main.criterion);
-    all.extend(alike.into_iter().chain(unlike).map(last));
+    let (mut all, others) = (vec![last(&main)], || scores.iter().filter(|score| **score != main));
+    if runs.iter().all(|run| run.kept_step().is_some()) {
+        // The final values are then those at the best, so the columns that repeat them make way.
+        all.extend([step].into_iter().chain(others().map(last)).chain(at_best));
+    } else {
+        let (alike, unlike): (Vec<_>, Vec<_>) = others().partition(|score| score.criterion == main.criterion);
+        at_best.insert(1, step);
+        all.extend(at_best.into_iter().chain(alike.into_iter().chain(unlike).map(last)));
+    }
     all.extend(others().filter(|score| score.phase == main.phase).map(best));
     all
 }

@@ -213,6 +213,7 @@ impl Run {
         curves.expected_epoch_samples = progress.and_then(|Progress { samples, fraction, epochs, .. }| {
             Some(samples as f64 / (fraction? * epochs? as f64)).filter(|samples| samples.is_normal())
         });
+        curves.kept_step = self.entry.kept_step();
         curves.smooth(smoothing);
     }
 }

@@ -37,7 +37,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, curves: &mu
         });
         if let Some(error) = scene.state.run().and_then(|run| run.record.as_ref().ok()?.error.as_ref()) {
             widgets::banner(ui, colours(ui).error, |ui| {
-                widgets::line(ui, widgets::figures(error, colours(ui).error)).on_hover_text(error);
+                widgets::prose_line(ui, error, colours(ui).error).on_hover_text(error);
             });
         }
         curves.show_small(ui, scene, experiment);

@@ -74,12 +74,15 @@ fn facts(record: &Record) -> String {
 fn details(ui: &mut Ui, run: &Run, record: &Record) {
     let colours = colours(ui);
     if let Some(error) = &record.error {
-        ui.add(Label::new(widgets::figures(error, colours.error)).wrap().selectable(true));
+        ui.add(Label::new(widgets::prose(error, colours.error)).wrap().selectable(true));
     }
     for unmet in &record.unmet {
         ui.add(Label::new(widgets::prose(unmet, colours.warning)).wrap());
     }
     scores(ui, run, record);
+    if let Some(step) = run.kept_step().map(format::exact) {
+        widgets::line(ui, widgets::weak(ui, format!("Validation and test are of the kept model, from step {step}.")));
+    }
     super::workers::show(ui, &record.workers);
 }
 

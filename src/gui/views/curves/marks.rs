@@ -50,6 +50,10 @@ pub fn flags<'a>(ui: &Ui, state: &'a State) -> Vec<Flag<'a>> {
             for &step in &state.inspection.checkpoints {
                 add(step, Look::Tick, colours(ui).text_faint, format!("Checkpoint at {}", at(step)));
             }
+            if let Some(step) = run.kept_step() {
+                let text = format!("The kept model is from {}. The final test is of it", at(step));
+                add(step, Look::Icon(icons::ICON_STAR), run_colour(ui, run), text);
+            }
             for mark in run.record.iter().flat_map(|record| &record.marks) {
                 let (icon, what, detail) = describe(state, mark);
                 add(
