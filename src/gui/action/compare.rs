@@ -33,6 +33,8 @@ pub enum CompareAction {
     Choose(Box<Choices>),
     /// Shows the tab with a dialog over it.
     Ask(Dialog),
+    /// Goes to where a sweep is set up.
+    PlanSweep,
     /// Pins these runs, or unpins them if they are the baseline.
     Pin(Vec<PathBuf>),
     Annotate(Vec<PathBuf>, Annotation),
@@ -82,6 +84,9 @@ impl Window {
             CompareAction::Ask(dialog) => {
                 (self.state.preferences.tab, comparison.choices.page, self.state.dialog) =
                     (Tab::Compare, Page::Runs, Some(dialog));
+            }
+            CompareAction::PlanSweep => {
+                (self.state.preferences.tab, comparison.choices.page) = (Tab::Compare, Page::Sweep)
             }
             CompareAction::Pin(runs) => {
                 let baseline = &mut comparison.choices.layout.baseline;

@@ -8,6 +8,8 @@ use egui_material_icons::icons;
 use super::{Command, SHIFT_COMMAND};
 use crate::experiment::trials::Repeats;
 use crate::gui::action::{Action, CompareAction};
+use crate::gui::model::comparison::Page;
+use crate::gui::model::preferences::Tab;
 use crate::gui::model::{Dialog, State};
 use crate::run::Status;
 
@@ -28,10 +30,13 @@ pub const RUN_SEVERAL: Command = Command::new("Seeds, variants and folds…", ic
 
 pub const START_SWEEP: Command = Command::new("Start sweep", icons::ICON_MANAGE_SEARCH, |state| {
     let has_table = state.edited()?.1.text().contains("sweep");
-    let experiment = state
-        .repeatable()
-        .and_then(|found| has_table.then_some(found).ok_or("First set up a sweep, in the Compare tab"))?;
-    Ok(CompareAction::Sweep(experiment.folder.clone()).into())
+    let folder = state.repeatable()?.folder.clone();
+    let is_planning = state.tab() == Tab::Compare && state.comparison.choices.page == Page::Sweep;
+    match (has_table, is_planning) {
+        (true, _) => Ok(CompareAction::Sweep(folder).into()),
+        (false, false) => Ok(CompareAction::PlanSweep.into()),
+        (false, true) => Err("First choose a setting to search over"),
+    }
 })
 .help("Save the experiment, and search over the settings in its [sweep] table");
 

@@ -312,6 +312,16 @@ impl State {
     }
 }
 
+/// The labels of two rows, without the settings that they share.
+pub fn brief_labels(pair: [&Row; 2]) -> [String; 2] {
+    let given = pair.map(|row| row.label.clone());
+    let brief = [0, 1].map(|side| {
+        let is_shared = |part: &str| given[1 - side].split(", ").any(|other| other == part);
+        Vec::from_iter(given[side].split(", ").filter(|part| !is_shared(part))).join(", ")
+    });
+    if brief.iter().any(String::is_empty) { given } else { brief }
+}
+
 /// An option with its value, as words of a shell command.
 pub fn flag(name: &str, value: &str) -> String {
     format!(

@@ -244,7 +244,10 @@ impl State {
         }
         let running = self.job.as_ref().map(|job| job.task.command()).or_else(|| self.comparing_command());
         let resume = || {
-            self.resumable().ok().filter(|_| self.selected_run.is_some()).map(|run| self.command("resume", &run.folder))
+            self.resumable()
+                .ok()
+                .filter(|run| self.selected_run.is_some() && run.diverged_step().is_none())
+                .map(|run| self.command("resume", &run.folder))
         };
         running
             .or_else(resume)

@@ -64,6 +64,11 @@ impl ImportDialog {
                 response.request_focus();
             }
         });
+        if self.typed_file.trim().is_empty() || format::typed_path(&self.typed_file) == self.file {
+            ui.skip_ahead_auto_ids(1);
+        } else {
+            form::note(ui, "Press Enter to read it.", colours(ui).text_weak);
+        }
     }
 
     fn choices(&mut self, ui: &mut Ui, contents: &Contents) {

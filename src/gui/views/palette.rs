@@ -101,7 +101,7 @@ impl Palette {
             self.chosen = (self.chosen + down).saturating_sub(up).min(found.len().saturating_sub(1));
             ui.add(Separator::default().spacing(1.0));
             let follows = is_retyped || up + down > 0;
-            let clicked = Frame::new().inner_margin(6).show(ui, |ui| self.list(ui, &found, follows)).inner;
+            let clicked = Frame::new().inner_margin(6).show(ui, |ui| self.list(ui, prompt, &found, follows)).inner;
             let index = clicked.or((enter > 0).then_some(self.chosen)).filter(|&index| index < found.len())?;
             found.swap_remove(index).action.ok()
         });
@@ -127,10 +127,10 @@ impl Palette {
     }
 
     /// Returns the row that was clicked. With `follows`, it scrolls to the chosen one.
-    fn list(&mut self, ui: &mut Ui, choices: &[Choice], follows: bool) -> Option<usize> {
+    fn list(&mut self, ui: &mut Ui, prompt: &str, choices: &[Choice], follows: bool) -> Option<usize> {
         if choices.is_empty() {
             let frame = Frame::new().inner_margin(widgets::margin(space::NORMAL, space::TIGHT));
-            frame.show(ui, |ui| ui.label(widgets::weak(ui, "Nothing matches. Try fewer letters.")));
+            frame.show(ui, |ui| ui.label(widgets::weak(ui, format!("{prompt}: nothing matches. Try fewer letters."))));
             return None;
         }
         let height = choices.len().min(ROWS) as f32 * size::CONTROL;

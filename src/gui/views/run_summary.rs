@@ -80,7 +80,9 @@ fn details(ui: &mut Ui, run: &Run, record: &Record) {
         ui.add(Label::new(widgets::prose(unmet, colours.warning)).wrap());
     }
     scores(ui, run, record);
-    if let Some(step) = run.kept_step().map(format::exact) {
+    let is_validated =
+        run.headline().is_some_and(|(name, _)| run.settings.get("training.keep_best").is_some_and(|by| by == name));
+    if let Some(step) = run.kept_step().filter(|_| is_validated).map(format::exact) {
         widgets::line(ui, widgets::weak(ui, format!("Validation and test are of the kept model, from step {step}.")));
     }
     super::workers::show(ui, &record.workers);

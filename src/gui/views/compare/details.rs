@@ -15,7 +15,7 @@ use crate::gui::look::form::{self, TextBox};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::widgets::{self, Weight};
 use crate::gui::model::Run;
-use crate::gui::model::comparison::{Choices, Pane};
+use crate::gui::model::comparison::{Choices, Pane, brief_labels};
 use crate::gui::views::scene::explain;
 use crate::run::Notes;
 
@@ -58,12 +58,13 @@ fn verdict(ui: &mut Ui, scene: &mut Scene, rows: [&Row; 2], choices: &mut Choice
     let Some((score, verdict)) = found else {
         return form::note(ui, "One of the two has no value of this metric yet.", colours.text_weak);
     };
+    let [old, new] = brief_labels(rows);
     let tint = match verdict.finding {
         Finding::Better => colours.success,
         Finding::Worse => colours.error,
         Finding::CannotTell => colours.text_strong,
     };
-    ui.add(Label::new(widgets::strong(ui, verdict.headline(&baseline.label, &other.label)).color(tint)).wrap());
+    ui.add(Label::new(widgets::strong(ui, verdict.headline(&old, &new)).color(tint)).wrap());
     interval(ui, &verdict, tint);
     ui.add_space(space::TIGHT);
     ui.add(Label::new(widgets::weak(ui, verdict.evidence(score))).wrap().selectable(true));

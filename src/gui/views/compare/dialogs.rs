@@ -115,7 +115,8 @@ impl CompareDialogs {
             form::row(ui, id, "File", colours(ui).text_weak, |ui| {
                 drop(TextBox { id, name: "File to write", hint: "", is_wrong: !is_known }.show(ui, &mut self.file.1))
             });
-            form::note(ui, &contents(state, self.export), colours(ui).text_weak);
+            let place = if file.is_relative() { " The path is from the experiment's folder." } else { "" };
+            form::note(ui, &(contents(state, self.export, &file) + place), colours(ui).text_weak);
             let file = state.selected.clone().unwrap_or_default().join(file);
             code(ui, scene, export_command(state, self.export, &format::shell_path(&file)));
             answers(ui, scene, |ui, scene| {
@@ -180,11 +181,15 @@ fn extensions(export: Export) -> Vec<&'static str> {
     }
 }
 
-fn contents(state: &State, export: Export) -> String {
+fn contents(state: &State, export: Export, file: &std::path::Path) -> String {
     let (table, drawn) = (&state.comparison.sheet.table, counted(state.drawn_rows().count(), "row"));
     let score = state.plotted_metric().unwrap_or_default();
     match export {
         Export::Figure => format!("`{score}` for {drawn}, as in the chart, with labels and a legend."),
+        Export::Table if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tex")) => {
+            let (rows, columns) = (table.rows.len(), table.clone().for_a_page().columns.len());
+            format!("The table's {}, with {} for a page.", counted(rows, "row"), counted(columns, "column"))
+        }
         Export::Table => format!(
             "{} and {}, as in the table.",
             counted(table.rows.len(), "row"),

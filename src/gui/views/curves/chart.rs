@@ -188,7 +188,8 @@ impl Chart<'_> {
                         .for_each(|run| readout_row(ui, run, &phases, position));
                 });
             if let Some(aim) = aim {
-                let hint = format!("Click to explain step {}, or to fork there", format::exact(aim.step));
+                let hint =
+                    format!("Click to explain step {}, the worst nearby, or to fork there", format::exact(aim.step));
                 ui.label(widgets::weak(ui, hint).font(font::SMALL));
             }
         });
