@@ -96,9 +96,10 @@ def own(tallow: Path, folder: Path, prompts: list[list[int]], length: int) -> tu
     options = [f"--prompt={' '.join(map(str, prompt))}" for prompt in prompts]
     command = [str(tallow.resolve()), "generate", str(folder), f"--length={length}", "--json", *options]
     output = subprocess.run(command, check=True, capture_output=True, text=True)
-    seconds, rate = re.findall(r"tokens in (\S+) s, at (\S+) a second", output.stderr)[0]
+    time, milli, rate = re.findall(r"tokens in (\S+) (m?)s, at (\S+) a second", output.stderr)[0]
+    seconds = float(time) / (1000 if milli else 1)
     rest = len(prompts) * (length - 1) / float(rate.replace(",", ""))
-    return [json.loads(line)["tokens"] for line in output.stdout.splitlines()], [float(seconds) - rest, rest]
+    return [json.loads(line)["tokens"] for line in output.stdout.splitlines()], [seconds - rest, rest]
 
 
 def row(tallow: Path, folder: Path, model: Model, weights: Weights, batch: int, length: int, rounds: int) -> list[str]:

@@ -11,6 +11,7 @@ use crate::data::{Dataset, Format};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Evaluator, Options};
 use crate::experiment::{Audience, Target};
+use crate::generate::Scoring;
 use crate::run::files::shell_word;
 use crate::train::{Number, evaluate_together, reader_inputs};
 
@@ -77,6 +78,8 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
     }
     let mut evaluator = Evaluator::new(&opened.engine, &opened.target.network, &usage.criteria, &[])?;
     let dataset = args.dataset(&mut opened, &evaluator)?;
+    let scoring = Scoring::new(&opened.engine, evaluator.network(), &usage.criteria, dataset.preprocessing())?;
+    opened.audience.warn(scoring.warnings());
     let go_on = |_: &[u64], _: &_| Ok(ControlFlow::Continue(()));
     let evaluated =
         evaluate_together(&opened.engine, &mut evaluator, &usage.criteria, &dataset, usage.minibatch, go_on)?;

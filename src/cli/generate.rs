@@ -12,7 +12,7 @@ use crate::diag::{Error, Result, Severity, bail};
 use crate::engine::{Engine, Options};
 use crate::experiment::{Audience, Target};
 use crate::format::counted;
-use crate::generate::{Drawing, Fed, Generator, Passage, Settings, Writing};
+use crate::generate::{Drawing, Fed, Generator, LIVELY_TEMPERATURE, Passage, Settings, Writing};
 use crate::minibatch::Minibatch;
 use crate::run::samples::write_picture;
 use crate::train::{Number, reader_inputs};
@@ -38,7 +38,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
     /// The most tokens to generate [default: 200]
-    #[arg(long, value_name = "N")]
+    #[arg(long, alias = "max-new-tokens", value_name = "N")]
     length: Option<usize>,
     /// How many to generate for each prompt or source [default: 1], or from noise [default: 64]
     #[arg(long, value_name = "N")]
@@ -168,12 +168,7 @@ fn draw(drawing: &mut Drawing, path: &Path) -> Result<()> {
 fn write(args: &Args, writing: &Writing, target: &mut Target, audience: &Audience) -> Result<()> {
     let mut printer = Printer { json: args.json, ..Printer::default() };
     let warn = &mut |warnings: Vec<_>| diagnose(Severity::Warning, &warnings);
-    if writing.may_take_numbers {
-        let name = writing.traits().input.name();
-        let warning =
-            Error::input(format!("`{name}` is taken to be one-hot: it gets classes, not the output's numbers"));
-        warn(warning.hint(format!("`--input {name}` says that this is meant")).diagnostics);
-    }
+    warn(writing.warnings());
     if !(args.names_data() || writing.needs_data()) {
         return printer.print(|| writing.after_texts(warn)).map(|_| printer.finish(writing));
     }
@@ -237,6 +232,12 @@ impl Printer {
         let later = self.tokens - self.passages;
         let rate = HumanCount((later as f64 / writing.stepping_seconds()) as u64);
         let pace = if later > 0 { format!(", at {rate} a second after the first") } else { String::new() };
-        say(format_args!("Generated {} in {} s{pace}.", counted(self.tokens, "token"), Number(self.seconds)));
+        let (time, unit) = if self.seconds < 1.0 { (self.seconds * 1e3, "ms") } else { (self.seconds, "s") };
+        say(format_args!("Generated {} in {} {unit}{pace}.", counted(self.tokens, "token"), Number(time)));
+        if writing.may_repeat_itself() && !self.json {
+            say(format_args!(
+                "Each token was the likeliest. For more variety, try `--temperature {LIVELY_TEMPERATURE}`."
+            ));
+        }
     }
 }

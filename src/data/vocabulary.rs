@@ -53,6 +53,11 @@ fn are_characters(names: &[String]) -> bool {
 }
 
 impl Vocabulary {
+    /// What a text reader makes of the tokens that it does not know.
+    pub fn unknown(&self) -> Option<u32> {
+        self.text.as_ref().map(|_| 0)
+    }
+
     /// What a text reader puts before each line.
     pub fn start(&self) -> Option<u32> {
         self.numbers.get(self.text.as_ref()?.start_token.as_ref()?).copied()

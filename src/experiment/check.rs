@@ -207,7 +207,10 @@ impl Experiment {
                     .variable(value)
                     .map_or(Ok(()), |loss| loss.check_minimizable().map_err(|error| error.at(span.clone())))
             });
-        let generation = self.generation.iter().try_for_each(|generation| generation.check_against(network));
+        let generation = self
+            .generation
+            .iter()
+            .try_for_each(|generation| generation.check_against(network, &self.training.criteria));
         let decoding =
             check_decodable(network, &self.training.criteria).and_then(|()| self.check_decoded_scores(network));
         [self.readers.check_streams(&names.filter(is_input).collect::<Vec<_>>()), groups, loss, generation, decoding]

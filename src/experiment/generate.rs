@@ -4,7 +4,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 
 use super::Experiment;
 use crate::diag::{Error, Result};
-use crate::generate::Settings;
+use crate::generate::{Settings, check_possible};
 use crate::network::Network;
 use crate::settings::{FromValue, Kind, Located, NonNegative, OneOrMore, Positive, Table, Value};
 use crate::train::{Phase, Training};
@@ -82,9 +82,10 @@ impl Experiment {
 }
 
 impl Generation {
-    pub(super) fn check_against(&self, network: &Network) -> Result<()> {
+    pub(super) fn check_against(&self, network: &Network, criteria: &[String]) -> Result<()> {
         let errors =
             self.nodes.iter().filter_map(|node| Some(network.variable(&node.value).err()?.at(node.span.clone())));
-        Error::unless_empty(errors.flat_map(|error| error.diagnostics).collect())
+        Error::unless_empty(errors.flat_map(|error| error.diagnostics).collect())?;
+        check_possible(network, criteria, &self.settings).map_err(|error| error.within("for `[generate]`"))
     }
 }

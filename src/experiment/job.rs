@@ -7,6 +7,7 @@ use super::sampling::Sampling;
 use super::{Audience, Checked, Experiment, Override, ranks, read_source, replay, resume};
 use crate::diag::{Error, Fault, Result};
 use crate::engine::{Engine, Options, STACK_BYTES, crashed, guarded};
+use crate::generate::Scoring;
 use crate::inspect::Recorder;
 use crate::run::{Checkpoint, EXPERIMENT_FILE, Record, Run, RunWriter, Setup, Workers, files, foreign};
 use crate::train::{Command, Control, Ending, Event, Model, Outcome, ProgressWriter, Snapshot, Trainer};
@@ -191,6 +192,9 @@ impl Worker {
         let control = self.audience.control.clone();
         let mut foreign = foreign::Writers::new(&experiment.writers, self.folder.run(), &trainer);
         let mut recorder = Recorder::within_budget(&self.folder.run().folder);
+        // A stop token that the data lacks is better found now than at the first validation.
+        let Trainer { engine, network, training, data, .. } = &trainer;
+        self.audience.warn(Scoring::new(engine, network, &training.criteria, &data.preprocessing)?.warnings());
         let sampling = |generation| Sampling::new(generation, &trainer, &self.folder.run().folder, &self.audience);
         let mut sampling = experiment.generation.as_ref().map(sampling).transpose()?;
         let mut writers: Vec<&mut dyn ProgressWriter> =

@@ -8,7 +8,6 @@ use crate::cntk;
 use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
 use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
-use crate::generate::Scoring;
 use crate::inspect::counting_ignored;
 use crate::network::{Loaded, Network, Variable};
 use crate::settings::Located;
@@ -171,8 +170,6 @@ impl Experiment {
 
     pub(super) fn trainer(&self, engine: &Engine, network: Network, data: Data) -> Result<Trainer> {
         let (learning, training) = (self.check_trainable()?.clone(), self.training.clone());
-        // A stop token that the data lacks is better found now than at the first validation.
-        Scoring::new(engine, &network, &training.criteria, &data.preprocessing)?;
         Ok(Trainer { engine: engine.clone(), network, learning, training, data })
     }
 

@@ -38,7 +38,10 @@ impl Sampling {
     pub fn new(generation: &Generation, trainer: &Trainer, run: &Path, audience: &Audience) -> Result<Self> {
         let Trainer { engine, network, training, data, .. } = trainer;
         let generator = Generator::new(engine, network, &training.criteria, &data.preprocessing, &generation.settings);
-        let generator = generator.map_err(|error| error.within("in `[generate]`"))?;
+        let mut generator = generator.map_err(|error| error.within("in `[generate]`"))?;
+        if let Generator::Writing(writing) = &mut generator {
+            writing.enliven();
+        }
         let needs_data = matches!(&generator, Generator::Writing(writing) if writing.needs_data());
         let dataset = data.validation.as_ref().or(data.test.as_ref()).unwrap_or(&data.train);
         Ok(Self {

@@ -10,12 +10,12 @@ mod search;
 mod settings;
 
 pub use self::drawing::Drawing;
-pub use self::passages::{Passage, Writing};
+pub use self::passages::{LIVELY_TEMPERATURE, Passage, Writing};
 pub use self::scoring::{Scoring, check_decodable};
 pub use self::settings::Settings;
 use crate::data::Preprocessing;
 use crate::diag::{Error, Result};
-use crate::engine::Engine;
+use crate::engine::{Engine, Traits};
 use crate::minibatch::Minibatch;
 use crate::network::{Axes, Network, Variable};
 
@@ -34,21 +34,41 @@ impl Generator {
         settings: &Settings,
     ) -> Result<Self> {
         settings.check()?;
-        let of_output = |output: &String| {
-            let inputs = network.inputs_of(std::slice::from_ref(output))?;
-            let reads_sequences = inputs.iter().any(|input| matches!(input.axes(), Axes::Sequence(_)));
-            if (settings.noise.is_some() || !reads_sequences)
+        first_output(network, criteria, settings, |output| {
+            if may_draw(network, output, settings)?
                 && let Some(drawing) = Drawing::new(engine, network, preprocessing, output, settings)?
             {
                 return Ok(Self::Drawing(Box::new(drawing)));
             }
             Ok(Self::Writing(Box::new(Writing::new(engine, network, preprocessing, output, settings)?)))
-        };
-        let outputs = settings.output.clone().map_or_else(|| network.outputs(criteria), |output| vec![output]);
-        let mut attempts = outputs.iter().map(of_output);
-        let first = attempts.next().ok_or_else(|| Error::input("the network has no output to generate with"))?;
-        first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))
+        })
     }
+}
+
+/// Fails if the network has nothing to feed back, or looks ahead. It touches no weights, and knows no tokens by name.
+pub fn check_possible(network: &Network, criteria: &[String], settings: &Settings) -> Result<()> {
+    first_output(network, criteria, settings, |output| match may_draw(network, output, settings)? {
+        true => Ok(()),
+        false => Traits::of(network, &settings.wiring(output)).map(drop),
+    })
+}
+
+/// The result for the first output that has one, or else the error for the first of all.
+fn first_output<T>(
+    network: &Network,
+    criteria: &[String],
+    settings: &Settings,
+    attempt: impl Fn(&str) -> Result<T>,
+) -> Result<T> {
+    let outputs = settings.output.clone().map_or_else(|| network.outputs(criteria), |output| vec![output]);
+    let mut attempts = outputs.iter().map(|output| attempt(output));
+    let first = attempts.next().ok_or_else(|| Error::input("the network has no output to generate with"))?;
+    first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))
+}
+
+fn may_draw(network: &Network, output: &str, settings: &Settings) -> Result<bool> {
+    let is_sequence = |input: &Variable| matches!(input.axes(), Axes::Sequence(_));
+    Ok(settings.noise.is_some() || !network.inputs_of(&[output.into()])?.iter().any(is_sequence))
 }
 
 /// A minibatch with the inputs that its streams are for.

@@ -8,12 +8,14 @@ use super::search::{Method, Request, Sequence, search};
 use super::{Fed, Settings, width};
 use crate::data::{Preprocessing, Vocabulary};
 use crate::diag::{Diagnostic, Error, Result, bail, quoted};
-use crate::engine::{Decoder, Engine, Traits, Wiring, class_stream};
+use crate::engine::{Decoder, Engine, Traits, class_stream};
 use crate::minibatch::Minibatch;
 use crate::network::{Axes, Network, Variable};
 use crate::seed::Seed;
 
 const DEFAULT_LENGTH: usize = 200;
+/// Greedy choice soon goes round in circles where no source leads it.
+pub const LIVELY_TEMPERATURE: f64 = 0.8;
 /// The most sequences that grow at once, each with caches of its own.
 const MOST_LANES: usize = 10_000;
 
@@ -49,7 +51,7 @@ pub struct Writing {
     pub(super) stop: Vec<u32>,
     context: Option<usize>,
     /// Whether nothing says that the input takes classes, and not measurements.
-    pub may_take_numbers: bool,
+    may_take_numbers: bool,
     stepping_seconds: Cell<f64>,
 }
 
@@ -61,9 +63,7 @@ impl Writing {
         output: &str,
         settings: &Settings,
     ) -> Result<Self> {
-        let wiring =
-            Wiring { output: output.into(), input: settings.input.clone(), caches: settings.cache != Some(false) };
-        let decoder = Decoder::new(engine, network, wiring)?;
+        let decoder = Decoder::new(engine, network, settings.wiring(output))?;
         let traits = decoder.traits();
         let vocabulary = preprocessing.vocabulary(traits.input.name(), traits.classes);
         let has_classes = |input: &Variable| input.is_sparse() || preprocessing.has_classes(input.name());
@@ -93,6 +93,36 @@ impl Writing {
         self.decoder.traits()
     }
 
+    /// What is likely not meant in how the network is fed.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let name = self.traits().input.name();
+        let one_hot =
+            Error::input(format!("`{name}` is taken to be one-hot: it gets classes, not the output's numbers"))
+                .hint(format!("to say that this is meant, name `{name}` as the `input`"));
+        let first_token =
+            Error::input(format!("`{name}` has no start token, so each answer's first token is taken from the data"))
+                .hint("that flatters the network: train with `start_token = \"<s>\"` in the reader");
+        let is_given_first = self.needs_data() && self.lacks_first_token() && self.vocabulary.line_end().is_some();
+        let warnings = [(self.may_take_numbers, one_hot), (is_given_first, first_token)];
+        warnings.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, warning)| warning.diagnostics).collect()
+    }
+
+    fn lacks_first_token(&self) -> bool {
+        self.traits().needs_first_token && self.start.is_none() && self.settings.prompts.is_empty()
+    }
+
+    /// Whether it is greedy only because nothing else is said, and has no source to follow.
+    pub fn may_repeat_itself(&self) -> bool {
+        !self.settings.chooses() && self.traits().sources.is_empty()
+    }
+
+    /// Draws at random where it [may repeat itself](Writing::may_repeat_itself).
+    pub fn enliven(&mut self) {
+        if self.may_repeat_itself() {
+            self.settings.temperature = Some(LIVELY_TEMPERATURE);
+        }
+    }
+
     /// The time so far that sequences have taken after their first tokens, by when plans, sources and prompts are done.
     pub fn stepping_seconds(&self) -> f64 {
         self.stepping_seconds.get()
@@ -111,9 +141,8 @@ impl Writing {
 
     /// What data must have for [`Writing::after_data`].
     pub fn data_inputs(&self) -> Vec<Variable> {
-        let Traits { input, sources, needs_first_token, .. } = self.traits();
-        let lacks_first_token = *needs_first_token && self.start.is_none() && self.settings.prompts.is_empty();
-        sources.iter().chain((sources.is_empty() || lacks_first_token).then_some(input)).cloned().collect()
+        let Traits { input, sources, .. } = self.traits();
+        sources.iter().chain((sources.is_empty() || self.lacks_first_token()).then_some(input)).cloned().collect()
     }
 
     /// After the prompts and the sources of the settings. One of either goes with each of the other.
@@ -143,14 +172,21 @@ impl Writing {
         };
         let ids: Vec<u64> = (0..count as u64).collect();
         let minibatch = Minibatch { streams, draws: ids.clone(), ids, continues: Vec::new() };
-        self.passages(Fed { inputs: &self.traits().sources, minibatch: &minibatch }, prompts, None)
+        let has_unknown = |at: usize| self.vocabulary.unknown().is_some_and(|unknown| prompts[at].contains(&unknown));
+        let mut passages =
+            self.passages(Fed { inputs: &self.traits().sources, minibatch: &minibatch }, &prompts, None)?;
+        for passage in passages.iter_mut().filter(|passage| has_unknown(passage.id as usize)) {
+            let given = self.settings.prompts.get(passage.id as usize).or(self.settings.prompts.first());
+            given.into_iter().for_each(|given| passage.prompt.clone_from(given));
+        }
+        Ok(passages)
     }
 
     /// After each sequence of the data: its sources, or, for a network that has none, its tokens as a prompt.
     pub fn after_data(&self, fed: Fed, warn: &mut dyn FnMut(Vec<Diagnostic>)) -> Result<Vec<Passage>> {
         let (traits, own) = (self.traits(), fed.classes(&self.traits().input));
         if let Some(prompts) = own.clone().filter(|_| traits.sources.is_empty()) {
-            return self.passages(fed, prompts, None);
+            return self.passages(fed, &prompts, None);
         }
         if self.settings.prompts.len() > 1 {
             bail!("sources from data take one prompt at most, but there are {}", self.settings.prompts.len());
@@ -158,7 +194,7 @@ impl Writing {
         let first = |at: usize| own.as_ref().and_then(|own| own[at].first().copied());
         let prompts =
             (0..fed.minibatch.sequences()).map(|at| self.prompt(self.settings.prompts.first(), first(at), warn));
-        self.passages(fed, prompts.collect::<Result<_>>()?, own.as_deref())
+        self.passages(fed, &prompts.collect::<Result<Vec<_>>>()?, own.as_deref())
     }
 
     /// With the start token. Where a first token is needed and there is no other, it is the data's, or a line's end.
@@ -180,7 +216,7 @@ impl Writing {
         Ok(tokens)
     }
 
-    fn passages(&self, fed: Fed, prompts: Vec<Vec<u32>>, references: Option<&[Vec<u32>]>) -> Result<Vec<Passage>> {
+    fn passages(&self, fed: Fed, prompts: &[Vec<u32>], references: Option<&[Vec<u32>]>) -> Result<Vec<Passage>> {
         let length = self.settings.length.unwrap_or(DEFAULT_LENGTH);
         let sequences = self.sequences(fed, prompts.iter().map(|prompt| (prompt.clone(), length)))?;
         let sources = self.traits().sources.iter().zip(&self.source_vocabularies);
@@ -232,7 +268,8 @@ impl Writing {
         };
         let requests = wishes.enumerate().map(request).collect::<Result<Vec<_>>>()?;
         let Self { decoder, context, stop, .. } = self;
-        let work = || search(decoder.begin(&sources, *context)?, &requests, method, stop);
+        let barred = self.vocabulary.unknown().filter(|unknown| !stop.contains(unknown));
+        let work = || search(decoder.begin(&sources, *context)?, &requests, method, stop, barred);
         let (sequences, seconds) = decoder.engine().install(work)?;
         self.stepping_seconds.update(|earlier| earlier + seconds);
         Ok(sequences)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Fed, Settings, Writing};
 use crate::data::Preprocessing;
-use crate::diag::{Error, Result};
+use crate::diag::{Diagnostic, Error, Result};
 use crate::engine::{Engine, References, Total, Traits, Wiring};
 use crate::functions::{Decoded, Unit};
 use crate::network::Network;
@@ -68,6 +68,12 @@ impl Scoring {
             groups.push(Group { decoded, writing, references, metrics: vec![metric] });
         }
         Ok(Self(groups))
+    }
+
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let mut warnings: Vec<_> = self.0.iter().flat_map(|group| group.writing.warnings()).collect();
+        warnings.dedup();
+        warnings
     }
 
     /// Adds a minibatch's mistakes to its `totals`. With a team, the minibatch is this worker's part, which may be empty.

@@ -55,6 +55,8 @@ struct Search<'a> {
     method: Method,
     requests: &'a [Request],
     stop: &'a [u32],
+    /// A token that is chosen only where there is no other.
+    barred: Option<u32>,
     /// All tokens that went on, each with the place of the one before it.
     trail: Vec<(u32, Option<usize>)>,
     /// For each request; with a beam, the best first.
@@ -69,9 +71,10 @@ pub fn search(
     requests: &[Request],
     method: Method,
     stop: &[u32],
+    barred: Option<u32>,
 ) -> Result<(Vec<Vec<Sequence>>, f64)> {
     let ended = vec![Vec::new(); requests.len()];
-    let mut search = Search { method, requests, stop, trail: Vec::new(), ended, candidates: Vec::new() };
+    let mut search = Search { method, requests, stop, barred, trail: Vec::new(), ended, candidates: Vec::new() };
     let root =
         |request| Branch { request, number: 0, lane: 0, token: 0, before: None, length: 0, log_probability: 0.0 };
     let mut live: Vec<Branch> = (0..requests.len()).map(root).collect();
@@ -128,11 +131,11 @@ impl Search<'_> {
         };
         match self.method {
             Method::Beam { width, .. } => {
-                keep_best(scores, width, &mut self.candidates);
+                keep_allowed(scores, width, self.barred, &mut self.candidates);
                 next.extend(self.candidates.iter().map(|&(token, _)| child(token, 0)));
             }
             Method::Sample { count, temperature, top_k, top_p } => {
-                keep_best(scores, top_k.unwrap_or(usize::MAX), &mut self.candidates);
+                keep_allowed(scores, top_k.unwrap_or(usize::MAX), self.barred, &mut self.candidates);
                 let total = weigh(&mut self.candidates, temperature, top_p);
                 for number in if parent.length == 0 { 0..count } else { parent.number..parent.number + 1 } {
                     let seed =
@@ -189,6 +192,15 @@ fn keep_best(scores: &[f32], count: usize, best: &mut Vec<(u32, f32)>) {
         }
     }
     best.sort_unstable_by(by_score);
+    best.truncate(count);
+}
+
+/// The same without the `barred` token.
+fn keep_allowed(scores: &[f32], count: usize, barred: Option<u32>, best: &mut Vec<(u32, f32)>) {
+    keep_best(scores, count.saturating_add(usize::from(barred.is_some())), best);
+    if best.len() > 1 {
+        best.retain(|&(token, _)| Some(token) != barred);
+    }
     best.truncate(count);
 }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::search::Method;
 use crate::diag::{Error, Result, bail};
+use crate::engine::Wiring;
 use crate::functions::MOST_BEAMS;
 
 const MOST_SAMPLES: usize = 1_000_000;
@@ -75,6 +76,15 @@ impl Settings {
         }
     }
 
+    pub(super) fn wiring(&self, output: &str) -> Wiring {
+        Wiring { output: output.into(), input: self.input.clone(), caches: self.cache != Some(false) }
+    }
+
+    /// Whether they say how tokens are chosen.
+    pub(super) fn chooses(&self) -> bool {
+        self.has_sampling() || self.beam.is_some() || self.count > Some(1)
+    }
+
     fn has_sampling(&self) -> bool {
         self.temperature.is_some() || self.top_k.is_some() || self.top_p.is_some()
     }
@@ -109,6 +119,14 @@ impl Settings {
                 "a `beam` searches, and draws nothing at random",
                 "leave out `temperature`, `top_k` and `top_p`, or the beam",
             ),
+            (None, count)
+                if self.temperature == Some(0.0) && (count > 1 || self.top_k.is_some() || self.top_p.is_some()) =>
+            {
+                clash(
+                    "at the `temperature` 0 there is only one choice",
+                    "leave out `count`, `top_k` and `top_p`, or raise it",
+                )
+            }
             (Some(beam), count) if count > beam => clash("the `count` is larger than the `beam`", "widen the beam"),
             (None, _) if self.length_penalty.is_some() => {
                 clash("`length_penalty` would be ignored", "it needs a `beam`")

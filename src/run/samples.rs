@@ -39,6 +39,7 @@ pub fn list(run: &Path) -> Vec<(u64, PathBuf)> {
 }
 
 pub fn remove_after(run: &Path, step: u64) -> Result<()> {
+    files::remove_partials(&run.join(SAMPLES_FOLDER))?;
     list(run).iter().filter(|(own, _)| *own > step).try_for_each(|(_, path)| files::remove(path))
 }
 

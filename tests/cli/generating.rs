@@ -123,6 +123,7 @@ fn mistakes_in_generating_are_named() {
     let fixture = translator();
     let cases = [
         ("generate . --beam 2 --top-k 3", "`beam` searches"),
+        ("generate . --temperature 0 --count 2", "only one choice"),
         ("generate . --stop z", "no token `z`"),
         ("generate . --temperature -1", "`temperature`"),
         ("generate . --out a.npy", "for samples from noise"),
@@ -132,13 +133,18 @@ fn mistakes_in_generating_are_named() {
     for (words, expected) in cases {
         fixture.expect(2, words, &[]).says(&[expected]);
     }
-    fixture.expect(0, "generate . --source aq", &[]).says(&["does not know `q`"]);
+    let unknown = fixture.expect(0, "generate . --source aq --prompt xq --temperature 9 --count 20", &[]);
+    unknown.says(&["does not know `q`"]);
+    assert!(unknown.stdout.lines().all(|line| line.starts_with("a<unk>\txq") && line.matches("<unk>").count() == 1));
     let looking_ahead = "network.state=\"lstm(embedding(text, 4), 4, backward=true)\"";
-    fixture.expect(2, "train .", &[looking_ahead]).says(&["for `words`", "`state` looks ahead"]);
+    fixture.expect(2, "check .", &[looking_ahead]).says(&["for `words`", "for `[generate]`", "`state` looks ahead"]);
     fixture.expect(2, "train .", &["generate.stop=\"z\""]).says(&["in `[generate]`", "no token `z`"]);
     fixture.expect(2, "train .", &["generate.output=\"logit\""]).says(&["did you mean `logits`?"]);
     fixture.expect(2, "train .", &["training.keep_best=train.words"]).says(&["use `validation.words`"]);
     assert!(!fixture.path("runs").read_dir().is_ok_and(|mut runs| runs.next().is_some()));
+
+    fixture.write("experiment.toml", TRANSLATOR.replace("start_token = \"<s>\"", "").replace("24)), 6)", "24)), 5)"));
+    ["eval .", "generate ."].iter().for_each(|words| fixture.expect(0, words, &[]).says(&["has no start token"]));
 }
 
 #[test]

@@ -12,6 +12,8 @@ use crate::dtype::DType;
 
 pub(super) const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "target", "y", "y_train", "outcome"];
 const TEXT_WINDOW: usize = 64;
+const GENERATE: &str = "# The window shows samples as the run goes on. Afterwards, try `tallow generate RUN --prompt TEXT`.\n\
+                        [generate]\ntemperature = 0.8\n";
 const LARGEST_IMAGE_SIDE: usize = 64;
 const VOCABULARY: usize = 20_000;
 /// Epochs are chosen to give about this many steps.
@@ -41,8 +43,11 @@ pub fn starter(
     let name = written_path.file_name().unwrap_or_default().to_string_lossy();
     let description = format!("Predicts {} from {name}", guess.reader.streams.last().map_or("", StreamSpec::field));
     guess.reader.max_errors = dataset.bad_rows().len();
+    let writes = guess.format == Format::Text && guess.reader.window.is_some();
+    let description = if writes { format!("Learns to write like {name}") } else { description };
     let plan = Plan { guess, summary };
-    let parts = [plan.network(), plan.readers(written_path, &notes), plan.training()];
+    let mut parts = vec![plan.network(), plan.readers(written_path, &notes), plan.training()];
+    parts.extend(writes.then(|| GENERATE.into()));
     Ok(format!("description = {}\nseed = 1\n\n{}", string(&description), parts.join("\n")))
 }
 
@@ -121,7 +126,7 @@ fn arrange_running_text(guess: &mut Guess) -> Vec<String> {
         ["text", "next"].map(|name| StreamSpec { input: name.into(), ..StreamSpec::default() }).into();
     guess.reader.window = Some(TEXT_WINDOW);
     guess.reader.text.tokens = Tokens::Characters;
-    vec!["`next` is `text`, one token later. The last tenth of the file is for the test.".into()]
+    vec!["`next` is `text`, one token later. The end of the file is for validation and the test.".into()]
 }
 
 fn arrange_fields(guess: &mut Guess, label: Option<&str>) -> Result<Vec<String>> {

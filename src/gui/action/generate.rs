@@ -16,8 +16,8 @@ pub enum GenerateAction {
     TogglePanel,
     /// Without a step, the latest are shown.
     Choose(Option<u64>),
-    /// From the saved model, after this prompt or source.
-    Try(String),
+    /// From the saved model, after this prompt or source. The temperature is for a prompt.
+    Try(String, f64),
     ForgetTry,
 }
 
@@ -33,7 +33,7 @@ impl Window {
         match action {
             GenerateAction::TogglePanel => self.state.preferences.hides_samples ^= true,
             GenerateAction::Choose(step) => generated.chosen = step,
-            GenerateAction::Try(text) => self.try_generating(text),
+            GenerateAction::Try(text, temperature) => self.try_generating(text, temperature),
             GenerateAction::ForgetTry => {
                 generated.fresh = Asked::Not;
                 self.inspector.errands.cancel(Kind::Generate);
@@ -70,14 +70,14 @@ impl Window {
         self.inspector.errands.send(Kind::Samples, move |_| Ok(read(&run, chosen, shown)), answer);
     }
 
-    fn try_generating(&mut self, text: String) {
+    fn try_generating(&mut self, text: String, temperature: f64) {
         let Some((run, _)) = self.state.inspection.subject.clone() else { return };
         let (generated, options) = (&mut self.state.inspection.generated, self.state.engine);
         (generated.fresh, generated.tries) = (Asked::Waiting(None), generated.tries + 1);
         let mut wish = Settings { seed: Some(generated.tries), ..Settings::default() };
         match generated.takes_source() {
             Some(true) => wish.sources.push(text),
-            Some(false) => wish.prompts.push(text),
+            Some(false) => (wish.prompts, wish.temperature) = (vec![text], Some(temperature)),
             None => {}
         }
         let generate = move |errand: &Errand| {

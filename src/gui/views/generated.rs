@@ -2,14 +2,15 @@
 
 use eframe::egui::text::LayoutJob;
 use eframe::egui::{
-    Color32, Frame, Key, Label, Panel, Role, ScrollArea, Sense, Slider, TextEdit, TextFormat, Ui, WidgetInfo, vec2,
+    Color32, DragValue, Frame, Key, Label, Panel, Role, ScrollArea, Sense, Slider, TextEdit, TextFormat, Ui,
+    WidgetInfo, vec2,
 };
 use egui_material_icons::icons;
 
 use super::inspect::parts;
 use super::{Scene, sample};
 use crate::data::explore::Picture;
-use crate::generate::Passage;
+use crate::generate::{LIVELY_TEMPERATURE, Passage};
 use crate::gui::action::{GenerateAction, ViewAction};
 use crate::gui::command;
 use crate::gui::look::format;
@@ -25,10 +26,16 @@ const WIDTH: f32 = 380.0;
 const MOST_CHARACTERS: usize = 5000;
 const MOST_PASSAGES: usize = 100;
 
-#[derive(Default)]
 pub struct GeneratedView {
     /// The prompt or source to try.
     text: String,
+    temperature: f64,
+}
+
+impl Default for GeneratedView {
+    fn default() -> Self {
+        Self { text: String::new(), temperature: LIVELY_TEMPERATURE }
+    }
 }
 
 impl GeneratedView {
@@ -61,6 +68,12 @@ impl GeneratedView {
                 let (takes_source, help) =
                     (generated.takes_source(), "From the run's saved model, with a new seed each time");
                 let mut is_sent = widgets::button(ui, Weight::Normal, None, "Generate").on_hover_text(help).clicked();
+                if takes_source == Some(false) {
+                    let temperature =
+                        DragValue::new(&mut self.temperature).range(0.0..=3.0).speed(0.01).fixed_decimals(2);
+                    let help = "Temperature: 0 always takes the likeliest token, and above 1 the text gets wild";
+                    ui.add(temperature.prefix("T ")).accessible_name("Temperature").on_hover_text(help);
+                }
                 match takes_source.map(|takes_source| if takes_source { "Source" } else { "Prompt" }) {
                     Some(name) => {
                         let hint = format!("Try a {}", name.to_lowercase());
@@ -76,7 +89,7 @@ impl GeneratedView {
                     }
                 }
                 if is_sent {
-                    scene.queue(GenerateAction::Try(self.text.clone()));
+                    scene.queue(GenerateAction::Try(self.text.clone(), self.temperature));
                 }
             });
         });
@@ -147,6 +160,10 @@ fn written(ui: &mut Ui, passage: &Passage, colour: Color32) {
     let mut job = LayoutJob::default();
     for (text, colour) in [(&passage.prompt, colours(ui).accent_text), (&passage.text, colour)] {
         job.append(&String::from_iter(text.chars().take(MOST_CHARACTERS)), 0.0, TextFormat::simple(font::CODE, colour));
+    }
+    if passage.text.trim().is_empty() {
+        let remark = if passage.text.is_empty() { " (nothing)" } else { " (only white space)" };
+        job.append(remark, 0.0, TextFormat::simple(font::CODE, colours(ui).text_weak));
     }
     ui.add(Label::new(job).wrap().selectable(true));
 }
