@@ -12,6 +12,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 from statistics import median
+from time import sleep
 
 import torch
 from torch_peer import Dense, Model, Weights, generate, packed, plain
@@ -26,6 +27,7 @@ MODELS = {
 PROMPT_TOKENS = 8
 POSITIONS = 1024
 TRIAL_STEPS = 4
+REST_SECONDS = 0.1
 
 TRANSFORMER = """
 placed = "positions(embedded, {positions})"
@@ -95,6 +97,8 @@ def own(tallow: Path, folder: Path, prompts: list[list[int]], length: int) -> tu
     """The tokens, and from the command's report the seconds until the first of them, and from there to the last."""
     options = [f"--prompt={' '.join(map(str, prompt))}" for prompt in prompts]
     command = [str(tallow.resolve()), "generate", str(folder), f"--length={length}", "--json", *options]
+    # PyTorch's threads spin for a while after its turn.
+    sleep(REST_SECONDS)
     output = subprocess.run(command, check=True, capture_output=True, text=True)
     time, milli, rate = re.findall(r"tokens in (\S+) (m?)s, at (\S+) a second", output.stderr)[0]
     seconds = float(time) / (1000 if milli else 1)
