@@ -8,7 +8,7 @@ use crate::cntk;
 use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
 use crate::diag::{Diagnostic, Error, Result, quoted};
 use crate::engine::Engine;
-use crate::inspect::counting_ignored;
+use crate::inspect::{counting_ignored, default_positive};
 use crate::network::{Loaded, Network, Variable};
 use crate::settings::Located;
 use crate::train::{
@@ -175,7 +175,7 @@ impl Experiment {
 
     /// Opens the data of every phase, so that a fault in any of it shows before the first step.
     pub(super) fn open_data(&self, network: &Network, loader: &mut Loader, audience: &Audience) -> Result<Data> {
-        audience.warn(self.unused_readers());
+        audience.warn(self.unused_readers().chain(self.unreported_metrics(network)));
         let inputs = reader_inputs(&network.inputs_of(&self.training.criteria)?);
         let train = audience.open(loader, Phase::Train.name(), &inputs)?;
         audience.warn(self.counted_though_ignored(network, &train));
@@ -186,7 +186,23 @@ impl Experiment {
         if inputs.iter().any(|input| input.sequence.is_some()) {
             audience.tell(Event::Note(self.describe_minibatch(&train)));
         }
+        if let Some(note) = default_positive(network, &self.training.criteria, loader.preprocessing()) {
+            audience.tell(Event::Note(note));
+        }
         Ok(Data { train, validation, test, preprocessing: loader.preprocessing().clone() })
+    }
+
+    /// A metric over a whole pass has no other use than to be reported.
+    fn unreported_metrics(&self, network: &Network) -> Vec<Diagnostic> {
+        let is_metric = |name: &str| network.variable(name).is_ok_and(|node| node.pass_metric().is_some());
+        let idle = self
+            .definition
+            .entries
+            .iter()
+            .filter(|key| is_metric(&key.name) && !self.training.criteria.contains(&key.name));
+        let warnings =
+            idle.map(|key| Error::input(format!("the metric `{}` is not reported", key.name)).at(key.span.clone()));
+        warnings.flat_map(|warning| warning.hint("add it to `training.metrics`").diagnostics).collect()
     }
 
     fn counted_though_ignored(&self, network: &Network, data: &Dataset) -> Vec<Diagnostic> {

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use crate::data::Readers;
-use crate::diag::{Error, Result};
+use crate::diag::{Error, Result, nearest, quoted};
 use crate::settings::{NonNegative, Table, Value};
 use crate::train::{Patience, Phase, Score};
 
@@ -19,8 +19,13 @@ impl Scope<'_> {
         let measured = Phase::ALL.into_iter().filter(|phase| self.readers.has(phase.name()));
         let known =
             measured.flat_map(|phase| self.criteria.iter().map(move |name| Score::new(phase, name).to_string()));
+        let known: Vec<String> = known.collect();
         let unknown = Error::input(format!("the run has no value `{name}`"));
-        let Ok(Score { phase, criterion }) = name.parse() else { return Err(unknown.suggest(name, known)) };
+        let advice = || match nearest(name, known.iter().map(String::as_str)) {
+            Some(known) => format!("did you mean `{known}`?"),
+            None => format!("a value is a phase, and the loss or one of `training.metrics`: {}", quoted(&known)),
+        };
+        let Ok(Score { phase, criterion }) = name.parse() else { return Err(unknown.hint(advice())) };
         if !self.readers.has(phase.name()) {
             return Err(unknown.hint(format!("it needs a `[readers.{}]` table", phase.name())));
         }
@@ -33,7 +38,7 @@ impl Scope<'_> {
         {
             Some(criterion) => Ok(Score::new(phase, criterion)),
             None if self.criteria.is_empty() => Ok(Score::new(phase, criterion)),
-            None => Err(unknown.suggest(name, known)),
+            None => Err(unknown.hint(advice())),
         }
     }
 

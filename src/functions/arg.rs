@@ -131,9 +131,12 @@ impl<'g> Given<'g> {
                 if super::cntk::ignores(function, &keyword) {
                     continue;
                 }
-                return Err(Error::input(format!("`{function}` has no argument `{keyword}`"))
-                    .suggest(&keyword, names())
-                    .at(span));
+                let error = Error::input(format!("`{function}` has no argument `{keyword}`")).at(span);
+                let is_pytorchs = ["weight", "ignore_index", "label_smoothing"].contains(&keyword.as_str());
+                return Err(match function {
+                    "cross_entropy_with_softmax" if is_pytorchs => error.hint("`cross_entropy` has it"),
+                    _ => error.suggest(&keyword, names()),
+                });
             };
             if bound[index].replace(argument).is_some() {
                 return Err(Error::input(format!("`{keyword}` is given twice")).at(span));

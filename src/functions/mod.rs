@@ -140,6 +140,9 @@ pub fn unknown<'a>(name: &str, blocks: impl Iterator<Item = &'a String>) -> Erro
     if let Some(instead) = cntk::instead_of(name) {
         return error.hint(instead);
     }
+    if let Some(own) = pass_metrics::known_as(name) {
+        return error.hint(format!("here it is `{own}`"));
+    }
     let in_family = |function: &&Function| function.name.split_once('.').is_some_and(|(_, short)| short == name);
     match functions().find(in_family) {
         Some(function) => error.hint(format!("did you mean `{}`?", function.name)),

@@ -11,6 +11,8 @@ pub(super) struct Comparison<'a> {
     pub function: String,
     /// The output and the target.
     pub operands: [String; 2],
+    /// How many arguments have no name.
+    pub positionals: usize,
     /// The arguments that are given by name.
     pub keywords: Vec<(String, String)>,
 }
@@ -47,6 +49,7 @@ impl<'a> Comparison<'a> {
         let mut two = [&arguments[0], &arguments[1]];
         two.sort_by_key(|argument| argument.keyword.as_ref().is_some_and(|word| word.starts_with("target")));
         let keywords = arguments.iter().filter_map(|argument| Some((argument.keyword.clone()?, written(argument))));
-        Self { key, function: function.into(), operands: two.map(written), keywords: keywords.collect() }
+        let positionals = arguments.iter().filter(|argument| argument.keyword.is_none()).count();
+        Self { key, function: function.into(), operands: two.map(written), positionals, keywords: keywords.collect() }
     }
 }

@@ -6,6 +6,7 @@
 mod calls;
 mod examiner;
 mod pairing;
+mod positive;
 mod reading;
 mod recorder;
 mod spread;
@@ -15,6 +16,7 @@ mod vitals;
 
 pub use examiner::{Examiner, Findings, NodeFinding, SampleFinding, broken_parameters};
 pub use pairing::{Pairing, Task, counting_ignored};
+pub use positive::default_positive;
 pub use reading::{Journal, NodeReading, ParameterReading, Reading, is_under};
 pub use recorder::Recorder;
 pub use spread::Spread;

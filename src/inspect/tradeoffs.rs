@@ -51,7 +51,7 @@ pub struct Tradeoff {
 }
 
 impl Tradeoff {
-    /// One for each class that has curves, and of two classes for the second. `None` if the network is no classifier.
+    /// One for each class that has curves. `None` if the network is no classifier.
     pub fn of_classes(
         engine: &Engine,
         (network, usage, preprocessing): (&Network, &Usage, &Preprocessing),
@@ -76,8 +76,8 @@ impl Tradeoff {
 
         let mut evaluator = Evaluator::new(engine, &network, &[area], &[])?;
         let ranking = engine.install(|| gather(empty, &mut evaluator, dataset, usage, control))?;
-        let each = ranking.cuts().zip(usize::from(classes == 1)..);
-        Ok(Some(each.filter_map(|(cuts, class)| Self::new(name(class), &cuts)).collect()))
+        let each = ranking.cuts().flat_map(|cuts| (classes == 1).then(|| opposite(&cuts)).into_iter().chain([cuts]));
+        Ok(Some(each.enumerate().filter_map(|(class, cuts)| Self::new(name(class), &cuts)).collect()))
     }
 
     fn new(class: String, cuts: &[Cut]) -> Option<Self> {
@@ -106,6 +106,17 @@ impl Tradeoff {
     pub fn f1(&self, cut: Cut) -> f64 {
         2.0 * cut.positives as f64 / (cut.positives + cut.negatives + self.all.positives) as f64
     }
+}
+
+/// Of two classes, the first one's cuts from those of the second.
+fn opposite(cuts: &[Cut]) -> Vec<Cut> {
+    let all = cuts.last().copied().unwrap_or_default();
+    let cut = |index: usize| {
+        let above = cuts[..index].last().copied().unwrap_or_default();
+        let (positives, negatives) = (all.negatives - above.negatives, all.positives - above.positives);
+        Cut { threshold: 1.0 - cuts[index].threshold, positives, negatives }
+    };
+    (0..cuts.len()).rev().map(cut).collect()
 }
 
 /// The network with a `roc_auc` of what `comparison` compares, and the keys of that and of the target.

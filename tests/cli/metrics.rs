@@ -104,11 +104,24 @@ fn what_would_give_a_wrong_number_gives_none() {
 }
 
 #[test]
+fn training_names_the_positive_class_and_a_forgotten_metric() {
+    let fixture = Fixture::empty();
+    fixture.write("data.csv", "x,label\n1,stayed\n2,churned\n3,stayed\n");
+    let text = EXPERIMENT.replace("([2])", "([1])").replace("([3])", "([2])").replace("hidden, 3", "hidden, 2");
+    fixture.write("experiment.toml", text.replace("classification_error(", "f1(logits, label)\"\narea = \"roc_auc("));
+    let output = fixture.train("run", &["readers={ train.path = 'data.csv' }"]);
+    output.says(&["The positive class of `error` is `stayed`", "the metric `area` is not reported"]);
+}
+
+#[test]
 fn misuse_is_named() {
     let fixture = Fixture::new();
     for (setting, message) in [
         ("network.error='1 - f1(logits, label)'", "nothing can be computed from it"),
         ("network.loss='rmse(logits, label)'", "cannot be the loss"),
+        ("network.error='AUROC(logits, label)'", "here it is `roc_auc`"),
+        ("network.loss='cross_entropy_with_softmax(logits, label, weight=2)'", "`cross_entropy` has it"),
+        ("training.keep_best='auc'", "one of `training.metrics`"),
         ("network.error='f1(logits, x)'", "the target has [2]"),
         ("network.error='f1(logits, label, threshold=0.3)'", "`positive=1`"),
         ("network.error='roc_auc(logits, label, positive=3)'", "from 0 to 2"),

@@ -166,6 +166,8 @@ fn a_classifier_has_roc_curves_with_the_area_that_its_run_reported() {
     let area = user.last_run().record.scores.last.get("validation.error").unwrap();
     assert!(0.5 < area && area < 1.0, "{area}");
     user.sees(&format!("Class 1, ROC AUC {}", Number(area)));
+    user.sees(&format!("Class 0, ROC AUC {}", Number(area)));
+    user.window.get_by_label_contains("Class 1, ROC AUC").click();
     user.sees("Precision–recall curve of 1");
     user.window.get_by_label("ROC curve of 1").hover();
     user.sees("At the threshold");

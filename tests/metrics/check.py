@@ -67,6 +67,7 @@ def binary(data: Data) -> Cases:
         yield f"{name}(score, yes)", area(yes, score)
         yield f"{name}(sigmoid(score), yes)", area(yes, score)
         yield f"{name}(pair, yes)", area(yes, second)
+        yield f"{name}(score, yes, positive=0)", area(1 - yes, -score)
         # So confident that a softmax would tie many samples.
         yield f"{name}(pair * 12, yes)", area(yes, second)
         yield f"{name}(pair, yes, positive=0)", area(1 - yes, 1 - second)

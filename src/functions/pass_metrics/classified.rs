@@ -91,7 +91,8 @@ impl<'g> Classified<'g> {
         let (last, is_binary) = (self.classes() - 1, self.classes() == 2 && self.kind != Kind::Labels);
         let positive = call.optional("positive", |call, name| {
             let class = |arg: &Arg| usize::try_from(arg.integer()?).ok().filter(|&class| class <= last);
-            call.read(name, &format!("a class from 0 to {last}"), class)
+            let hint = "classes with names are numbered in sorted order, or as their stream's `classes` lists them";
+            call.read(name, &format!("a class from 0 to {last}"), class).map_err(|error| error.hint(hint))
         })?;
         match (call.optional("average", |call, name| call.choice(name, &AVERAGES))?, positive) {
             (Some(Some(_)), Some(_)) => {

@@ -82,6 +82,24 @@ pub const FUNCTIONS: &[Function] = &[
     ),
 ];
 
+/// What scikit-learn and TorchMetrics call them.
+const OTHER_NAMES: [(&str, &[&str]); 6] = [
+    ("roc_auc", &["auc", "auroc"]),
+    ("average_precision", &["ap", "auprc", "pr_auc"]),
+    ("f1", &["dice"]),
+    ("mean_iou", &["iou", "miou", "jaccard", "jaccard_index"]),
+    ("rmse", &["root_mean_squared_error"]),
+    ("recall(output, target, average='micro')", &["accuracy"]),
+];
+
+/// What to write for a metric that another library has under `name`.
+pub fn known_as(name: &str) -> Option<&'static str> {
+    let name = name.to_lowercase();
+    let name = name.trim_end_matches("_score");
+    let own = FUNCTIONS.iter().map(|function| function.name).find(|&own| own == name);
+    own.or(OTHER_NAMES.iter().find(|(_, others)| others.contains(&name)).map(|&(own, _)| own))
+}
+
 fn of_samples<'g>(call: &Call<'_, 'g>, name: &str) -> Result<Var<'g>> {
     let node = call.node(name)?;
     if node.rows() == Rows::One {
@@ -131,12 +149,16 @@ fn ranked<'g>(call: &Call<'_, 'g>, area: Area) -> Result<Var<'g>> {
     let (average, axis) = (classified.average(call, true)?, classified.axis);
     let mut operands = [classified.scores(), classified.labels()];
     match average {
-        _ if classified.kind == Kind::YesOrNo && average != Average::Of(1) => {
-            let error = Error::input("one score ranks only the class 1");
-            return Err(error.hint("leave out `average` and `positive`"));
-        }
         Average::Of(class) if classified.kind != Kind::YesOrNo => {
             operands = operands.map(|x| x.narrow(axis, class..class + 1));
+        }
+        Average::Of(0) => {
+            let [scores, labels] = operands;
+            let opposite = if classified.is_probability { 1.0 - scores } else { -scores };
+            operands = [opposite, labels.less(0.0).select(labels, 1.0 - labels)];
+        }
+        Average::Macro | Average::Micro | Average::Weighted if classified.kind == Kind::YesOrNo => {
+            return Err(Error::input("one score ranks one class, so there is no `average`").hint("leave it out"));
         }
         _ => {}
     }

@@ -37,6 +37,13 @@ pub struct Mention {
 }
 
 impl Terms {
+    /// The call and the number of the argument whose keyword is at `byte`, with the bytes before its value.
+    pub fn keyword_at(&self, byte: usize) -> Option<(&Call, usize, Range<usize>)> {
+        let (call, index) = self.call_at(byte)?;
+        let Argument { keyword, slot, value } = &call.arguments[index];
+        (keyword.is_some() && byte < value.start).then_some((call, index, slot.start..value.start))
+    }
+
     /// `pieces` make up an expression that ends at `end`.
     pub fn new(text: &str, pieces: &[Piece], end: usize) -> Self {
         let mut terms = Self::default();

@@ -205,6 +205,9 @@ fn tooltip(ui: &Ui, subject: &Subject) -> Option<()> {
     } else if let Some(call) = entry.terms.calls.iter().find(|call| holds(&call.name_bytes())) {
         let signature = Signature::of_call(outline, call)?;
         word(call.name_bytes())?.on_hover_ui(|ui| describe(ui, &signature, None));
+    } else if let Some((call, argument, keyword)) = entry.terms.keyword_at(byte) {
+        let signature = Signature::of_call(outline, call)?;
+        word(keyword)?.on_hover_ui(|ui| describe(ui, &signature, signature.parameter_for(call, argument)));
     } else {
         let mention = entry.terms.mentions.iter().find(|mention| holds(&mention.bytes))?;
         let path = subject.path(Some(entry), &mention.name).filter(|path| figures.summary(path).is_some())?;

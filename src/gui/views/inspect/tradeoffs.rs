@@ -30,6 +30,7 @@ const HEADINGS: [(&str, &str); 5] = [
     ("best F1", "The highest F1 at any threshold. A ring marks it on the curves"),
     ("at threshold", "The least probability that counts as this class, for the best F1"),
 ];
+const LEGEND: &str = "The ring marks the best F1, and the dashed line is guessing. Point at a curve for any threshold.";
 const WIDEST_TABLE: f32 = 680.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +59,7 @@ impl TradeoffsView {
             return widgets::empty_view(ui, icons::ICON_SHOW_CHART, "Nothing to tell apart", advice, |_| {});
         };
         let (room, margin) = (ui.available_size(), Frame::new().inner_margin(space::WIDE));
-        let table = (size::CONTROL * (1 + tradeoffs.len()) as f32 + 2.0 * space::WIDE).min(0.3 * room.y);
+        let table = (size::CONTROL * (2 + tradeoffs.len()) as f32 + 2.0 * space::WIDE).min(0.3 * room.y);
         let side = ((room.x - 2.0 * space::WIDE - space::SECTION) / 2.0 - CHART_MARGINS.x)
             .min(room.y - table - 2.0 * space::WIDE - CHART_MARGINS.y)
             .max(size::CONTROL);
@@ -83,6 +84,8 @@ impl TradeoffsView {
     fn table(&mut self, ui: &mut Ui, tradeoffs: &[Tradeoff], chosen: &Tradeoff) {
         ui.set_max_width(ui.available_width().min(WIDEST_TABLE));
         ui.spacing_mut().item_spacing.y = 0.0;
+        ui.label(widgets::weak(ui, LEGEND).font(font::SMALL));
+        ui.add_space(space::TIGHT);
         COLUMNS.headings(ui, "class, against the rest", &HEADINGS);
         ScrollArea::vertical().auto_shrink(false).show_rows(ui, size::CONTROL, tradeoffs.len(), |ui, in_view| {
             for one in &tradeoffs[in_view] {
