@@ -108,14 +108,8 @@ impl Session {
                 || matches!(wanted, Wanted::Gradient(name) if self.network.store().get(name).is_some())
         };
         let may_rearrange = self.backend.fuses() && self.job.wanted.iter().all(needs_no_inner_gradient);
-        let repetitive =
-            (0..u64::BITS).zip(&self.inputs).filter(|(bit, _)| self.mode.repetitive_inputs >> bit & 1 == 1);
         let (network, graph) = (&self.network, Graph::new(self.network.dtype()).for_device(self.backend.device()));
-        let graph = if may_rearrange {
-            graph.rearranging(repetitive.map(|(_, input)| input.name().into()).collect())
-        } else {
-            graph
-        };
+        let graph = if may_rearrange { graph.rearranging(self.mode.repetitive_inputs.clone()) } else { graph };
         let lowered = network.lower(&graph, &self.mode, &self.state)?;
         let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name));
         let criteria = criteria.collect::<Result<Vec<_>>>()?;
@@ -149,7 +143,7 @@ impl Session {
     /// Fails if the network pairs samples.
     pub fn share(&mut self, sharing: Sharing) -> Result<()> {
         (self.sharing, self.current) = (Some(sharing), None);
-        self.mode.repetitive_inputs = 0;
+        self.mode.repetitive_inputs.clear();
         self.plans.clear();
         self.select(Phase::Update).map(drop)
     }
@@ -244,11 +238,11 @@ impl Session {
 
     /// It goes by this minibatch alone, so that a resumed run chooses alike. Workers, whose parts differ, must have one plan.
     fn note_repetitive_inputs(&mut self, minibatch: &Minibatch) {
-        let streams = (0..u64::BITS).zip(self.inputs.iter().zip(&minibatch.streams));
-        let repetitive = streams.filter(|(_, (input, stream))| stream.repeats_words(input.shape().iter().product()));
-        let bits = repetitive.fold(0, |bits, (bit, _)| bits | 1 << bit);
-        if self.mode.training && self.sharing.is_none() && self.mode.repetitive_inputs != bits {
-            (self.mode.repetitive_inputs, self.current) = (bits, None);
+        let streams = self.inputs.iter().zip(&minibatch.streams);
+        let repetitive = streams.filter(|(input, stream)| stream.repeats_words(input.shape().iter().product()));
+        let names = repetitive.map(|(input, _)| input.name());
+        if self.mode.training && self.sharing.is_none() && names.clone().ne(&self.mode.repetitive_inputs) {
+            (self.mode.repetitive_inputs, self.current) = (names.map(String::from).collect(), None);
         }
     }
 

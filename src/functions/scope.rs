@@ -17,8 +17,8 @@ pub struct Mode {
     pub other_stand_in: bool,
     /// How many sequences can hand their state to the next minibatch. Zero unless back-propagation is truncated.
     pub lanes: usize,
-    /// A bit for each input whose minibatch [repeats its words](crate::minibatch::Stream::repeats_words).
-    pub repetitive_inputs: u64,
+    /// The inputs whose minibatch [repeats its words](crate::minibatch::Stream::repeats_words).
+    pub repetitive_inputs: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Products in which one operand is mostly zeros, as the results of a ReLU and the gradients behind it are.
 //!
 //! The zeros are skipped, and the other terms are summed in the tile's order. So finite results have the tile's bits,
-//! and each task may choose for itself.
+//! and each task may choose for itself. An infinity or NaN that meets a skipped zero leaves no trace.
 
 use std::ops::Range;
 

@@ -82,9 +82,9 @@ impl SparseRows<'_> {
                 for at in 0.. {
                     while count <= at && let Some(row) = rows.next() {
                         if !TO_TABLE {
-                        vectors.row(row, width * self.per_sample).write().fill(0.0);
-                    }
-                    count += self.list(row, &own, length, &mut list[count..]);
+                            vectors.row(row, width * self.per_sample).write().fill(0.0);
+                        }
+                        count += self.list(row, &own, length, &mut list[count..]);
                     }
                     if at < count {
                         let start = table.start().wrapping_add(list[at][0] as usize * width);
