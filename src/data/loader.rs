@@ -9,7 +9,9 @@ use super::image::Surveyor;
 use super::prepare::{self, Assembler, Binding, DataFile, Feed, Findings, Joined, Opener, Selection};
 use super::preprocessing::{Fitted, Preprocessing};
 use super::replace;
-use super::spec::{Columns, FileSpec, Format, Input, ReaderSpec, Readers, Split, SplitMethod, TRAINING_READER};
+use super::spec::{
+    Columns, FileSpec, Format, Input, ReaderSpec, Readers, Split, SplitMethod, StreamSpec, TRAINING_READER,
+};
 use super::store::{Store, too_many_errors};
 use super::watch::Watch;
 use super::write;
@@ -210,8 +212,9 @@ impl Loader {
             Some(Columns::Only(columns)) => Some(columns.clone()),
             _ => None,
         };
-        let binding = Binding::new(reader, self.preprocessing.as_trained(stream.clone(), input), input, file, columns)
-            .map_err(placed)?;
+        let trained = self.preprocessing.image_field(input).filter(|_| file.format == Format::Images);
+        let told = StreamSpec { field: stream.field.clone().or(trained), ..stream.clone() };
+        let binding = Binding::new(reader, told, input, file, columns).map_err(placed)?;
         let is_coloured = binding.is_image() && !binding.is_mask() && matches!(input.shape.as_deref(), Some([3, _, _]));
         if is_coloured && stream.channels.is_none() && self.preprocessing.of_unknown_channels.contains(&input.name) {
             let name = &input.name;

@@ -177,12 +177,13 @@ impl Preprocessing {
         Some(Tones { black, white, is_bgr: stream.channels == Some(Channels::Bgr) })
     }
 
-    /// Models of versions before 0.3 took an input called `mask` for an image, and go on doing so.
-    pub(super) fn as_trained(&self, stream: StreamSpec, input: &Input) -> StreamSpec {
-        let was_image =
-            input.name == "mask" && self.inputs.get("mask").is_some_and(|fitted| *fitted == Fitted::default());
-        let field = (was_image && self.tones(input).is_some()).then(|| "image".into());
-        StreamSpec { field: stream.field.or(field), ..stream }
+    /// The field of images that `input` was trained on, where its stream alone may not say so. Before version 0.3, an
+    /// input called `mask` was an image like any other.
+    pub(super) fn image_field(&self, input: &Input) -> Option<String> {
+        match self.inputs.get(&input.name)? {
+            Fitted { mask: Some(_), .. } => Some("mask".into()),
+            _ => self.tones(input).filter(|_| input.name == "mask").map(|_| "image".into()),
+        }
     }
 }
 

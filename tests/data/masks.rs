@@ -120,6 +120,22 @@ fn masks_that_do_not_fit_say_why() {
 }
 
 #[test]
+fn other_readers_read_masks_as_training_did() {
+    let folder = folder(&[("a/1.png", grey(&[1, 2, 3])), ("b/1.png", grey(&[3, 3, 1]))]);
+    let read = |mut loader: Loader, input: &str| {
+        let wanted = inputs(&format!("{input} 3x1x3"));
+        loader.open("train", &wanted).and_then(|_| sequences(&loader.open("test", &wanted)?)).unwrap()
+    };
+    let tables = "train.streams.y = { path = 'a', values = [1, 2, 3] }\ntest.streams.y.path = 'b'";
+    assert_eq!(read(loader(readers(folder.path(), tables)), "y"), ["0 | 0 0 1 0 0 0 1 1 0"]);
+
+    // As version 0.2.0 saved it.
+    let old = Preprocessing::from_json(r#"{"format": "images", "reader": {}, "inputs": {"mask": {}}}"#).unwrap();
+    let readers = readers(folder.path(), "train.path = 'a'\ntest.path = 'b'");
+    assert_eq!(read(Loader::new(readers, old, DType::F32, 1, Watch::default()), "mask"), ["0 | 3 3 1 3 3 1 3 3 1"]);
+}
+
+#[test]
 fn folders_are_joined_by_stem() {
     let join = |names: &[&str], keys: [&str; 2], expected| {
         // Each file holds the number that its name has, and those of `y` ten more.
@@ -189,11 +205,16 @@ fn a_partner_gets_the_crop_and_flip_but_not_the_colours() {
 
 #[test]
 fn partners_that_do_not_fit_say_why() {
-    let files =
-        [("x/a.png", photo(2, 4, 0)), ("turned/a.png", grey_rows(4, &[0; 8])), ("y/a.png", grey_rows(2, &[1; 8]))];
+    let files = [
+        ("x/a.png", photo(2, 4, 0)),
+        ("turned/a.png", grey_rows(4, &[0; 8])),
+        ("y/a.png", grey_rows(2, &[1; 8])),
+        ("y.ctf", "|y 0 0 0 0 1 1 1 1".into()),
+    ];
     let cases = [
         ("mask.path = 'turned'", "mask 2x2x4", "lies on its side"),
         ("mask = { path = 'y', transforms = [{ kind = 'scale' }] }", "mask 2x2x4", "remove its own `transforms`"),
+        ("y.path = 'y.ctf'", "y 1x2x4", "`y` is not cropped and flipped with `x`"),
         ("y.path = 'y'", "y 3x2x4", "look like masks"),
         ("y = { path = 'y', transforms = [{ kind = 'scale' }] }", "y 3x2x4", "not cropped and flipped alike"),
     ];

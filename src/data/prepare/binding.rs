@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::data::formats::{Field, Patterns, Request, Role};
-use crate::data::image::planes;
+use crate::data::image::{Pair, planes};
 use crate::data::spec::{Format, Input, Missing, ReaderSpec, StreamSpec, Transform};
 use crate::diag::{Error, Result, bail};
 
@@ -136,6 +136,11 @@ impl Binding {
         self.is_image() && self.fields[0].name() == "mask"
     }
 
+    /// The channels and the size, if the input has a picture's shape.
+    pub fn planes(&self) -> Option<(usize, Pair)> {
+        self.input.shape.as_deref().and_then(planes)
+    }
+
     pub fn is_tokens(&self) -> bool {
         self.file.format == Format::Text && matches!(self.fields[0].name(), "text" | "source")
     }
@@ -162,7 +167,7 @@ impl Binding {
 
     fn image_field(&self) -> Result<Field> {
         let Self { input, stream, .. } = self;
-        let channels = input.shape.as_deref().and_then(planes).map(|(channels, _)| channels);
+        let channels = self.planes().map(|(channels, _)| channels);
         let has_marks = !stream.values.is_empty() || stream.ignore.is_some();
         let name = match (stream.field(), channels) {
             (name, _) if stream.field.is_some() || name == "image" => name,

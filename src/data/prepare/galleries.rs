@@ -5,9 +5,7 @@ use std::collections::HashMap;
 use super::binding::Binding;
 use super::feed::Findings;
 use super::selection::Selection;
-use crate::data::image::{
-    Census, Gallery, IGNORED, Inventory, Leader, MaskCoding, Pair, Surveyor, class_count, planes,
-};
+use crate::data::image::{Census, Gallery, IGNORED, Inventory, Leader, MaskCoding, Pair, Surveyor, class_count};
 use crate::data::preprocessing::{Classes, Fitted};
 use crate::data::spec::{StreamSpec, Transform};
 use crate::data::watch::Watch;
@@ -54,6 +52,7 @@ impl<'a> Opener<'a> {
             self.read_masks(&mut gallery, fitted)?;
         }
         gallery.leader = self.leader(&gallery)?;
+        self.check_arrays_need_not_follow(gallery.size);
         let mut transforms = gallery.leader.iter().flat_map(|leader| &leader.transforms).chain(&stream.transforms);
         gallery.has_ignored |= self.binding.is_mask() && gallery.channels > 1 && transforms.any(Transform::pads);
         Ok(gallery)
@@ -63,7 +62,7 @@ impl<'a> Opener<'a> {
         let (stream, listing) = (&self.binding.stream, Listing::of(self.selection, self.binding)?);
         let (count, masks) = (class_count(gallery.channels, stream)?, self.surveyor.masks(&listing.paths, self.watch)?);
         let coding = match &fitted.mask {
-            Some(coding) if stream.values.is_empty() => {
+            Some(coding) if stream.values.is_empty() || stream.values == coding.classes => {
                 MaskCoding { ignored: stream.ignore.clone().unwrap_or(coding.ignored.clone()), ..coding.clone() }
             }
             _ => {
@@ -134,7 +133,7 @@ impl<'a> Opener<'a> {
         if gallery.coding.is_none() {
             self.check_is_no_mask(gallery.channels)?;
         }
-        let (_, input_size) = leader.input.shape.as_deref().and_then(planes).expect("the binding has checked it");
+        let (_, input_size) = leader.planes().expect("the binding has checked it");
         let numbers = 0..known.keys().max().map_or(0, |last| last + 1);
         let file_sizes = numbers.map(|number| known.get(&number).copied().unwrap_or(input_size)).collect();
         Ok(Leader { transforms: leader.stream.transforms.clone(), input_size, file_sizes })
@@ -142,7 +141,7 @@ impl<'a> Opener<'a> {
 
     /// Warns if two folders that are joined by name would show different parts of their images.
     fn check_independent(&mut self, other: &Binding) {
-        let size = |binding: &Binding| binding.input.shape.as_deref().and_then(planes).map(|(_, size)| size);
+        let size = |binding: &Binding| binding.planes().map(|(_, size)| size);
         let (own, first) = (self.binding, |binding: &Binding| {
             self.selection.reader.streams.iter().position(|it| it.input == binding.input.name)
         });
@@ -152,6 +151,17 @@ impl<'a> Opener<'a> {
             let (own, other) = (&own.input.name, &other.input.name);
             let warning = Error::input(format!("`{own}` and `{other}` are not cropped and flipped alike"));
             self.warn(warning.hint("an image without such transforms of its own gets those of the other"));
+        }
+    }
+
+    /// Warns of a mask or target that comes from an array, and so stays as it is while its image moves.
+    fn check_arrays_need_not_follow(&mut self, size: Pair) {
+        let (own, mut others) = (self.binding, self.selection.bindings.iter().filter(|other| !other.is_image()));
+        let array = others.find(|other| other.planes().is_some_and(|(_, theirs)| theirs == size));
+        if let Some(array) = array.filter(|_| own.stream.transforms.iter().any(Transform::moves_at_random)) {
+            let warning =
+                Error::input(format!("`{}` is not cropped and flipped with `{}`", array.input.name, own.input.name));
+            self.warn(warning.hint("only images are; save it as PNG files"));
         }
     }
 
