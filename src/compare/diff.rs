@@ -6,6 +6,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::Entry;
 use crate::diag::{Diagnostic, Error};
+use crate::experiment::read_source;
 use crate::run::EXPERIMENT_FILE;
 
 const CONTEXT_LINES: usize = 2;
@@ -21,9 +22,9 @@ pub enum Line {
 
 /// The lines that differ, with a few around them. `None` if a run has no experiment.
 pub fn experiments(old: &Path, new: &Path) -> Option<Vec<Line>> {
-    let [old, new] = [old, new].map(|run| std::fs::read_to_string(run.join(EXPERIMENT_FILE)).ok());
+    let [old, new] = [old, new].map(|run| read_source(&run.join(EXPERIMENT_FILE), &[]).ok());
     let (old, new) = (old?, new?);
-    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+    let (old, new) = (Vec::from_iter(old.text.lines()), Vec::from_iter(new.text.lines()));
     let diff = TextDiff::from_slices(&old, &new);
     let hunks = diff.grouped_ops(CONTEXT_LINES).into_iter().map(|hunk| {
         let changes = hunk.iter().flat_map(|step| diff.iter_changes(step));

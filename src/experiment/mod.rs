@@ -216,7 +216,7 @@ pub fn overridden(source: &Arc<Source>, overrides: &[Override]) -> Result<Arc<So
 
 /// The text of an experiment file, with `overrides` applied.
 pub fn read_source(file: &Path, overrides: &[Override]) -> Result<Arc<Source>> {
-    let text = String::from_utf8(files::read(file)?).map_err(|_| {
+    let text = String::from_utf8(files::read_up_to(file, files::LARGEST_EXPERIMENT_BYTES)?).map_err(|_| {
         Error::input("the file is not UTF-8 text").in_file(file).hint("save it again with the encoding UTF-8")
     })?;
     overrides::apply(Source::new(file, text), overrides)

@@ -1,7 +1,7 @@
 //! The state of a network's parts at one step, and the file of a run that holds such readings. This is a stored format.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -94,7 +94,7 @@ impl Journal {
         };
         file.seek(SeekFrom::Start(self.offset)).map_err(cannot_read(&self.path))?;
         let (mut readings, mut line) = (Vec::new(), Vec::new());
-        while file.read_until(b'\n', &mut line).map_err(cannot_read(&self.path))? > 0 && line.ends_with(b"\n") {
+        while files::read_line(&mut file, &mut line).map_err(cannot_read(&self.path))? && line.ends_with(b"\n") {
             if let Ok(Line::<BTreeMap<String, serde::de::IgnoredAny>> { format_version, .. }) =
                 serde_json::from_slice(&line)
             {
@@ -102,7 +102,6 @@ impl Journal {
             }
             readings.extend(serde_json::from_slice::<Reading>(&line));
             self.offset += line.len() as u64;
-            line.clear();
         }
         Ok(readings)
     }

@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::lock::LOCK_FILE;
 use crate::diag::{Error, Fault, Result};
 
+pub const LARGEST_EXPERIMENT_BYTES: u64 = 16 << 20;
+/// Of a JSON file, a line or an event.
+pub const LARGEST_RECORD_BYTES: u64 = 64 << 20;
 /// What the name of a file starts with while it is being written.
 const PARTIAL_PREFIX: &str = ".partial-";
 
@@ -108,9 +111,26 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// As [`read`], for a file that is refused if it is larger than `most_bytes`.
+pub fn read_up_to(path: &Path, most_bytes: u64) -> Result<Vec<u8>> {
+    if path.metadata().is_ok_and(|found| found.len() > most_bytes) {
+        return Err(cannot_read(path)(format!("it is larger than {} MiB", most_bytes >> 20)));
+    }
+    read(path)
+}
+
+/// Puts the next line into `line`, with its end if it has one. Returns whether there was any.
+pub fn read_line(file: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    line.clear();
+    match file.take(LARGEST_RECORD_BYTES + 1).read_until(b'\n', line)? as u64 {
+        bytes @ 0..=LARGEST_RECORD_BYTES => Ok(bytes > 0),
+        _ => Err(io::Error::other(format!("a line is longer than {} MiB", LARGEST_RECORD_BYTES >> 20))),
+    }
+}
+
 /// Reads a file with a `format_version`, unless that is above `known_version`.
 pub fn read_json<T: DeserializeOwned>(path: &Path, known_version: u32) -> Result<T> {
-    parse_json(path, &read(path)?, known_version)?.map_err(cannot_read(path))
+    parse_json(path, &read_up_to(path, LARGEST_RECORD_BYTES)?, known_version)?.map_err(cannot_read(path))
 }
 
 /// The outer error is that of a newer version, and the inner one that of damage.

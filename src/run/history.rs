@@ -44,7 +44,11 @@ impl History {
         let saved_step = header.as_ref().map_or(0, |header| header.state.step);
         let mut texts = vec![match header {
             Some(header) => header.setup.experiment,
-            None => String::from_utf8_lossy(&files::read(&folder.join(EXPERIMENT_FILE))?).into(),
+            None => String::from_utf8_lossy(&files::read_up_to(
+                &folder.join(EXPERIMENT_FILE),
+                files::LARGEST_EXPERIMENT_BYTES,
+            )?)
+            .into(),
         }];
         for mark in marks.iter().rev() {
             texts.push(match mark {

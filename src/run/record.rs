@@ -134,7 +134,7 @@ impl Record {
         let path = run.join(RECORD_FILE);
         let remedy =
             || format!("`tallow resume {}` makes it anew, if the run has a checkpoint", files::shell_word(run));
-        let record = files::parse_json(&path, &files::read(&path)?, FORMAT_VERSION)?;
+        let record = files::parse_json(&path, &files::read_up_to(&path, files::LARGEST_RECORD_BYTES)?, FORMAT_VERSION)?;
         record.map_err(|damage| cannot_read(&path)(damage).hint(remedy()))
     }
 
@@ -143,7 +143,7 @@ impl Record {
         let path = run.join(RECORD_FILE);
         let is_damaged =
             |bytes: Vec<u8>| matches!(files::parse_json::<Self>(&path, &bytes, FORMAT_VERSION), Ok(Err(_)));
-        !path.exists() || files::read(&path).is_ok_and(is_damaged)
+        !path.exists() || files::read_up_to(&path, files::LARGEST_RECORD_BYTES).is_ok_and(is_damaged)
     }
 
     pub(super) fn write(&mut self, run: &Path) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Reads `metrics.jsonl` as it grows.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem::Finder;
@@ -82,8 +82,7 @@ impl Tail {
             (self.offset, self.last_line) = (0, Vec::new());
         }
         loop {
-            line.clear();
-            file.read_until(b'\n', &mut line)?;
+            files::read_line(&mut file, &mut line)?;
             if !line.ends_with(b"\n") {
                 return Ok(restarted);
             }

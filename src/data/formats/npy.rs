@@ -65,7 +65,7 @@ fn open_archive(request: &Request) -> Result<Option<(ZipArchive<File>, Vec<Strin
     Ok(Some((archive, names)))
 }
 
-/// The library would set aside whatever length a header claims, and recurse into any number of brackets.
+/// The library would set aside whatever length a header claims, and take twice as long for each open bracket.
 fn read_header(reader: &mut dyn Read) -> io::Result<NpyHeader> {
     let mut bytes = Vec::new();
     reader.take(12).read_to_end(&mut bytes)?;

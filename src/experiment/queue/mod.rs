@@ -158,7 +158,7 @@ impl Queue {
 
 /// The command of each task that failed, and why it did. Tallow 0.2.0 wrote the bare list, without a version.
 fn read_failures(path: &Path) -> Result<Vec<(String, String)>> {
-    let bytes = files::read(path)?;
+    let bytes = files::read_up_to(path, files::LARGEST_RECORD_BYTES)?;
     let stored = files::parse_json(path, &bytes, FORMAT_VERSION)?.map(|stored: Stored<_>| stored.tasks);
     Ok(stored.or_else(|_| serde_json::from_slice(&bytes)).unwrap_or_default())
 }

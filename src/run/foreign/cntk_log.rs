@@ -12,7 +12,7 @@ use regex::Regex;
 
 use super::blank_report;
 use crate::diag::Result;
-use crate::run::files::cannot_read;
+use crate::run::files::{cannot_read, read_line};
 use crate::train::{Metrics, Phase, Report, Scope};
 
 /// Enough for the configuration and the network that BrainScript prints before it trains.
@@ -48,8 +48,9 @@ pub(super) fn read(path: &Path, take: &mut impl FnMut(&Report)) -> Result<()> {
         has_rows: false,
         take,
     };
-    for line in open(path).map_err(cannot_read(path))?.split(b'\n') {
-        log.line(String::from_utf8_lossy(&line.map_err(cannot_read(path))?).trim_end());
+    let (mut file, mut line) = (open(path).map_err(cannot_read(path))?, Vec::new());
+    while read_line(&mut file, &mut line).map_err(cannot_read(path))? {
+        log.line(String::from_utf8_lossy(&line).trim_end());
     }
     Ok(())
 }

@@ -6,6 +6,8 @@ use std::io::{self, BufReader, Read, Write};
 
 use prost::Message;
 
+use crate::run::files::LARGEST_RECORD_BYTES;
+
 const FILE_VERSION: &str = "brain.Event:2";
 /// `SessionLog.START`, which voids the earlier events from its step on.
 const SESSION_START: i32 = 1;
@@ -108,11 +110,14 @@ impl Event {
     }
 }
 
-/// Skips a damaged event, and ends at a damaged length or a half-written record.
+/// Skips a damaged or huge event, and ends at a damaged length or a half-written record.
 pub(super) fn read(file: impl Read, mut take: impl FnMut(&Event)) -> io::Result<()> {
     let (mut file, mut record) = (BufReader::with_capacity(1 << 16, file), Vec::new());
     let mut next = |length: u64, record: &mut Vec<u8>| {
         record.clear();
+        if length > LARGEST_RECORD_BYTES {
+            return io::copy(&mut file.by_ref().take(length), &mut io::sink()).map(|_| false);
+        }
         file.by_ref().take(length).read_to_end(record).map(|read| read as u64 == length)
     };
     while next(12, &mut record)? {

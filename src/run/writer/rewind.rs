@@ -1,7 +1,7 @@
 //! Chooses the checkpoint that a run goes on from, and puts its folder back to how it was then.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::num::NonZeroUsize;
 use std::path::Path;
 
@@ -24,7 +24,7 @@ const MOST_GIVEN_UP: usize = 2;
 impl RunWriter {
     /// Whether the run has finished, and has been neither damaged nor edited since.
     pub fn is_complete(&self) -> bool {
-        let text = files::read(&self.run.folder.join(EXPERIMENT_FILE));
+        let text = files::read_up_to(&self.run.folder.join(EXPERIMENT_FILE), files::LARGEST_EXPERIMENT_BYTES);
         let is_current = |last: Found| text == Ok(last.header.setup.experiment.into()) && !self.run.has_damaged_model();
         self.run.record.status == Status::Finished
             && self.newest_checkpoint().is_ok_and(|(last, damaged)| damaged.is_empty() && last.is_none_or(is_current))
@@ -147,8 +147,7 @@ pub(super) fn copy_until(path: &Path, step: u64, output: &mut impl Write) -> io:
     }
     let (mut input, mut line, mut copied) = (BufReader::new(files::open(path)?), Vec::new(), 0);
     loop {
-        line.clear();
-        input.read_until(b'\n', &mut line)?;
+        files::read_line(&mut input, &mut line)?;
         if !line.ends_with(b"\n") || serde_json::from_slice::<Line>(&line).is_ok_and(|line| line.step > step) {
             return Ok(copied);
         }
