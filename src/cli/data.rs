@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use indicatif::HumanCount;
 
 use super::output::{diagnose, print, print_json, print_table, say};
 use super::terminal;
 use crate::data::explore::{BadRows, Guess, StreamSummary, Subject, Summary};
 use crate::data::{Dataset, Format, TRAINING_READER, Watch, write};
-use crate::diag::{Error, Result, Severity, quoted};
+use crate::diag::{Diagnostic, Error, Place, Result, Severity, quoted};
 use crate::dtype::DType;
 use crate::experiment::{Checked, is_toml};
 use crate::format::{amount, class_name};
 use crate::run::EXPERIMENT_FILE;
 use crate::train::Number;
 
+const SHOWN_ALIKE: usize = 3;
 const SHOWN_CLASSES: usize = StreamSummary::FEW_CLASSES;
 
 #[derive(clap::Args)]
@@ -110,12 +112,32 @@ impl Args {
     fn report_rows(&self, dataset: &Dataset, allowed: usize) -> usize {
         let bad = dataset.bad_rows();
         let severity = if bad.len() > allowed { Severity::Error } else { Severity::Warning };
-        diagnose(severity, &bad[..bad.len().min(self.limit)]);
+        show_rows(severity, &bad[..bad.len().min(self.limit)]);
         if bad.len() > self.limit {
             say(format_args!("\n{} more bad rows are not shown; `--limit N` shows more.", bad.len() - self.limit));
         }
         diagnose(Severity::Warning, &Vec::from_iter(dataset.warnings().skip(bad.len())));
         if bad.len() > allowed { bad.len() } else { 0 }
+    }
+}
+
+/// Of the rows that have the same fault, the first few are shown in full, and the others by their lines.
+fn show_rows(severity: Severity, bad: &[Diagnostic]) {
+    let mut alike: IndexMap<_, Vec<&Diagnostic>> = IndexMap::new();
+    for (position, row) in bad.iter().enumerate() {
+        let file = row.place.as_ref().filter(|place| place.line().is_some()).map(Place::path);
+        alike.entry((&row.message, file.ok_or(position))).or_default().push(row);
+    }
+    for (number, rows) in alike.values().enumerate() {
+        let (shown, rest) = rows.split_at(rows.len().min(SHOWN_ALIKE));
+        if number > 0 {
+            say("");
+        }
+        diagnose(severity, &Vec::from_iter(shown.iter().copied().cloned()));
+        let lines = Vec::from_iter(rest.iter().filter_map(|row| Some(row.place.as_ref()?.line()?.to_string())));
+        if !lines.is_empty() {
+            say(format_args!("The same on {} more of its lines: {}.", lines.len(), lines.join(", ")));
+        }
     }
 }
 

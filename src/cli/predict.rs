@@ -116,8 +116,8 @@ impl Lines {
     fn value(&mut self, node: &str, output: &Fetched, range: Range<usize>, steps: Option<usize>) -> io::Result<()> {
         let values = &output.stream.values;
         let remark = match (self.meanings.get(node).filter(|_| !output.sequence), planes(&output.shape)) {
-            (Some(Meaning::Mask { names, is_target, .. }), Some((channels, _))) => {
-                let classes = best_classes(&Vec::from_iter(range.map(|at| values.get(at))), channels, *is_target);
+            (Some(Meaning::Mask { names, kind, .. }), Some((channels, _))) => {
+                let classes = best_classes(&Vec::from_iter(range.map(|at| values.get(at))), channels, *kind);
                 return write!(self.text, "{}", class_shares(&classes, names));
             }
             (Some(Meaning::Scores(names)), _) => best_class(values, range.clone(), names),

@@ -34,7 +34,9 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(readers: Readers, mut preprocessing: Preprocessing, dtype: DType, seed: u64, watch: Watch) -> Self {
+    pub fn new(mut readers: Readers, mut preprocessing: Preprocessing, dtype: DType, seed: u64, watch: Watch) -> Self {
+        preprocessing.predates_masks |= readers.0.values().any(|reader| reader.predates_masks);
+        readers.0.values_mut().for_each(|reader| reader.predates_masks = preprocessing.predates_masks);
         let for_new_files = ["test", "validation", TRAINING_READER].iter().find_map(|name| readers.origin(name).ok());
         if let (None, Some(reader)) = (&preprocessing.reader, for_new_files) {
             preprocessing.format = reader.main_file().and_then(|file| file.format(&reader.folder));
@@ -55,13 +57,16 @@ impl Loader {
             Ok(reader) => reader.clone(),
             Err(_) => {
                 let folder = self.readers.0.values().next().map(|reader| reader.folder.clone()).unwrap_or_default();
-                ReaderSpec { folder, ..self.preprocessing.reader.clone().unwrap_or_default() }
+                ReaderSpec {
+                    folder,
+                    predates_masks: self.preprocessing.predates_masks,
+                    ..self.preprocessing.reader.clone().unwrap_or_default()
+                }
             }
         };
         let old_format = reader.main_file().map_or(self.preprocessing.format, |file| file.format(&reader.folder));
-        reader.streams.sort_by_key(|stream| self.preprocessing.mask(&stream.input).is_some());
-        replace::main_file(&mut reader, path, old_format);
-        self.new_data = path.into();
+        self.new_data = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        replace::main_file(&mut reader, &self.new_data, old_format, &self.preprocessing);
         self.replaced.0.insert(name.into(), reader);
     }
 
@@ -101,7 +106,7 @@ impl Loader {
     pub fn open(&mut self, name: &str, inputs: &[Input]) -> Result<Dataset> {
         let is_replaced = self.replaced.has(name);
         if let Some(reader) = self.replaced.0.get_mut(name) {
-            replace::prefer_needed_images(reader, inputs, &self.new_data);
+            replace::prefer_needed_images(reader, inputs, &self.new_data)?;
         }
         let selection = self.select(name, inputs, is_replaced)?;
         let is_training = name == TRAINING_READER && !is_replaced;
@@ -186,7 +191,7 @@ impl Loader {
         let bound = bindings.iter().flat_map(|binding| binding.fields.iter().map(|field| (&binding.file, field)));
         let requests = self.requests(reader, bound.chain(keys.iter().map(|(_, field, file)| (file, field))))?;
         let stores = requests.into_iter().map(|request| self.load(request)).collect::<Result<_>>()?;
-        let joined = Joined::new(stores, reader.skips_unmatched())?;
+        let joined = Joined::new(stores, reader)?;
 
         let key =
             |name: &str| keys.iter().find(|(key, ..)| *key == name).map(|(_, field, file)| joined.find(file, field));
@@ -212,7 +217,8 @@ impl Loader {
             Some(Columns::Only(columns)) => Some(columns.clone()),
             _ => None,
         };
-        let trained = self.preprocessing.image_field(input).filter(|_| file.format == Format::Images);
+        let trained =
+            self.preprocessing.mask(&input.name).filter(|_| file.format == Format::Images).map(|_| "mask".into());
         let told = StreamSpec { field: stream.field.clone().or(trained), ..stream.clone() };
         let binding = Binding::new(reader, told, input, file, columns).map_err(placed)?;
         let is_coloured = binding.is_image() && !binding.is_mask() && matches!(input.shape.as_deref(), Some([3, _, _]));

@@ -13,6 +13,7 @@ mod dataset;
 pub mod explore;
 mod formats;
 mod image;
+mod layout;
 mod loader;
 mod prepare;
 mod preprocessing;
@@ -26,7 +27,7 @@ mod watch;
 pub mod write;
 
 pub use self::dataset::{Dataset, Fingerprint};
-pub use self::image::{IGNORED, MaskCoding, best_classes, planes};
+pub use self::image::{IGNORED, MaskCoding, MaskValues, best_classes, planes};
 pub use self::loader::Loader;
 pub use self::preprocessing::{CodedColumn, Preprocessing};
 pub use self::source::{Delivery, MinibatchSource, Pass, Position, Shard, Size};

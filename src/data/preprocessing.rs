@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::image::{self, MaskCoding, planes};
+use super::image::{self, MaskCoding, MaskValues, planes};
 use super::spec::{Channels, Columns, Format, Input, Missing, ReaderSpec, StreamSpec};
 use super::write::{Meaning, Tones};
 use crate::diag::{Error, Result, bail};
 
 const FORMAT_VERSION: u64 = 1;
+const KNOWS_MASKS: &str = "knows_masks";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +24,9 @@ pub struct Preprocessing {
     /// The inputs that may have been trained on either order of colours.
     #[serde(skip)]
     pub(super) of_unknown_channels: Vec<String>,
+    /// As [`ReaderSpec::predates_masks`]. That is so if the stored form lacks [`KNOWS_MASKS`].
+    #[serde(skip)]
+    pub(super) predates_masks: bool,
 }
 
 /// What the training data says about one input.
@@ -108,6 +112,7 @@ impl Preprocessing {
     pub fn to_json(&self) -> String {
         let mut json = serde_json::json!(self);
         json["format_version"] = FORMAT_VERSION.into();
+        json[KNOWS_MASKS] = (!self.predates_masks).into();
         json.to_string()
     }
 
@@ -117,12 +122,13 @@ impl Preprocessing {
         if let Some(version) = json["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
             bail!("the saved preprocessing has the format version {version}, which needs a newer Tallow");
         }
-        serde_json::from_value(json).map_err(damaged)
+        let predates_masks = json[KNOWS_MASKS] != true;
+        Ok(Self { predates_masks, ..serde_json::from_value(json).map_err(damaged)? })
     }
 
     /// What a model passes on to one that builds on it: what was fitted, but not how its files were laid out.
     pub fn for_new_readers(&self) -> Self {
-        Self { reader: None, format: None, ..self.clone() }
+        Self { reader: None, format: None, predates_masks: false, ..self.clone() }
     }
 
     /// The names of an input's classes or tokens, unless they are plain numbers.
@@ -161,10 +167,10 @@ impl Preprocessing {
         self.inputs.get(input)?.mask.as_ref()
     }
 
-    /// What the values of a mask mean, or with `is_target` false, those of a guess at it.
-    pub fn mask_meaning(&self, input: &str, is_target: bool) -> Option<Meaning> {
+    /// What the values of a mask mean, or those of a guess at it.
+    pub fn mask_meaning(&self, input: &str, kind: MaskValues) -> Option<Meaning> {
         let (coding, names) = (self.mask(input)?.clone(), self.class_names(input).unwrap_or_default().into());
-        Some(Meaning::Mask { coding, names, is_target })
+        Some(Meaning::Mask { coding, names, kind })
     }
 
     /// The values of black and white, if images feed the input.
@@ -175,15 +181,6 @@ impl Preprocessing {
         let mean = image::mean(&stream, fitted.and_then(|fitted| fitted.mean.as_deref()), shape).ok()?;
         let [black, white] = [0.0, 255.0].map(|level| mean.iter().map(|&mean| level - f64::from(mean)).collect());
         Some(Tones { black, white, is_bgr: stream.channels == Some(Channels::Bgr) })
-    }
-
-    /// The field of images that `input` was trained on, where its stream alone may not say so. Before version 0.3, an
-    /// input called `mask` was an image like any other.
-    pub(super) fn image_field(&self, input: &Input) -> Option<String> {
-        match self.inputs.get(&input.name)? {
-            Fitted { mask: Some(_), .. } => Some("mask".into()),
-            _ => self.tones(input).filter(|_| input.name == "mask").map(|_| "image".into()),
-        }
     }
 }
 

@@ -1,30 +1,35 @@
-//! What `--data` makes of a reader.
+//! What `--data` makes of a reader. Its path is absolute here.
 
 use std::path::{Path, PathBuf};
 
+use super::layout;
+use super::preprocessing::Preprocessing;
 use super::spec::{FileSpec, Format, Input, ReaderSpec, StreamSpec};
+use crate::diag::{Error, Result};
 
 /// Makes `reader` read `path` in place of its main file, which had the format `old_format`.
-pub fn main_file(reader: &mut ReaderSpec, path: &Path, old_format: Option<Format>) {
+pub fn main_file(reader: &mut ReaderSpec, path: &Path, old_format: Option<Format>, preprocessing: &Preprocessing) {
     // Lists and CTF files often end in `.txt`, so that says nothing.
     let format = Format::of(path).filter(|&format| format != Format::Text).or(old_format).unwrap_or(Format::Ctf);
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    if format == Format::Images && move_folders(reader, &path) {
+    let is_mask = |input: &str| preprocessing.mask(input).is_some();
+    reader.streams.sort_by_key(|stream| is_mask(&stream.input));
+    if format == Format::Images && !reader.predates_masks && move_folders(reader, path, is_mask) {
         return;
     }
     let main_stream = reader.streams.iter_mut().map(|stream| &mut stream.file).find(|file| file.is_some());
     let main_file = if reader.file.is_some() { &mut reader.file } else { main_stream.unwrap_or(&mut reader.file) };
-    *main_file = Some(FileSpec { path, format: Some(format), ..FileSpec::default() });
+    *main_file = Some(FileSpec { path: path.into(), format: Some(format), ..FileSpec::default() });
 }
 
 /// If the folder `path` is laid out as the reader's data is, makes all streams read from it. That is so if it has their
 /// folders by name, or if they share one folder.
-fn move_folders(reader: &mut ReaderSpec, path: &Path) -> bool {
+fn move_folders(reader: &mut ReaderSpec, path: &Path, is_mask: impl Fn(&str) -> bool) -> bool {
     let olds: Vec<PathBuf> = reader.files().map(|file| file.path.clone()).collect();
     if olds.len() == 1 {
         return false;
     }
     let are_together = olds.first().is_some_and(|first| olds.iter().all(|other| other == first));
+    let has_masks = reader.streams.iter().any(|stream| is_mask(&stream.input));
     // A model knows its streams, but none of their files.
     let own = reader.streams.iter_mut().filter(|stream| stream.file.is_some() || olds.is_empty());
     let own = own.map(|StreamSpec { input, file, .. }| (input.as_str(), file));
@@ -34,6 +39,8 @@ fn move_folders(reader: &mut ReaderSpec, path: &Path) -> bool {
         let old_names = [old.path.file_name(), old.path.file_stem()].into_iter().flatten().map(|name| path.join(name));
         let mut candidates = old_names.chain([path.join(input), path.join(format!("{input}s"))]);
         let inner = candidates.find(|inner| inner.exists() && Format::of(inner) == Some(Format::Images));
+        let usual = if is_mask(input) { layout::MASKS } else { layout::IMAGES };
+        let inner = inner.or_else(|| layout::inner(path, usual).filter(|_| has_masks));
         if let Some(path) = inner.or(are_together.then(|| path.into())) {
             *file = Some(FileSpec { path, format: Some(Format::Images), pattern: old.pattern, ..FileSpec::default() });
             has_moved = true;
@@ -42,19 +49,22 @@ fn move_folders(reader: &mut ReaderSpec, path: &Path) -> bool {
     has_moved
 }
 
-/// Lets a stream that feeds one of `inputs` set the order, since old masks do not go with new images. If none of those
-/// reads the new images at `path`, the first gets them.
-pub fn prefer_needed_images(reader: &mut ReaderSpec, inputs: &[Input], path: &Path) {
-    let Some(main) = reader.main_file().filter(|file| reader.file.is_none() && file.format == Some(Format::Images))
-    else {
-        return;
-    };
-    let is_needed = |input: &String| inputs.iter().any(|needed| needed.name == *input);
-    let (main, path) = (main.clone(), std::path::absolute(path).unwrap_or_else(|_| path.into()));
-    let is_read = |file: &FileSpec| file.path.starts_with(&path);
-    let is_used = reader.streams.iter().any(|it| is_needed(&it.input) && it.file.as_ref().is_some_and(is_read));
-    reader.streams.sort_by_key(|stream| !is_needed(&stream.input));
-    if let Some(first) = reader.streams.first_mut().filter(|stream| !is_used && is_needed(&stream.input)) {
-        first.file = Some(main);
+/// Lets a stream that feeds one of `inputs` set the order, and gives it the new images at `path` if no such stream has
+/// them. Fails if another one still has its old folder, whose files would be joined to new ones of the same names.
+pub fn prefer_needed_images(reader: &mut ReaderSpec, inputs: &[Input], path: &Path) -> Result<()> {
+    let is_new = |file: &FileSpec| file.path.starts_with(path) && file.format == Some(Format::Images);
+    let Some(new) = reader.files().find(|file| is_new(file) && !reader.predates_masks).cloned() else { return Ok(()) };
+    let is_needed = |stream: &StreamSpec| inputs.iter().any(|needed| needed.name == stream.input);
+    if reader.file.is_none() {
+        let is_used = reader.streams.iter().any(|stream| is_needed(stream) && stream.file.as_ref().is_some_and(is_new));
+        reader.streams.sort_by_key(|stream| !is_needed(stream));
+        if let Some(first) = reader.streams.first_mut().filter(|stream| !is_used && is_needed(stream)) {
+            first.file = Some(new);
+        }
     }
+    let is_old = |file: &FileSpec| !is_new(file) && Format::of(&reader.folder.join(&file.path)) == Some(Format::Images);
+    let stale = reader.streams.iter().find(|stream| is_needed(stream) && stream.file.as_ref().is_some_and(is_old));
+    let Some(StreamSpec { input, .. }) = stale else { return Ok(()) };
+    let error = Error::input(format!("`{}` has no folder for `{input}`", path.display()));
+    Err(error.hint(format!("give `--data` a folder that holds one for each stream, and call this one `{input}`")))
 }

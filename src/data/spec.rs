@@ -66,6 +66,10 @@ pub struct ReaderSpec {
     pub memory_bytes: Option<usize>,
     #[serde(skip)]
     pub span: Option<Span>,
+    /// For what was trained before version 0.3: folders are joined by position, no input is a mask, and no image
+    /// follows another.
+    #[serde(skip)]
+    pub predates_masks: bool,
 
     /// Whether a CSV file starts with its data, so that its columns are called `1`, `2` and so on.
     pub headerless: bool,

@@ -9,7 +9,7 @@ use safetensors::SafeTensors;
 use super::{Audience, Checked, Experiment, read_source};
 use crate::cntk;
 use crate::data::write::{Field, Meaning};
-use crate::data::{Loader, Readers, TRAINING_READER, planes};
+use crate::data::{Loader, MaskValues, Readers, TRAINING_READER, planes};
 use crate::diag::{Error, Result, bail};
 use crate::engine::Engine;
 use crate::generate::{Generator, Settings};
@@ -94,15 +94,23 @@ impl Target {
             ..reader_inputs(std::slice::from_ref(&variable)).remove(0)
         };
         let inputs = network.inputs_of(&self.usage.criteria)?;
+        let scores_mask = |mask: &Variable| {
+            let by_class = preprocessing
+                .mask(mask.name())
+                .zip(planes(mask.shape()))
+                .map(|(it, (_, size))| (it.classes.len(), size));
+            by_class.is_some() && [planes(mask.shape()), by_class].contains(&planes(variable.shape()))
+        };
+        let kind = if variable.is_probability() { MaskValues::Probabilities } else { MaskValues::Logits };
         let mut targets = inputs.iter().filter(|input| is_unused(input));
         let meaning = match variable.kind() {
             Kind::Input if is_label(&variable) => Some(Meaning::Label(names(&variable))),
-            Kind::Input => preprocessing.mask_meaning(node, true).or(preprocessing.tones(&input).map(Meaning::Image)),
+            Kind::Input => {
+                preprocessing.mask_meaning(node, MaskValues::Target).or(preprocessing.tones(&input).map(Meaning::Image))
+            }
             _ => targets.find_map(|target| match is_label(target) {
                 true => Some(Meaning::Scores(names(target))),
-                false if planes(target.shape()) == planes(variable.shape()) => {
-                    preprocessing.mask_meaning(target.name(), false)
-                }
+                false if scores_mask(target) => preprocessing.mask_meaning(target.name(), kind),
                 false => None,
             }),
         };

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 
 use super::examiner::worse_first;
 use super::{Pairing, Task};
-use crate::data::{Dataset, IGNORED, Preprocessing, best_classes, planes};
+use crate::data::{Dataset, IGNORED, MaskValues, Preprocessing, best_classes, planes};
 use crate::diag::{Error, Result};
 use crate::engine::{Engine, Evaluator, Fetched};
 use crate::network::Network;
@@ -120,9 +120,10 @@ impl Verdicts {
 
     fn guess_pixels(&mut self, elements: Range<usize>, output: &Fetched, target: &Fetched) {
         let channels = planes(&output.shape).map_or(1, |(channels, _)| channels);
-        let [targets, outputs] = [(target, true), (output, false)].map(|(node, is_target)| {
-            best_classes(&Vec::from_iter(elements.clone().map(|at| node.stream.values.get(at))), channels, is_target)
-        });
+        let [targets, outputs] =
+            [(target, MaskValues::Target), (output, MaskValues::Probabilities)].map(|(node, kind)| {
+                best_classes(&Vec::from_iter(elements.clone().map(|at| node.stream.values.get(at))), channels, kind)
+            });
         let mut counts = BTreeMap::new();
         let counted = targets.into_iter().zip(outputs).filter(|&(target, _)| target != IGNORED);
         counted.for_each(|pair| *counts.entry(pair).or_insert(0) += 1);

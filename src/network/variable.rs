@@ -45,6 +45,7 @@ struct Facts {
     dtype: DType,
     axes: Axes,
     sparse: bool,
+    is_probability: bool,
     stored: Option<Arc<Stored>>,
     /// The elements of a constant that is written out in the definition.
     literal: Option<Arc<[f64]>>,
@@ -77,6 +78,7 @@ impl Variable {
             dtype: var.graph.dtype,
             axes,
             sparse: entry.ty.sparse,
+            is_probability: var.squashing().is_some(),
             stored,
             literal,
             decoded: var.noted(),
@@ -111,6 +113,11 @@ impl Variable {
 
     pub fn is_sparse(&self) -> bool {
         self.0.sparse
+    }
+
+    /// Whether it comes from a sigmoid or a softmax.
+    pub fn is_probability(&self) -> bool {
+        self.0.is_probability
     }
 
     /// If this is a metric over a whole pass: its evidence of no samples.

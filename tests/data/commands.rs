@@ -50,6 +50,8 @@ fn data_lists_all_bad_rows_and_leaks() {
         &["a.csv:4", "a.csv:6", "train: 4 samples", "75.0 %", "1 of the 3 rows of `test`", "b.csv:3"],
     );
     assert!(!expect(&folder, "data a.csv --limit 1", 2, &["a.csv:4", "1 more"]).contains("a.csv:6"));
+    std::fs::write(folder.path().join("c.csv"), format!("x,y\n{}", "1,2\n,3\n4,5\n".repeat(5))).unwrap();
+    expect(&folder, "data c.csv", 2, &["c.csv:9", "The same on 2 more of its lines: 12, 15."]);
     expect(&folder, "data . --reader test --out b.csv", 2, &[]);
     expect(&folder, "data b.csv --out b.csv", 2, &["not replaced"]);
 }

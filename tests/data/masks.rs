@@ -128,11 +128,20 @@ fn other_readers_read_masks_as_training_did() {
     };
     let tables = "train.streams.y = { path = 'a', values = [1, 2, 3] }\ntest.streams.y.path = 'b'";
     assert_eq!(read(loader(readers(folder.path(), tables)), "y"), ["0 | 0 0 1 0 0 0 1 1 0"]);
+}
 
-    // As version 0.2.0 saved it.
-    let old = Preprocessing::from_json(r#"{"format": "images", "reader": {}, "inputs": {"mask": {}}}"#).unwrap();
-    let readers = readers(folder.path(), "train.path = 'a'\ntest.path = 'b'");
-    assert_eq!(read(Loader::new(readers, old, DType::F32, 1, Watch::default()), "mask"), ["0 | 3 3 1 3 3 1 3 3 1"]);
+#[test]
+fn a_model_of_version_0_2_reads_its_folders_as_it_did() {
+    let folder = folder(&[("x/one.png", grey(&[7, 8, 9])), ("y/other.png", grey(&[255]))]);
+    let readers = readers(
+        folder.path(),
+        "test.streams = { x = { path = 'x', transforms = [{ kind = 'crop' }] }, mask.path = 'y' }",
+    );
+    let old = Preprocessing::from_json(r#"{"format_version": 1, "format": "images", "inputs": {"mask": {}}}"#).unwrap();
+    let saved_again = Preprocessing::from_json(&old.to_json()).unwrap();
+    let dataset =
+        Loader::new(readers, saved_again, DType::F32, 1, Watch::default()).open("test", &inputs("x 1x1x1, mask 1x1x1"));
+    assert_eq!(sequences(&dataset.unwrap()).unwrap(), ["0 | 8 | 255"]);
 }
 
 #[test]
@@ -276,6 +285,7 @@ fn predicted_masks_are_written_as_the_training_masks_were() {
             assert_eq!(levels(&folder, name), levels(&folder, "pairs/masks/n1.png"), "{name}");
         }
         expect(&folder, "eval run/model.safetensors --data pairs", 0, &["samples  8"]);
+        expect(&folder, "eval run --data pairs/images", 2, &["has no folder for `mask`"]);
         expect(&folder, "predict run --reader train --out found", 2, &["exists already"]);
         expect(&folder, "predict run --reader train --out pairs/masks/n0.png", 2, &["not replaced"]);
         expect(&folder, "predict run --reader train --out all.png", 2, &["8 pictures"]);
@@ -313,4 +323,16 @@ fn a_folder_of_pairs_gets_a_first_experiment() {
         expect(&folder, "data first", 0, &["validation: 1 sample"]);
         assert!(std::fs::read_to_string(folder.path().join("first/experiment.toml")).unwrap().contains(expected));
     }
+}
+
+#[test]
+fn parts_and_marked_names_are_found_for_a_first_experiment() {
+    let moved = |(name, bytes): (String, Vec<u8>)| {
+        let name = name.replace("pairs", if name.contains("n7") { "roads/Val" } else { "roads/train" });
+        (if name.contains("masks") { name.replace(".png", "_mask.png") } else { name }, bytes)
+    };
+    let files = Vec::from_iter(stripes("masks", [0, 1]).into_iter().map(moved));
+    let folder = folder(&Vec::from_iter(files.iter().map(|(name, bytes)| (name.as_str(), bytes))));
+    expect(&folder, "new first --data roads", 0, &["Segments the images of roads"]);
+    expect(&folder, "data first", 0, &["train: 6 samples", "validation: 1 sample", "test: 1 sample"]);
 }

@@ -48,6 +48,8 @@ pub struct Guess {
     pub format: Format,
     /// Empty unless the file is a table.
     pub(super) columns: Vec<TableColumn>,
+    /// Empty unless it is a folder of pairs.
+    pub(super) parts: Vec<super::pairs::Part>,
 }
 
 impl Guess {
@@ -99,7 +101,7 @@ impl Guess {
         };
         reader.streams = streams;
         reader.file.iter_mut().for_each(|file| file.format = Some(format));
-        Ok(Self { reader, inputs, format, columns })
+        Ok(Self { reader, inputs, format, columns, parts: Vec::new() })
     }
 
     /// What the user should know of how the file is read, in sentences.
@@ -109,7 +111,13 @@ impl Guess {
         let header = "The first row looks like data, not like a header, so the columns are called 1, 2 and so on.";
         let left_out =
             format!("These columns hold neither numbers nor categories, and are left out: {}.", quoted(&unread));
-        let remarks = [self.reader.headerless.then(|| header.into()), (!unread.is_empty()).then_some(left_out)];
+        let parts =
+            "Its parts are read as the readers of their names; `tallow data` on the folder shows only the first.";
+        let remarks = [
+            (self.parts.len() > 1).then(|| parts.into()),
+            self.reader.headerless.then(|| header.into()),
+            (!unread.is_empty()).then_some(left_out),
+        ];
         remarks.into_iter().flatten().collect()
     }
 

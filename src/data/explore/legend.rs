@@ -3,7 +3,7 @@
 use super::sample::{Cell, ClassShare, Content, Part, Picture};
 use crate::data::dataset::Channel;
 use crate::data::preprocessing::Classes;
-use crate::data::{MaskCoding, Preprocessing, best_classes};
+use crate::data::{MaskCoding, MaskValues, Preprocessing, best_classes};
 
 /// A longer vector is drawn as a line.
 const MOST_CELLS: usize = 64;
@@ -130,7 +130,9 @@ impl Legend {
             Form::Image(layout) => {
                 Self { form: Form::Image(Layout { mean: None, ..layout.clone() }), ..self.clone() }.part(values)
             }
-            Form::Mask(mask) => Part { name: name.into(), content: Content::Picture(mask.picture(values, false)) },
+            Form::Mask(mask) => {
+                Part { name: name.into(), content: Content::Picture(mask.picture(values, MaskValues::Probabilities)) }
+            }
             // Whether the number is a probability or a logit is not known, so no class is claimed.
             Form::Binary(_) => Self::plain(name, &[1], self.is_sequence).part(values),
             Form::Sparse | Form::Numbers { .. } => self.part(values),
@@ -164,7 +166,9 @@ impl Legend {
     pub(super) fn part_of_steps(&self, steps: &[Entries]) -> Part {
         let content = match &self.form {
             Form::Image(layout) => Content::Picture(layout.picture(&self.dense(&steps[..steps.len().min(1)]))),
-            Form::Mask(mask) => Content::Picture(mask.picture(&self.dense(&steps[..steps.len().min(1)]), true)),
+            Form::Mask(mask) => {
+                Content::Picture(mask.picture(&self.dense(&steps[..steps.len().min(1)]), MaskValues::Target))
+            }
             Form::Classes { names, separator } => self.words(steps, separator, |step| {
                 let name = |&(class, _): &(usize, f64)| names.get(class).cloned().unwrap_or_else(|| class.to_string());
                 step.first().map_or("–".into(), name)
@@ -256,9 +260,9 @@ impl Column {
 }
 
 impl Mask {
-    fn picture(&self, values: &[f64], is_target: bool) -> Picture {
+    fn picture(&self, values: &[f64], kind: MaskValues) -> Picture {
         let Layout { channels, height, width, .. } = self.layout;
-        let classes = best_classes(values, channels, is_target);
+        let classes = best_classes(values, channels, kind);
         let colors = Vec::from_iter((0..=u8::MAX).map(|class| self.coding.color(class)));
         let picture =
             Picture::new(width, height, classes.iter().flat_map(|&class| colors[usize::from(class)]).collect());

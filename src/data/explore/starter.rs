@@ -29,7 +29,7 @@ pub fn starter(
     watch: Watch,
 ) -> Result<String> {
     guess.reader.max_errors = bad_rows.limit(0);
-    if guess.reader.file.is_none() {
+    if !guess.parts.is_empty() {
         return super::unet::starter(guess, written_path, watch);
     }
     let notes = match guess.format {
@@ -64,7 +64,7 @@ fn list(names: &[String]) -> String {
 pub(super) fn find_label(names: &[String], label: Option<&str>) -> Result<usize> {
     if names.len() < 2 {
         let error = Error::input("the file has only one field or column, so there is nothing to predict from it");
-        return Err(error.hint("start from a template, and give each stream its own `path`"));
+        return Err(error.hint("for images with masks, name the folder that holds `images` and `masks`; else start from a template, and give each stream its own `path`"));
     }
     match label {
         Some(label) => find_column(names, label)

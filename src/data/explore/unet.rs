@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::guess::Guess;
+use super::pairs::Part;
 use super::starter::string;
 use crate::data::{Mark, StreamSpec, TRAINING_READER, Watch};
 use crate::diag::Result;
@@ -74,9 +75,13 @@ pub(super) fn starter(mut guess: Guess, written_path: &Path, watch: Watch) -> Re
 }
 
 fn readers(guess: &Guess, folder: &Path, bad_rows: usize) -> String {
-    let path = |stream: &StreamSpec| {
-        let inner = stream.file.as_ref().and_then(|file| file.path.file_name()).unwrap_or_default();
-        format!("streams.{}.path = {}\n", stream.input, string(&folder.join(inner).to_string_lossy()))
+    let path = |part: &Part, side: usize| {
+        let path = string(&folder.join(&part.folders[side]).to_string_lossy());
+        format!("streams.{}.path = {path}\n", guess.reader.streams[side].input)
+    };
+    let pattern = |stream: &StreamSpec| {
+        let pattern = stream.file.as_ref().and_then(|file| file.pattern.as_deref());
+        pattern.map(|it| format!("streams.{}.pattern = {}\n", stream.input, string(it))).unwrap_or_default()
     };
     let (image, target) = (&guess.reader.streams[0], &guess.reader.streams[1]);
     let mut text = format!(
@@ -86,10 +91,10 @@ fn readers(guess: &Guess, folder: &Path, bad_rows: usize) -> String {
     if bad_rows > 0 {
         text += &format!("max_errors = {bad_rows}  # the bad rows to skip\n");
     }
-    text += &path(image);
+    text += &(path(&guess.parts[0], 0) + &pattern(image));
     text += "streams.image.transforms = [\n  { kind = \"scale\" },\n  \
              { kind = \"flip\" },  # in training only; remove it if left and right matter\n]\n";
-    text += &path(target);
+    text += &(path(&guess.parts[0], 1) + &pattern(target));
     if target.field.is_some() {
         text += "streams.target.field = \"image\"\n";
     }
@@ -97,6 +102,11 @@ fn readers(guess: &Guess, folder: &Path, bad_rows: usize) -> String {
         let values = Vec::from_iter(target.values.iter().flatten().map(Mark::to_string)).join(", ");
         text += &format!("streams.mask.values = [{values}]  # what stands for each class\n");
     }
-    let split = |name: &str| format!("\n[readers.{name}]\nfrom = \"train\"\nfraction = 0.15\n");
-    text + &split("validation") + &split("test")
+    for name in ["validation", "test"] {
+        text += &match guess.parts.iter().find(|part| part.reader == name) {
+            Some(part) => format!("\n[readers.{name}]\nlike = \"train\"\n{}{}", path(part, 0), path(part, 1)),
+            None => format!("\n[readers.{name}]\nfrom = \"train\"\nfraction = 0.15\n"),
+        };
+    }
+    text
 }

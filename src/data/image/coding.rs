@@ -87,13 +87,24 @@ impl MaskCoding {
     }
 }
 
-/// The class of each pixel of one sample: the best of its `channels` scores. One channel is a yes or a no, as a
-/// probability if all its values could be such, and else as a logit. A target's ignored pixels are all zeros.
-pub fn best_classes(values: &[f64], channels: usize, is_target: bool) -> Vec<u8> {
-    let area = values.len() / channels;
+/// What the values of a mask, or of a guess at one, are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MaskValues {
+    /// Its ignored pixels are all zeros.
+    Target,
+    Probabilities,
+    Logits,
+}
+
+/// The class of each pixel of one sample: the best of its `channels` scores. One channel is a yes or a no.
+pub fn best_classes(values: &[f64], channels: usize, kind: MaskValues) -> Vec<u8> {
+    let (area, is_target) = (values.len() / channels, kind == MaskValues::Target);
     if channels == 1 {
-        let threshold = if values.iter().all(|value| (0.0..=1.0).contains(value)) { 0.5 } else { 0.0 };
-        return values.iter().map(|&value| if is_target { value as u8 } else { u8::from(value > threshold) }).collect();
+        let threshold = if kind == MaskValues::Logits { 0.0 } else { 0.5 };
+        return values
+            .iter()
+            .map(|&value| if is_target { value as u8 } else { u8::from(value >= threshold) })
+            .collect();
     }
     let best = |pixel: usize| {
         let score = |class: usize| values[class * area + pixel];

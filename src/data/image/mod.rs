@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use self::census::{Census, class_count};
-pub use self::coding::{IGNORED, MaskCoding, best_classes};
+pub use self::coding::{IGNORED, MaskCoding, MaskValues, best_classes};
 pub use self::files::{ImageFiles, read_mean_file};
 pub use self::mask::Inventory;
 use self::mask::MaskFile;

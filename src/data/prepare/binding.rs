@@ -107,7 +107,7 @@ impl Binding {
         };
         binding.fields = match (binding.file.format, columns) {
             (_, Some(columns)) => binding.column_fields(&columns, &field)?,
-            (Format::Images, _) => vec![binding.image_field()?],
+            (Format::Images, _) => vec![binding.image_field(reader)?],
             (Format::Text, _) => vec![binding.text_field(reader)?],
             (Format::Csv | Format::Parquet | Format::Npy, _) if binding.is_binary() => {
                 vec![Field { role: Role::Words, ..field }]
@@ -165,14 +165,15 @@ impl Binding {
         Ok(columns.chunk_by(|a, b| !among(categorical, a) && !among(categorical, b)).map(field).collect())
     }
 
-    fn image_field(&self) -> Result<Field> {
+    fn image_field(&self, reader: &ReaderSpec) -> Result<Field> {
         let Self { input, stream, .. } = self;
         let channels = self.planes().map(|(channels, _)| channels);
         let has_marks = !stream.values.is_empty() || stream.ignore.is_some();
         let name = match (stream.field(), channels) {
             (name, _) if stream.field.is_some() || name == "image" => name,
+            (name, Some(_)) if reader.predates_masks && name != "label" => "image",
             ("mask", Some(_)) => "mask",
-            ("label", Some(_)) if stream.file.is_some() => "mask",
+            ("label", Some(_)) if stream.file.is_some() && !reader.predates_masks => "mask",
             ("label", _) => "label",
             (_, Some(_)) if has_marks || stream.classes.is_some() => "mask",
             (_, Some(channels)) if stream.file.is_some() && ![1, 3].contains(&channels) => "mask",

@@ -48,6 +48,9 @@ impl<'a> Opener<'a> {
         let paths = joined.words(self.selection.field_ids(self.binding)[0]).to_vec();
         let mut gallery =
             Gallery::new(paths, input, stream, fitted.mean.as_deref(), joined.stores[0].request.memory_bytes)?;
+        if self.selection.reader.predates_masks {
+            return Ok(gallery);
+        }
         if self.binding.is_mask() {
             self.read_masks(&mut gallery, fitted)?;
         }

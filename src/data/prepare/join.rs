@@ -9,6 +9,7 @@ use super::stems::match_files;
 use crate::data::column::View;
 use crate::data::formats::{Field, Keys};
 use crate::data::runs::Runs;
+use crate::data::spec::ReaderSpec;
 use crate::data::store::{Index, Store};
 use crate::diag::{Diagnostic, Error, Result};
 
@@ -42,12 +43,13 @@ pub struct Joined {
 }
 
 impl Joined {
-    /// With `skips`, later folders may have files that the first has not.
-    pub fn new(stores: Vec<Arc<Store>>, skips: bool) -> Result<Self> {
+    pub fn new(stores: Vec<Arc<Store>>, reader: &ReaderSpec) -> Result<Self> {
         let (first, mut orders, mut unmatched) = (&stores[0].index, vec![None], BTreeMap::new());
         for other in stores[1..].iter().map(|store| &store.index) {
             let matched = match (&first.keys, &other.keys) {
-                (Keys::Files(own), Keys::Files(others)) => match_files((first, own), (other, others), skips)?,
+                (Keys::Files(own), Keys::Files(others)) if !reader.predates_masks => {
+                    match_files((first, own), (other, others), reader.skips_unmatched())?
+                }
                 _ => Matched { order: match_rows(first, other)?, ..Matched::default() },
             };
             orders.push(matched.order);

@@ -20,3 +20,4 @@ pub use self::join::Joined;
 pub use self::pieces::{Assembler, Block};
 pub use self::selection::Selection;
 pub use self::split::divide;
+pub use self::stems::usual_patterns;

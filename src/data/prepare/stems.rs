@@ -1,6 +1,6 @@
 //! Joining two folders of images by the names of their files, without extensions and in any letter case.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::join::{Matched, NO_PARTNER};
 use crate::data::formats::ListedFile;
@@ -65,18 +65,32 @@ fn rows_by<'a>((index, files): Folder, stems: impl Iterator<Item = &'a str>) -> 
     Ok(rows)
 }
 
+/// For two folders whose `stems` have nothing in common: the pattern of the one that adds something to the other's.
+pub fn usual_patterns(stems: [Vec<String>; 2]) -> [Option<String>; 2] {
+    let known: HashSet<&String> = stems[0].iter().collect();
+    let pattern = |longer: &[String], shorter: &[String]| {
+        let stem = longer.first()?;
+        let inner = shorter.iter().filter(|inner| stem.contains(*inner)).max_by_key(|inner| inner.len())?;
+        Some(stem.replacen(inner, "*", 1))
+    };
+    match pattern(&stems[1], &stems[0]) {
+        _ if stems[1].iter().any(|stem| known.contains(stem)) => [None, None],
+        None => [pattern(&stems[0], &stems[1]), None],
+        second => [None, second],
+    }
+}
+
 /// The error for two folders that have no name in common, with the pattern that would give them some.
 fn strangers(first: Folder, other: Folder) -> Error {
-    let pattern = |longer: Folder, shorter: Folder| {
-        let stem = bare_stems(longer.1).next()?;
-        let inner = bare_stems(shorter.1).filter(|inner| stem.contains(inner)).max_by_key(|inner| inner.len())?;
-        let (path, pattern) = (longer.0.path.display(), stem.replacen(inner, "*", 1));
+    let patterns = usual_patterns([first, other].map(|folder| bare_stems(folder.1).map(String::from).collect()));
+    let mut hints = [first, other].into_iter().zip(patterns).filter_map(|((index, _), pattern)| {
+        let (path, pattern) = (index.path.display(), pattern?);
         Some(format!("folders are joined by file stem; give the stream of `{path}` the `pattern = \"{pattern}\"`"))
-    };
+    });
     let usual = "folders are joined by file stem; a `pattern` such as \"*_mask\" says which part of a name that is";
     let (own, others, path) = (&first.1[0].name, &other.1[0].name, first.0.path.display());
     let message =
         format!("no file here has a partner in `{path}`: the names are like `{others}`, and there like `{own}`");
-    let hint = pattern(other, first).or_else(|| pattern(first, other)).unwrap_or(usual.into());
+    let hint = hints.next().unwrap_or(usual.into());
     Error::input(message).hint(hint).in_file(&other.0.path)
 }

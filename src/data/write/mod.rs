@@ -17,7 +17,7 @@ use self::pictures::Album;
 pub use self::pictures::{Tones, is_pictures};
 pub use self::table::inert;
 use super::column::{for_each_stream_entry, stream_spans};
-use super::{Dataset, Input, MaskCoding, Preprocessing};
+use super::{Dataset, Input, MaskCoding, MaskValues, Preprocessing};
 use crate::diag::{Error, Result, quoted};
 use crate::minibatch::Stream;
 
@@ -46,7 +46,7 @@ pub enum Meaning {
     Mask {
         coding: MaskCoding,
         names: Vec<String>,
-        is_target: bool,
+        kind: MaskValues,
     },
     Image(Tones),
 }
@@ -209,7 +209,9 @@ pub fn convert(dataset: &Dataset, preprocessing: &Preprocessing, path: &Path) ->
     let field = |input: Input| {
         let names = preprocessing.class_names(&input.name).unwrap_or_default();
         let is_label = preprocessing.has_classes(&input.name) && input.size() > Some(1);
-        let picture = preprocessing.mask_meaning(&input.name, true).or(preprocessing.tones(&input).map(Meaning::Image));
+        let picture = preprocessing
+            .mask_meaning(&input.name, MaskValues::Target)
+            .or(preprocessing.tones(&input).map(Meaning::Image));
         Field {
             meaning: if is_label { Meaning::Label(names.into()) } else { picture.unwrap_or(Meaning::Numbers) },
             input,

@@ -11,10 +11,10 @@ use tempfile::TempDir;
 
 use super::{Field, Meaning, Part};
 use crate::data::Dataset;
-use crate::data::image::{Gallery, IGNORED, MaskCoding, Pair, best_classes, planes};
+use crate::data::image::{Gallery, IGNORED, MaskCoding, MaskValues, Pair, best_classes, planes};
 use crate::diag::{Error, Result, bail};
 
-/// An image of unknown range is taken to run from 0 to 1 if it stays below this, and else from 0 to 255.
+/// An image of unknown range is taken to run from 0 to 1 if its first minibatch stays below this, and else from 0 to 255.
 const BRIGHTEST_SHARE: f64 = 2.0;
 
 /// What each value of an image is where it is black, and where it is white.
@@ -34,6 +34,8 @@ pub(super) struct Album {
     paths: HashMap<u64, String>,
     /// The names that are taken, in lower case.
     names: HashSet<String>,
+    /// For each field, what white is if nothing else says so.
+    whites: HashMap<String, f64>,
 }
 
 /// Whether `path` names a PNG file or a folder.
@@ -55,13 +57,23 @@ impl Album {
         }
         let partial = super::beside(path).and_then(tempfile::tempdir_in).map_err(super::unwritable(path))?;
         let gallery = source.pictured().map(|(_, gallery)| gallery.clone());
-        Ok(Self { partial, is_single, gallery, paths: source.image_paths()?, names: HashSet::new() })
+        Ok(Self {
+            partial,
+            is_single,
+            gallery,
+            paths: source.image_paths()?,
+            names: HashSet::new(),
+            whites: HashMap::new(),
+        })
     }
 
     /// Several fields get a folder each.
     pub fn write(&mut self, ids: &[u64], parts: &[Part]) -> io::Result<()> {
         let names: Vec<String> = ids.iter().map(|&id| self.name(id)).collect();
         for part in parts {
+            let values = &part.stream.values;
+            let white = || if (0..values.len()).any(|at| values.get(at) > BRIGHTEST_SHARE) { 255.0 } else { 1.0 };
+            self.whites.entry(part.field.input.name.clone()).or_insert_with(white);
             let inner = part.field.input.name.replace(['/', '\\', '.'], "_");
             let folder = if parts.len() > 1 { self.folder().join(inner) } else { self.folder() };
             std::fs::create_dir_all(&folder)?;
@@ -97,14 +109,23 @@ impl Album {
     fn encode(&self, field: &Field, values: &[f64], source: Option<&String>) -> io::Result<Vec<u8>> {
         let (channels, size) = field.input.shape.as_deref().and_then(planes).expect("it was checked");
         let plain = MaskCoding::of_indices(channels);
-        let (coding, is_target) = match &field.meaning {
-            Meaning::Mask { coding, is_target, .. } => (coding, *is_target),
-            Meaning::Image(tones) => return image(values, channels, size, Some(tones)),
-            _ if matches!(channels, 1 | 3) => return image(values, channels, size, None),
-            _ => (&plain, false),
+        let (coding, kind) = match &field.meaning {
+            Meaning::Mask { coding, kind, .. } => (coding, *kind),
+            Meaning::Image(tones) => {
+                return image(values, channels, size, |at| [tones.black[at], tones.white[at]], tones.is_bgr);
+            }
+            _ if matches!(channels, 1 | 3) => {
+                return image(values, channels, size, |_| [0.0, self.whites[&field.input.name]], false);
+            }
+            _ => (&plain, MaskValues::Logits),
         };
-        let classes = best_classes(values, channels, is_target);
-        let uncovered = match self.gallery.as_ref().filter(|gallery| gallery.size == size && !is_target).zip(source) {
+        let classes = best_classes(values, channels, kind);
+        let uncovered = match self
+            .gallery
+            .as_ref()
+            .filter(|gallery| gallery.size == size && kind != MaskValues::Target)
+            .zip(source)
+        {
             Some((gallery, path)) => gallery.uncover(path, &classes).map_err(io::Error::other)?,
             None => None,
         };
@@ -143,11 +164,17 @@ fn mask(classes: &[u8], size: Pair, coding: &MaskCoding) -> io::Result<Vec<u8>> 
     }
 }
 
-fn image(values: &[f64], channels: usize, size: Pair, tones: Option<&Tones>) -> io::Result<Vec<u8>> {
-    let (area, is_bgr) = (size[0] * size[1], tones.is_some_and(|tones| tones.is_bgr));
-    let white = if values.iter().any(|&value| value > BRIGHTEST_SHARE) { 255.0 } else { 1.0 };
+/// `range` has black and white for each value.
+fn image(
+    values: &[f64],
+    channels: usize,
+    size: Pair,
+    range: impl Fn(usize) -> [f64; 2],
+    is_bgr: bool,
+) -> io::Result<Vec<u8>> {
+    let area = size[0] * size[1];
     let level = |at: usize| {
-        let [black, white] = tones.map_or([0.0, white], |tones| [tones.black[at], tones.white[at]]);
+        let [black, white] = range(at);
         (255.0 * (values[at] - black) / (white - black)).round() as u8
     };
     let channel = |at: usize| if is_bgr { channels - 1 - at % channels } else { at % channels };

@@ -90,6 +90,7 @@ fn reader(name: &str, mut table: Table, folder: &Path) -> ReaderSpec {
         truncate: count(&mut table, "truncate"),
         max_errors: table.get_or("max_errors", 0),
         memory_bytes: count(&mut table, "memory_mb").map(|megabytes| megabytes.saturating_mul(1 << 20)),
+        predates_masks: false,
         headerless: !table.get_or("header", true),
         frame_mode: table.get_or("frame_mode", false),
         group: table.get("group"),
