@@ -159,7 +159,8 @@ fn stream_row(stream: &StreamSummary, sequences: u64) -> [String; 8] {
     let figures = [stream.min, stream.max, stream.overall_mean, stream.overall_std_dev];
     let [min, max, mean, std_dev] =
         figures.map(|value| if stream.classes.is_some() { "-".into() } else { Number(value).to_string() });
-    [stream.name.clone(), shape, lengths, min, max, mean, std_dev, stream.constant_dimensions.to_string()]
+    let constant = if stream.ignored_pixels.is_some() { "-".into() } else { stream.constant_dimensions.to_string() };
+    [stream.name.clone(), shape, lengths, min, max, mean, std_dev, constant]
 }
 
 fn describe_classes(stream: &StreamSummary) -> Result<()> {

@@ -105,10 +105,11 @@ fn content_size(content: &Content) -> Vec2 {
     }
 }
 
-/// Pictures stand side by side at the top, and the rest below them.
+/// Pictures stand side by side at the top, with their names if there are several, and the rest below them.
 fn card_size(sample: &Sample, has_caption: bool) -> Vec2 {
     let pictures = sample.parts.iter().filter(|part| is_picture(&part.content)).count() as f32;
     let top = vec2(pictures, pictures.min(1.0)) * (PICTURE_SIDE + space::TIGHT) - vec2(space::TIGHT, 0.0);
+    let top = top + vec2(0.0, if pictures > 1.0 { LINE_HEIGHT } else { 0.0 });
     let others = sample.parts.iter().filter(|part| !is_picture(&part.content)).map(|part| content_size(&part.content));
     let inner = others.fold(top, |sum, own| vec2(sum.x.max(own.x), sum.y + own.y + 2.0));
     inner + vec2(0.0, LINE_HEIGHT * if has_caption { 2.0 } else { 1.0 }) + Vec2::splat(2.0 * PADDING)
@@ -132,11 +133,17 @@ fn card(ui: &mut Ui, sample: &Sample, caption: &str, size: Vec2) -> Response {
     };
     let (pictures, others): (Vec<_>, Vec<_>) = sample.parts.iter().partition(|part| is_picture(&part.content));
     if !pictures.is_empty() {
+        let names = (pictures.len() > 1).then(|| take(LINE_HEIGHT, 0.0));
         let strip = take(PICTURE_SIDE, space::TIGHT);
         let pitch = (strip.width() + space::TIGHT) / pictures.len() as f32;
         for (index, part) in pictures.iter().enumerate() {
             let corner = strip.min + vec2(index as f32 * pitch, 0.0);
             paint(ui, &part.content, Rect::from_min_size(corner, vec2(pitch - space::TIGHT, PICTURE_SIDE)));
+            if let Some(names) = names {
+                let left = corner.x + (pitch - space::TIGHT - PICTURE_SIDE) / 2.0;
+                let room = names.with_min_x(left).with_max_x(left + PICTURE_SIDE);
+                paint_text(ui, room, &part.name, font::SMALL, colours.text_weak);
+            }
         }
     }
     for part in &others {
