@@ -189,7 +189,12 @@ pub fn json(table: &Table) -> Vec<serde_json::Value> {
 /// Every point of every run, one a line.
 pub fn points(runs: &[&Entry], path: &Path) -> Result<()> {
     check_replaceable(path)?;
-    save(path, |file| write_points(runs, file))
+    let mut unread = None;
+    let written = save(path, |file| {
+        write_points(runs, file)
+            .inspect_err(|error| unread = error.get_ref().and_then(|cause| cause.downcast_ref::<Error>()).cloned())
+    });
+    unread.map_or(written, Err)
 }
 
 fn write_points(runs: &[&Entry], file: &mut dyn Write) -> io::Result<()> {

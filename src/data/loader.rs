@@ -36,7 +36,7 @@ pub struct Loader {
 impl Loader {
     pub fn new(mut readers: Readers, mut preprocessing: Preprocessing, dtype: DType, seed: u64, watch: Watch) -> Self {
         preprocessing.predates_masks |= readers.0.values().any(|reader| reader.predates_masks);
-        readers.0.values_mut().for_each(|reader| reader.predates_masks = preprocessing.predates_masks);
+        readers.set_predates_masks(preprocessing.predates_masks);
         let for_new_files = ["test", "validation", TRAINING_READER].iter().find_map(|name| readers.origin(name).ok());
         if let (None, Some(reader)) = (&preprocessing.reader, for_new_files) {
             preprocessing.format = reader.main_file().and_then(|file| file.format(&reader.folder));
@@ -106,7 +106,7 @@ impl Loader {
     pub fn open(&mut self, name: &str, inputs: &[Input]) -> Result<Dataset> {
         let is_replaced = self.replaced.has(name);
         if let Some(reader) = self.replaced.0.get_mut(name) {
-            replace::prefer_needed_images(reader, inputs, &self.new_data)?;
+            replace::prefer_needed_images(reader, inputs, &self.new_data, &self.preprocessing)?;
         }
         let selection = self.select(name, inputs, is_replaced)?;
         let is_training = name == TRAINING_READER && !is_replaced;

@@ -50,8 +50,13 @@ fn move_folders(reader: &mut ReaderSpec, path: &Path, is_mask: impl Fn(&str) -> 
 }
 
 /// Lets a stream that feeds one of `inputs` set the order, and gives it the new images at `path` if no such stream has
-/// them. Fails if another one still has its old folder, whose files would be joined to new ones of the same names.
-pub fn prefer_needed_images(reader: &mut ReaderSpec, inputs: &[Input], path: &Path) -> Result<()> {
+/// them. Fails if another has no new folder: its old files would be joined to new ones of the same names.
+pub fn prefer_needed_images(
+    reader: &mut ReaderSpec,
+    inputs: &[Input],
+    path: &Path,
+    preprocessing: &Preprocessing,
+) -> Result<()> {
     let is_new = |file: &FileSpec| file.path.starts_with(path) && file.format == Some(Format::Images);
     let Some(new) = reader.files().find(|file| is_new(file) && !reader.predates_masks).cloned() else { return Ok(()) };
     let is_needed = |stream: &StreamSpec| inputs.iter().any(|needed| needed.name == stream.input);
@@ -63,8 +68,11 @@ pub fn prefer_needed_images(reader: &mut ReaderSpec, inputs: &[Input], path: &Pa
         }
     }
     let is_old = |file: &FileSpec| !is_new(file) && Format::of(&reader.folder.join(&file.path)) == Some(Format::Images);
-    let stale = reader.streams.iter().find(|stream| is_needed(stream) && stream.file.as_ref().is_some_and(is_old));
-    let Some(StreamSpec { input, .. }) = stale else { return Ok(()) };
+    let lacks_folder = |input: &&Input| match reader.stream(&input.name).file {
+        Some(file) => is_old(&file),
+        None => inputs.len() > 1 && preprocessing.mask(&input.name).is_some(),
+    };
+    let Some(Input { name: input, .. }) = inputs.iter().find(lacks_folder) else { return Ok(()) };
     let error = Error::input(format!("`{}` has no folder for `{input}`", path.display()));
     Err(error.hint(format!("give `--data` a folder that holds one for each stream, and call this one `{input}`")))
 }

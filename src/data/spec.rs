@@ -196,6 +196,10 @@ pub enum Tokens {
 pub struct Readers(pub BTreeMap<String, ReaderSpec>);
 
 impl Readers {
+    pub fn set_predates_masks(&mut self, predates: bool) {
+        self.0.values_mut().for_each(|reader| reader.predates_masks = predates);
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }

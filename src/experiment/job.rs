@@ -168,7 +168,11 @@ impl Worker {
         ranks::brief(&self.engine, &source, &folder, checkpoint.as_ref().map(|checkpoint| &checkpoint.snapshot))?;
         let ready = match &checkpoint {
             Some(checkpoint) => self.prepare_from(Experiment::parse(&source, &folder)?, checkpoint)?,
-            None => self.prepare_start(Checked::of(&source, &folder)?)?,
+            None => {
+                let mut checked = Checked::of(&source, &folder)?;
+                checked.experiment.readers.set_predates_masks(self.folder.run().record.predates_masks());
+                self.prepare_start(checked)?
+            }
         };
         self.folder.rewind(checkpoint.as_ref(), written(overrides))?;
         Ok(Ready { from: checkpoint.map(|checkpoint| checkpoint.snapshot), ..ready })

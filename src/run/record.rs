@@ -57,6 +57,9 @@ pub struct Record {
     /// The `KEY=VALUE` changes with which the run was started.
     pub overrides: Vec<String>,
     pub tallow_version: String,
+    /// Keeps [`Self::predates_masks`] true once a later version has resumed or forked the run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub began_before_masks: bool,
     pub device: String,
     #[serde(skip_serializing_if = "Workers::is_one")]
     pub workers: Workers,
@@ -146,7 +149,13 @@ impl Record {
         !path.exists() || files::read_up_to(&path, files::LARGEST_RECORD_BYTES).is_ok_and(is_damaged)
     }
 
+    /// Whether its images are read as versions before 0.3 did.
+    pub fn predates_masks(&self) -> bool {
+        self.began_before_masks || ["0.1.", "0.2."].iter().any(|old| self.tallow_version.starts_with(old))
+    }
+
     pub(super) fn write(&mut self, run: &Path) -> Result<()> {
+        self.began_before_masks = self.predates_masks();
         self.format_version = FORMAT_VERSION;
         self.tallow_version = env!("CARGO_PKG_VERSION").into();
         self.updated = Timestamp::now();

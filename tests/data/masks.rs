@@ -286,6 +286,7 @@ fn predicted_masks_are_written_as_the_training_masks_were() {
         }
         expect(&folder, "eval run/model.safetensors --data pairs", 0, &["samples  8"]);
         expect(&folder, "eval run --data pairs/images", 2, &["has no folder for `mask`"]);
+        expect(&folder, "eval run --reader train --data pairs/images", 2, &["has no folder for `mask`"]);
         expect(&folder, "predict run --reader train --out found", 2, &["exists already"]);
         expect(&folder, "predict run --reader train --out pairs/masks/n0.png", 2, &["not replaced"]);
         expect(&folder, "predict run --reader train --out all.png", 2, &["8 pictures"]);

@@ -170,8 +170,7 @@ impl<'a> Replay<'a> {
         let run = &self.history.run;
         let source = Source::new(run.folder.join(EXPERIMENT_FILE), self.history.text(marks));
         let mut experiment = Experiment::parse(&source, &run.experiment_folder())?;
-        let predates_masks = ["0.1.", "0.2."].iter().any(|old| run.record.tallow_version.starts_with(old));
-        experiment.readers.0.values_mut().for_each(|reader| reader.predates_masks = predates_masks);
+        experiment.readers.set_predates_masks(run.record.predates_masks());
         let readers = &mut experiment.readers.0;
         if self.need == Need::Weights && readers.values().all(|reader| reader.split.is_none()) {
             readers.retain(|name, _| name == Phase::Train.name());

@@ -37,6 +37,7 @@ impl RunWriter {
         let (data, device) = (parent.run.record.data.clone(), parent.run.record.device.clone());
         let marks = [&parent.marks()[..shared], &[mark]].concat();
         let mut record = Record { overrides, marks, data, device, ..Record::default() };
+        record.began_before_masks = parent.run.record.predates_masks();
         record.workers.count = parent.workers(shared);
         let mut fork =
             Self { is_new_fork: true, ..Self::create(&parent.run.experiment_folder(), folder, text, record)? };
