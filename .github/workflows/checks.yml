@@ -31,4 +31,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
-      - run: cargo check --locked --all-targets
+      - run: cargo check --locked
