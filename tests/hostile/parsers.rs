@@ -1,5 +1,5 @@
 //! Hands some bytes to each parser, and uses what comes out as the commands do. Errors are fine: only a panic, a hang
-//! or a huge allocation is not. The targets in `fuzz/` share this file, so that what they find replays as a test.
+//! or a huge allocation is not. The targets in `.fuzz/` share this file, so that what they find replays as a test.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,6 +1,6 @@
 """Fills `corpus/` with first inputs for each target, from the project's own small files.
 
-Usage: python3 fuzz/seed.py PATH_OF_TALLOW
+Usage: python3 .fuzz/seed.py PATH_OF_TALLOW
 """
 
 import gzip
@@ -91,7 +91,7 @@ def seeds(tallow: str) -> dict[str, Iterable[bytes]]:
 
 def main() -> None:
     for target, inputs in seeds(sys.argv[1]).items():
-        folder = ROOT / "fuzz/corpus" / target
+        folder = ROOT / ".fuzz/corpus" / target
         folder.mkdir(parents=True, exist_ok=True)
         for seed in inputs:
             if len(seed) <= LARGEST_SEED_BYTES:
