@@ -118,6 +118,8 @@ impl Group {
             Unit::Token => tokens.chunks(1).collect(),
             Unit::Sequence => vec![&tokens[..]],
         });
-        (strsim::generic_levenshtein(&written, &reference) as f64, reference.len() as f64)
+        // Left to inference, these types make the compiler overflow on macOS.
+        let edits = strsim::generic_levenshtein::<Vec<&[u32]>, Vec<&[u32]>, _, _>(&written, &reference);
+        (edits as f64, reference.len() as f64)
     }
 }
