@@ -22,6 +22,8 @@ pub struct Program {
     isa: Isa,
     extents: Vec<usize>,
     per_row: bool,
+    /// Where the sweep's first axis is among `extents`.
+    first_axis: usize,
     grain: usize,
     sockets: Vec<Socket>,
     /// For tiles at the edges; for whole ones that take a vector from each of several rows; and along one long row.
@@ -44,6 +46,13 @@ type Regions<'a> = SmallVec<[Option<Region<'a>>; 32]>;
 impl Program {
     /// `shared` lists the (result, input) pairs that are the same memory, with the same accesses.
     pub fn new(isa: Isa, sweep: &Sweep, shared: &[(usize, usize)]) -> Self {
+        // A tile goes down the last axis but one. Where that would leave most of it empty, the one before takes its place.
+        let outer = match sweep.extents[..] {
+            [.., (TILE_ROWS..), 0..TILE_ROWS, 0..LONG_ROW] => Some(sweep.extents.len() - 3),
+            _ => None,
+        };
+        let (sweep, first_axis) =
+            (&outer.into_iter().fold(sweep.clone(), Sweep::swapped), usize::from(outer == Some(0)));
         let (sockets, code) = compile(sweep, shared);
         let decode = |reach: &dyn Fn(&[usize]) -> Reach| {
             let reach = |socket: usize| match &sockets[socket] {
@@ -78,7 +87,17 @@ impl Program {
         });
         let ragged = decode(&|_| Reach::Any);
         let Sweep { per_row, grain, .. } = *sweep;
-        Self { isa, extents: sweep.extents.clone(), per_row, grain, sockets, ragged, across_rows, along_row }
+        Self {
+            isa,
+            extents: sweep.extents.clone(),
+            per_row,
+            first_axis,
+            grain,
+            sockets,
+            ragged,
+            across_rows,
+            along_row,
+        }
     }
 
     pub fn run<'a>(&self, rows: usize, input: impl Fn(usize) -> Region<'a>, result: impl Fn(usize) -> Region<'a>) {
@@ -94,7 +113,7 @@ impl Program {
         piece: Option<&dyn Fn(usize) -> bool>,
     ) {
         let mut extents = SmallVec::<[usize; 8]>::from_slice(&self.extents);
-        extents[0] *= if self.per_row { rows } else { 1 };
+        extents[self.first_axis] *= if self.per_row { rows } else { 1 };
         let elements: usize = extents.iter().product();
         let checked = |access: &Access, region: Region<'a>| {
             let last = || {
@@ -169,7 +188,7 @@ impl Program {
                 (1, 16, (work / WORK_PER_TASK).max(2.min(work >> 14)))
             }
             [_, 0..LONG_ROW] => (0, TILE_ROWS, work / WORK_PER_TASK),
-            _ => (0, 1, work / WORK_PER_TASK),
+            _ => (self.first_axis, 1, work / WORK_PER_TASK),
         };
         Split { axis, unit, tasks: 1 << wanted.min(extents[axis].div_ceil(unit)).clamp(1, MOST_TASKS).ilog2() }
     }

@@ -55,14 +55,26 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// The same with as few axes as possible: neighbours that every access walks as one become one.
-    pub fn merged(mut self) -> Self {
+    fn accesses(&mut self) -> Vec<&mut Access> {
         let reads =
             self.terms.iter_mut().filter_map(|term| if let Term::Read(access) = term { Some(access) } else { None });
-        let mut accesses: Vec<&mut Access> = reads.chain(self.writes.iter_mut().map(|write| &mut write.to)).collect();
-        for inner in (1..self.extents.len()).rev() {
-            let (outer, length) = (inner - 1, self.extents[inner]);
-            let outer_is_unit = self.extents[outer] == 1 && !(outer == 0 && self.per_row);
+        reads.chain(self.writes.iter_mut().map(|write| &mut write.to)).collect()
+    }
+
+    /// The same with the axis `outer` and the next in each other's place. `per_row` moves with its axis.
+    pub(super) fn swapped(mut self, outer: usize) -> Self {
+        self.extents.swap(outer, outer + 1);
+        self.accesses().into_iter().for_each(|access| access.strides.swap(outer, outer + 1));
+        self
+    }
+
+    /// The same with as few axes as possible: neighbours that every access walks as one become one.
+    pub fn merged(mut self) -> Self {
+        let (mut extents, per_row) = (std::mem::take(&mut self.extents), self.per_row);
+        let mut accesses = self.accesses();
+        for inner in (1..extents.len()).rev() {
+            let (outer, length) = (inner - 1, extents[inner]);
+            let outer_is_unit = extents[outer] == 1 && !(outer == 0 && per_row);
             let dropped = match length {
                 1 => inner,
                 _ if outer_is_unit
@@ -72,12 +84,12 @@ impl Sweep {
                 }
                 _ => continue,
             };
-            self.extents[outer] *= length;
-            self.extents.remove(inner);
+            extents[outer] *= length;
+            extents.remove(inner);
             for access in &mut accesses {
                 access.strides.remove(dropped);
             }
         }
-        self
+        Self { extents, ..self }
     }
 }

@@ -113,6 +113,8 @@ const LARGE: &[(&str, &str)] = &[
     ("[9, 13, 18]", "conv_transpose(conv(conv(x, 130, 3), 11, 3, pad=true), 8, 3)"),
     ("[19, 9, 7]", "conv(x, 19, [3, 2], strides=2, pad=true, groups=19)"),
     ("[17, 9, 8]", "conv_transpose(conv_transpose(x, 9, 4, strides=2), 5, 3, strides=[1, 2], pad=true)"),
+    ("[20, 11, 9]", "a = conv(x, 18, 1); upsample(a) * upsample(tanh(a), 2, mode='linear')"),
+    ("[13, 3, 21]", "x * reduce_max(x * parameter([3, 1], init=1), 1) + reduce_sum(x * parameter([13, 1, 21]), 0)"),
     ("[5, 400]", "conv(conv(x, 33, 5, strides=3, pad=true), 7, 2)"),
     ("[3, 7, 8, 9]", "avg_pool(conv(conv(x, 10, 3, pad=true), 6, 2), 2)"),
     ("[19, 23, 21]", "p = x * parameter([19, 1, 1], init=1); max_pool(p, 3, 2, pad=true) + avg_pool(p, 2, pad=true)"),
