@@ -78,18 +78,14 @@ fn changed_reader_keys(now: &Experiment, before: &Experiment) -> Vec<String> {
             let streams =
                 members(&reader["streams"]).map(|(input, stream)| (format!("{name}.streams.{input}"), stream));
             for (table, values) in streams.chain([(name.clone(), reader)]) {
-                let fixed = members(values).filter(|(key, value)| !is_free(key, value));
+                let fixed =
+                    members(values).filter(|(key, _)| *key != "streams" && !FREE_READER_KEYS.contains(&key.as_str()));
                 keys.extend(fixed.map(|(key, value)| (format!("readers.{table}.{key}"), value.clone())));
             }
         }
         keys
     };
     differences(&keys(now), &keys(before))
-}
-
-/// `field = "image"` is what keeps the input `mask` of a run of Tallow 0.2.0 as it was.
-fn is_free(key: &str, value: &Value) -> bool {
-    key == "streams" || FREE_READER_KEYS.contains(&key) || (key == "field" && value == "image")
 }
 
 fn members(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
