@@ -242,7 +242,7 @@ macro_rules! bail {
 pub(crate) use bail;
 
 /// A lock is poisoned by a panic, which is reported where it happened. Those who clean up after it still need the value.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -1,12 +1,12 @@
 //! From a checked experiment to a network with its starting values, and to the data of a run.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{Checked, Experiment, Init};
 use crate::cntk;
 use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
-use crate::diag::{Diagnostic, Error, Result, quoted};
+use crate::diag::{Diagnostic, Error, Result, locked, quoted};
 use crate::engine::Engine;
 use crate::inspect::{counting_ignored, default_positive};
 use crate::network::{Loaded, Network, Variable};
@@ -64,7 +64,7 @@ impl Audience {
     }
 
     fn writer(&self) -> MutexGuard<'_, dyn ProgressWriter + 'static> {
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.writer)
     }
 }
 

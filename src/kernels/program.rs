@@ -47,12 +47,12 @@ impl Program {
     /// `shared` lists the (result, input) pairs that are the same memory, with the same accesses.
     pub fn new(isa: Isa, sweep: &Sweep, shared: &[(usize, usize)]) -> Self {
         // A tile goes down the last axis but one. Where that would leave most of it empty, the one before takes its place.
-        let outer = match sweep.extents[..] {
-            [.., (TILE_ROWS..), 0..TILE_ROWS, 0..LONG_ROW] => Some(sweep.extents.len() - 3),
-            _ => None,
+        let (sweep, first_axis) = match sweep.extents[..] {
+            [ref before @ .., (TILE_ROWS..), 0..TILE_ROWS, 0..LONG_ROW] => {
+                (&sweep.clone().swapped(before.len()), usize::from(before.is_empty()))
+            }
+            _ => (sweep, 0),
         };
-        let (sweep, first_axis) =
-            (&outer.into_iter().fold(sweep.clone(), Sweep::swapped), usize::from(outer == Some(0)));
         let (sockets, code) = compile(sweep, shared);
         let decode = |reach: &dyn Fn(&[usize]) -> Reach| {
             let reach = |socket: usize| match &sockets[socket] {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::backend::Piecewise;
 use super::frame::{Frame, Operand, Place, Window, Workspace};
 use super::{Runnable, Step};
-use crate::diag::Result;
+use crate::diag::{Result, locked};
 use crate::graph::Rows;
 use crate::kernels::{each, expect, seat};
 use crate::ops::{Convolution, Product};
@@ -45,7 +45,7 @@ pub fn run<I: Iterator<Item = Window>>(
         });
         expect([]);
         if outcome.is_err() {
-            *failure.lock().unwrap_or_else(PoisonError::into_inner) = outcome;
+            *locked(&failure) = outcome;
         }
     });
     for Piece { step, kernel, nanoseconds } in &mut pieces {

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use crate::diag::locked;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Command {
     Pause,
@@ -73,6 +75,6 @@ impl Control {
     }
 
     fn wishes(&self) -> MutexGuard<'_, Wishes> {
-        self.0.wishes.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0.wishes)
     }
 }
