@@ -172,7 +172,14 @@ pub(super) unsafe fn store_part<S: Simd>(simd: S, vector: S::f32s, address: *mut
             }
             _ if count == S::f32s::LEN => store::<S>(vector, address),
             _ if count == 0 => {}
-            _ => std::ptr::copy_nonoverlapping(vector.as_slice().as_ptr(), address, count),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) => std::arch::x86_64::_mm256_maskstore_ps(
+                address,
+                std::mem::transmute_copy(&first_lanes(simd, count)),
+                std::mem::transmute_copy(&vector),
+            ),
+            // Volatile keeps this from becoming a call, around which callers would hold their vectors in memory.
+            _ => (0..count).for_each(|lane| address.add(lane).write_volatile(vector.as_slice()[lane])),
         }
     }
 }

@@ -1,10 +1,36 @@
 //! Each [`Func`] on a tile of vectors.
 
+use std::hint::black_box;
+
 use fearless_simd::prelude::*;
 
 use super::machine::TEMPORARY;
-use super::simd::unrolled;
+use super::simd::{has_many_registers, unrolled};
 use super::{Func, Library, math};
+
+/// Applies a long function to each vector. With few registers the tile waits in memory meanwhile, and goes through in
+/// parts. Otherwise the optimizer runs out of registers here, and keeps the tile in memory in every routine.
+macro_rules! in_parts {
+    ($x:ident, |$vector:ident| $result:expr) => {
+        if const { has_many_registers::<S>() } {
+            unrolled!(N, |i| $x[i] = {
+                let $vector = $x[i];
+                $result
+            });
+        } else {
+            let mut parked = $x;
+            for part in black_box(&mut parked[..]).as_chunks_mut::<PART>().0 {
+                unrolled!(PART, |i| part[i] = {
+                    let $vector = part[i];
+                    $result
+                });
+            }
+            $x = parked;
+        }
+    };
+}
+
+const PART: usize = 4;
 
 #[inline(always)]
 pub fn unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
@@ -12,11 +38,11 @@ pub fn unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) 
         Func::Neg => unrolled!(N, |i| x[i] = -x[i]),
         Func::Abs => unrolled!(N, |i| x[i] = x[i].abs()),
         Func::Sqrt => unrolled!(N, |i| x[i] = x[i].sqrt()),
-        Func::Exp => unrolled!(N, |i| x[i] = math::exp(simd, x[i])),
-        Func::Log => unrolled!(N, |i| x[i] = math::log(simd, x[i])),
-        Func::Tanh => unrolled!(N, |i| x[i] = math::tanh(simd, x[i])),
-        Func::Sigmoid => unrolled!(N, |i| x[i] = math::sigmoid(simd, x[i])),
-        Func::Erf => unrolled!(N, |i| x[i] = math::erf(simd, x[i])),
+        Func::Exp => in_parts!(x, |one| math::exp(simd, one)),
+        Func::Log => in_parts!(x, |one| math::log(simd, one)),
+        Func::Tanh => in_parts!(x, |one| math::tanh(simd, one)),
+        Func::Sigmoid => in_parts!(x, |one| math::sigmoid(simd, one)),
+        Func::Erf => in_parts!(x, |one| math::erf(simd, one)),
         _ => {}
     }
     x
@@ -26,7 +52,7 @@ pub fn unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) 
 pub fn rare_unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s; N]) -> [S::f32s; N] {
     match func {
         Func::Floor => unrolled!(N, |i| x[i] = x[i].floor()),
-        Func::Round(format) => unrolled!(N, |i| x[i] = math::round(simd, x[i], format)),
+        Func::Round(format) => in_parts!(x, |one| math::round(simd, one, format)),
         Func::Library(function) => {
             let mut lanes = [0.0; TEMPORARY];
             unrolled!(N, |i| x[i].store_slice(&mut lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
