@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::ahead::LINE;
 use super::panels::{Packed, Panels, as_panel, column_groups};
 use super::skipping::{Skipper, leading_zeros};
 use super::team::{each, threads};
@@ -14,6 +15,8 @@ use super::{Isa, Matrix};
 /// A block of the left operand, this many rows by `DEPTH`, stays in the second-level cache while panels pass by.
 const BLOCK_ROWS: usize = 328;
 const DEPTH: usize = 512;
+/// A small tile uses a quarter of each line of a transposed operand. This many stay in the first-level cache for the next.
+const SHALLOW_DEPTH: usize = 128;
 pub(super) const FEW_ROWS: usize = 128;
 const LARGE_MATRIX: usize = 1 << 15;
 /// Every kernel splits a large matrix at multiples of this many rows or columns, and so at the same places.
@@ -163,7 +166,9 @@ impl Job<'_> {
 
     /// The parts of the depth that are summed in registers. There is one even with no depth, which writes zeros.
     fn slabs(self) -> impl Iterator<Item = Range<usize>> {
-        let (depth, slabs) = (self.left.columns, self.left.columns.div_ceil(DEPTH).max(1));
+        let is_shallow = self.left.across != 1 && self.isa.lanes() < LINE;
+        let depth = self.left.columns;
+        let slabs = depth.div_ceil(if is_shallow { SHALLOW_DEPTH } else { DEPTH }).max(1);
         (0..slabs).map(move |slab| share(depth, 1, slabs, slab))
     }
 

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::ahead::LINE;
 use super::compile::{Socket, compile};
 use super::instruction::{Decoded, Instruction, Reach};
 use super::machine::{Code, Port, TEMPORARY, run_plane};
@@ -67,7 +68,8 @@ impl Program {
                     Socket::Write(_, None) => true,
                     _ => return None,
                 };
-                (matches!(reach(socket), Reach::Contiguous | Reach::Strided))
+                // Where a row of a tile is less than a line, asking for each costs more than it saves.
+                (reach(socket) == Reach::Contiguous || reach(socket) == Reach::Strided && isa.lanes() == LINE)
                     .then_some(Instruction::Prefetch(socket, writes))
             };
             let prefetches = sockets.iter().enumerate().filter_map(prefetch);
