@@ -171,7 +171,9 @@ impl Worker {
             None => {
                 let mut checked = Checked::of(&source, &folder)?;
                 checked.experiment.readers.set_predates_masks(self.folder.run().record.predates_masks());
-                self.prepare_start(checked)?
+                let ready = self.prepare_start(checked)?;
+                self.audience.warn(self.folder.set_results_aside()?);
+                ready
             }
         };
         self.folder.rewind(checkpoint.as_ref(), written(overrides))?;

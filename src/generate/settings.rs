@@ -53,6 +53,7 @@ impl Settings {
         }
         if self.has_sampling() {
             (rest.beam, rest.length_penalty) = (None, None);
+            rest.temperature.take_if(|temperature| *temperature == 0.0);
         }
         let listed = |own: Vec<String>, rest: Vec<String>| if own.is_empty() { rest } else { own };
         Self {

@@ -316,7 +316,10 @@ pub fn all() -> impl Iterator<Item = &'static Command> {
 /// Takes the shortcuts out of this frame's input, before any widget sees them.
 pub fn pressed(ctx: &Context, state: &State) -> Vec<Action> {
     let keys = |command: &'static Command| command.shortcuts.iter().flatten().map(move |shortcut| (shortcut, command));
-    let mut shortcuts: Vec<_> = all().flat_map(keys).collect();
+    // A note or a filter is no part of the experiment, and its box has a history of its own.
+    let is_in_other_text = ctx.text_edit_focused() && !state.tab().edits();
+    let applies = |command: &&Command| !is_in_other_text || ![UNDO.name, REDO.name].contains(&command.name);
+    let mut shortcuts: Vec<_> = all().filter(applies).flat_map(keys).collect();
     // A shortcut also matches with Shift held, so those that name Shift go first.
     shortcuts.sort_by_key(|(shortcut, _)| !shortcut.modifiers.shift);
     let is_pressed = |shortcut| ctx.input_mut(|input| input.consume_shortcut(shortcut));

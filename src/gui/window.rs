@@ -1,5 +1,6 @@
 //! The frame loop: hear from other threads, draw, apply what was asked.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
@@ -7,15 +8,16 @@ use std::time::Duration;
 use eframe::egui::{Context, Ui, ViewportCommand, Visuals};
 
 use super::action::{Action, DataWork, FileAction, ImportAction, Inspector};
+use super::model::document::Document;
 use super::model::preferences::Preferences;
 use super::model::{Experiment, State};
 use super::views::{Scene, Views};
 use super::work::checker::Checker;
-use super::work::disk::Disk;
+use super::work::disk::{self, Disk};
 use super::work::drafter::Drafter;
 use super::work::keeper::Keeper;
 use super::work::training::Training;
-use super::work::{self, Outbox};
+use super::work::{self, Outbox, drafts};
 use super::{FIRST_SIZE, NAME, command, look};
 use crate::engine::{Device, Options};
 
@@ -50,6 +52,7 @@ pub struct Window {
     pub(super) program: PathBuf,
     /// Whether the stored drafts may have one that a save has overtaken. After a crash, that would pose as newer edits.
     pub(super) has_stale_drafts: bool,
+    stored_drafts: BTreeMap<PathBuf, Document>,
     inbox: Receiver<Action>,
     title: String,
     /// Whether the window has yet to be fitted to the screen, which is done on the first launch only.
@@ -61,9 +64,12 @@ impl Window {
         let ctx = creation.egui_ctx.clone();
         look::install(&ctx);
         let stored = creation.storage.map_or(Ok(None), Preferences::load);
-        let (refusal, stored) = (stored.as_ref().err().cloned(), stored.unwrap_or_default());
+        let (mut refusals, stored) = (Vec::from_iter(stored.as_ref().err().cloned()), stored.unwrap_or_default());
         let is_unfitted = stored.is_none();
         let mut preferences = stored.unwrap_or_default();
+        let stored_drafts = drafts::read(&home).filter_map(|draft| draft.map_err(|error| refusals.push(error)).ok());
+        let stored_drafts = BTreeMap::from_iter(stored_drafts);
+        preferences.drafts.extend(stored_drafts.clone());
         let engine = Options { threads: engine.threads.or(preferences.threads), ..engine };
         // The last one opened is the one selected.
         let folders = if folders.is_empty() {
@@ -88,11 +94,12 @@ impl Window {
             data: DataWork::default(),
             outbox,
             has_stale_drafts: false,
+            stored_drafts,
             inbox,
             title: NAME.into(),
             is_unfitted,
         };
-        refusal.into_iter().for_each(|error| window.report(error));
+        refusals.into_iter().for_each(|error| window.report(error));
         folders.into_iter().for_each(|folder| window.apply(FileAction::Open(folder).into()));
         window
     }
@@ -111,7 +118,7 @@ impl Window {
         Ok(())
     }
 
-    /// eframe stores the drafts only after a frame, so an edit asks for one.
+    /// eframe has the drafts stored only after a frame, so an edit asks for one.
     pub(super) fn keep_drafts_soon(&self) {
         self.ctx.request_repaint_after(DRAFT_INTERVAL);
     }
@@ -120,6 +127,10 @@ impl Window {
         for action in actions {
             work::surviving(|| self.apply(action)).unwrap_or_else(|error| self.report(error));
         }
+        work::surviving(|| self.prepare_views()).unwrap_or_else(|error| self.report(error));
+    }
+
+    fn prepare_views(&mut self) {
         self.state.experiments.values_mut().for_each(Experiment::tidy);
         self.prepare_curves();
         self.prepare_inspection();
@@ -127,6 +138,19 @@ impl Window {
         self.prepare_data();
         self.prepare_comparison();
         self.update_title();
+    }
+
+    fn store_drafts(&mut self) {
+        let mut drafts = self.state.preferences.drafts.clone();
+        let unsaved = self.state.experiments.values().filter(|experiment| experiment.is_unsaved());
+        drafts.extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
+        let dropped = self.stored_drafts.keys().filter(|folder| !drafts.contains_key(*folder));
+        let changed = drafts.keys().filter(|folder| self.stored_drafts.get(*folder) != drafts.get(*folder));
+        for experiment in dropped.chain(changed).cloned() {
+            let (home, document) = (self.state.home.clone(), drafts.get(&experiment).cloned());
+            self.disk.ask(disk::Request::KeepDraft { home, experiment, document });
+        }
+        (self.stored_drafts, self.has_stale_drafts) = (drafts, false);
     }
 
     fn update_title(&mut self) {
@@ -194,12 +218,8 @@ impl eframe::App for Window {
         }
         let mut preferences = self.state.preferences.clone();
         preferences.selected = preferences.selected.or_else(|| self.state.selected.clone());
-        let unsaved = self.state.experiments.values().filter(|experiment| experiment.is_unsaved());
-        preferences
-            .drafts
-            .extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
         preferences.store(storage);
-        self.has_stale_drafts = false;
+        self.store_drafts();
     }
 
     /// Clearing is far cheaper than filling the panes, where a processor does the drawing.

@@ -206,7 +206,7 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     }
 }
 
-pub(super) fn is_partial(path: &Path) -> bool {
+pub(crate) fn is_partial(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_PREFIX))
 }
 

@@ -118,7 +118,7 @@ impl History {
             .fold(0.0, f64::max)
     }
 
-    /// The step in which the run met a value that is not finite. Early versions noted it in the last update alone.
+    /// The step in which the run met a value that is not finite. Tallow 0.1.0 noted it in the last update alone.
     pub fn diverged_step(&self) -> Option<u64> {
         self.run.record.diverged_step.or(self.worst.filter(|worst| !worst.loss.0.is_finite()).map(|worst| worst.step))
     }

@@ -172,6 +172,19 @@ fn a_history_of_rate_changes_resumes_and_forks_of_forks_replays_without_any_chec
 }
 
 #[test]
+fn a_run_that_begins_again_keeps_what_it_had_made() {
+    let fixture = Fixture::new();
+    fixture.train("run", &[]);
+    let read = |folder: &str| {
+        ["model.safetensors", "metrics.jsonl"].map(|name| fs::read(fixture.path(folder).join(name)).unwrap())
+    };
+    let before = read("run");
+    remove_checkpoints(&fixture, "run");
+    fixture.expect(0, "resume run", &["seed=77"]).says(&["begins again", "earlier"]);
+    assert!(read("run/earlier") == before && read("run")[0] != before[0]);
+}
+
+#[test]
 fn a_rate_set_just_before_or_after_a_plateau_replays() {
     let plateau = ["learner.schedule={ kind = 'plateau', patience = 1, min_delta = 9, factor = 0.5 }"];
     let moments: [fn(&Report) -> bool; 2] = [

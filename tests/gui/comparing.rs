@@ -176,6 +176,13 @@ fn runs_of_any_tool_appear_and_can_be_named_and_filtered() {
         Notes::read(&user.path("runs/old.log"))
             .is_ok_and(|notes| notes.tags == ["old", "paper"] && notes.colour == Some(5))
     });
+    // The box above takes the focus before this one is drawn.
+    user.clicks("Note");
+    user.types("from the archive");
+    user.clicks("Tags");
+    user.waits("the note", |user| {
+        Notes::read(&user.path("runs/old.log")).is_ok_and(|notes| notes.note == "from the archive")
+    });
     user.fills("Filter", "tag=paper");
     user.waits("one row", |user| user.shows("Row 2017") && !user.shows("Row own"));
     user.fills("Filter", "nothing");

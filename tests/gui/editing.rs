@@ -1,3 +1,5 @@
+use std::fs;
+
 use eframe::egui::{Key, Modifiers};
 use egui_kittest::kittest::Queryable;
 
@@ -83,6 +85,22 @@ fn a_collision_asks_and_loses_neither_side() {
         user.sees("The other version is kept");
         user.waits("the news to go by itself", |user| !user.shows("The other version is kept"));
     }
+}
+
+#[test]
+fn closing_does_not_save_over_a_conflict_even_with_what_the_window_once_wrote() {
+    let mut user = User::with_experiment();
+    let saved = user.edits(("0.1", "0.25"));
+    user.saves_as(&saved);
+    user.changes_file(("0.25", "0.5"));
+    user.waits("the outside change", |user| user.text().contains("0.5"));
+    user.edits(("0.5", "0.75"));
+    fs::write(user.path("experiment.toml"), &saved).unwrap();
+    user.sees("The file changed");
+    user.closes_window();
+    user.clicks("Save and close");
+    user.relaunch();
+    assert_eq!(user.read("experiment.toml"), saved);
 }
 
 #[test]

@@ -48,6 +48,22 @@ fn a_save_that_finds_no_room_loses_neither_the_file_nor_the_edits() {
 }
 
 #[test]
+fn a_draft_that_finds_no_room_leaves_the_one_before() {
+    if !is_alone_after("trap '' XFSZ; ulimit -f 8") {
+        return;
+    }
+    let mut user = User::with_experiment();
+    let earlier = user.edits(("0.1", "0.2"));
+    user.window.state_mut().save(&mut Memory::default());
+    user.edits(("[learner]", &format!("{}[learner]", "# More than there is room for.\n".repeat(300))));
+    user.window.state_mut().save(&mut Memory::default());
+    user.sees("would not outlive this window");
+    // No preferences come back either, as after they were cut short.
+    user.window = launch(user.home.path(), Vec::new(), Memory::default());
+    user.waits("the earlier draft", |user| user.text() == earlier);
+}
+
+#[test]
 fn a_save_has_the_stored_draft_dropped_at_once() {
     let mut user = User::with_experiment();
     let edited = user.edits(("0.1", "0.2"));

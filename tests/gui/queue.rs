@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use eframe::egui::{Key, Modifiers};
+use eframe::egui::{self, Key, Modifiers};
 use tallow::experiment::{self, Audience, Request};
 use tallow::run::{self, Mark, Run, Status};
 use tallow::train::{self, Control, Event};
@@ -104,6 +104,21 @@ fn a_killed_run_resumes_with_one_click_to_the_weights_of_an_unbroken_one() {
     user.sees("run 1, stopped");
     let (epochs, resumed) = finish(&user.last_run().folder);
     assert_eq!(weights(&resumed), weights(&unbroken(&user, epochs, None)));
+}
+
+#[test]
+fn the_run_to_fork_stays_the_same_while_the_queue_makes_newer_ones() {
+    let mut user = User::with_experiment();
+    user.clicks("Train");
+    user.sees("run 1, finished");
+    let first = user.last_run().folder.file_name().unwrap().to_str().unwrap().to_owned();
+    // In one frame, since an open dialog takes the keys.
+    let keys = [(Modifiers::COMMAND | Modifiers::SHIFT, Key::R), (Modifiers::SHIFT, Key::F9)];
+    let press =
+        |(modifiers, key)| egui::Event::Key { key, physical_key: None, pressed: true, repeat: false, modifiers };
+    user.window.input_mut().events.extend(keys.map(press));
+    user.waits("the seeds", |user| runs(user).iter().filter(|run| run.record.status == Status::Finished).count() >= 4);
+    user.sees(&format!("{first} --at"));
 }
 
 #[test]

@@ -158,6 +158,7 @@ impl Window {
         let made: HashSet<_> = runs.filter(is_sound).map(|run| &run.settings).collect();
         let waiting: HashSet<_> = self.state.queue.waiting.iter().map(|task| (task.command(), &task.text)).collect();
         let asked = tasks.len();
+        tasks.iter_mut().for_each(|(task, _)| task.options = self.state.engine);
         tasks.retain(|(task, settings)| !made.contains(settings) && !waiting.contains(&(task.command(), &task.text)));
         if tasks.len() < asked {
             let message = format!(
@@ -203,9 +204,7 @@ impl Window {
     /// Reads the curves again, as the command line does, so that both give the same file.
     fn export(&mut self, file: PathBuf, what: Export) {
         let (state, table) = (&self.state, self.state.comparison.sheet.table.clone());
-        let rows = Vec::from_iter(state.drawn_rows().map(|(_, row)| row));
-        let mut entries: Vec<Entry> =
-            rows.iter().flat_map(|row| state.runs_in(row)).map(|run| run.entry.clone()).collect();
+        let mut entries: Vec<Entry> = state.drawn_runs().map(|run| run.entry.clone()).collect();
         entries.sort_by_key(|run| run.record.as_ref().map(|record| record.started).ok());
         let (charts, is_grouped) = (state.preferences.charts, state.comparison.sheet.is_grouped);
         let metrics = Vec::from_iter(state.plotted_metric());

@@ -120,9 +120,9 @@ impl Window {
         }
     }
 
-    /// `then` follows only if the file then holds the text.
+    /// `then` follows only if the file then holds the text. A conflict must be resolved first.
     pub(super) fn save_then(&mut self, folder: PathBuf, then: Option<Action>) {
-        if let Some(document) = self.document(&folder) {
+        if let Some(document) = self.document(&folder).filter(|document| document.conflict().is_none()) {
             let save = Save { content: document.content(), expected: document.base().into(), folder, then };
             self.disk.ask(Request::Save(save));
         }

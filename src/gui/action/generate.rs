@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use super::Answer;
-use crate::diag::Result;
+use crate::diag::{Diagnostic, Result, Severity};
 use crate::experiment::Target;
 use crate::generate::{Generator, Settings};
 use crate::gui::Window;
 use crate::gui::model::inspection::Asked;
 use crate::gui::model::preferences::Tab;
+use crate::gui::work::Pace;
 use crate::gui::work::errands::{Errand, Kind};
 use crate::run::samples::{self, Samples};
 
@@ -25,6 +26,8 @@ pub enum GenerateAnswer {
     /// The steps that have samples, and those to show, unless they are in view already.
     Read(Vec<u64>, Option<Result<(u64, Samples)>>),
     Fresh(Result<Samples>),
+    /// Of words in the prompt that the model does not know.
+    Warned(Vec<Diagnostic>),
 }
 
 impl Window {
@@ -49,6 +52,9 @@ impl Window {
                 shown.into_iter().for_each(|shown| generated.shown = shown.into());
             }
             GenerateAnswer::Fresh(samples) => generated.fresh = samples.into(),
+            GenerateAnswer::Warned(warnings) => {
+                warnings.into_iter().for_each(|warning| self.notify(Some(Severity::Warning), warning))
+            }
         }
     }
 
@@ -84,7 +90,11 @@ impl Window {
             let (engine, audience) = errand.equipment(options)?;
             let mut target = Target::open(&run, &engine, &audience)?;
             match target.generator(&engine, wish)? {
-                Generator::Writing(writing) => writing.after_texts(&mut drop).map(Samples::Passages),
+                Generator::Writing(writing) => {
+                    let mut warn =
+                        |warnings| errand.tell(Pace::Now, Answer::Generated(GenerateAnswer::Warned(warnings)));
+                    writing.after_texts(&mut warn).map(Samples::Passages)
+                }
                 Generator::Drawing(mut drawing) => drawing.grid().map(Samples::Grid),
             }
         };

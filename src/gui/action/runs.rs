@@ -81,7 +81,9 @@ impl Window {
                 }
             }
             RunAction::Began(run) => {
-                self.state.selected_run.take_if(|selected| *selected != run);
+                let is_awaited =
+                    self.state.dialog.is_none() && self.state.job.as_ref().is_some_and(|job| job.is_awaited);
+                self.state.selected_run.take_if(|selected| is_awaited && *selected != run);
                 self.state.job.iter_mut().for_each(|job| job.run = Some(run.clone()));
                 self.move_queue();
             }
@@ -89,6 +91,7 @@ impl Window {
             RunAction::Ended(failure) => {
                 self.end_job(failure);
                 self.move_queue();
+                self.state.job.iter_mut().for_each(|next| next.is_awaited = false);
             }
         }
     }
@@ -130,7 +133,7 @@ impl Window {
         let run = task.resumed().map(PathBuf::from);
         let stage = Stage::Loading { label: "Starting".into(), fraction: None };
         self.training = Some(Training::spawn(task.clone(), self.outbox.clone()));
-        self.state.job = Some(Job { experiment, run, task, rate: None, stage, wish: Wish::Run });
+        self.state.job = Some(Job { experiment, run, task, rate: None, stage, wish: Wish::Run, is_awaited: true });
     }
 
     fn steer(&mut self, wish: Wish, command: Command) {

@@ -50,7 +50,13 @@ impl Window {
             ViewAction::FitCurves => self.views.fit_curves(),
             ViewAction::Theme(theme) => self.ctx.set_theme(theme),
             ViewAction::Copy(text) => self.ctx.copy_text(text),
-            ViewAction::Ask(dialog) => state.dialog = dialog,
+            ViewAction::Ask(dialog) => {
+                // Unless it is selected, the run in sight is the newest, which the queue may soon outdate.
+                if let Some(Dialog::Fork(_)) = dialog {
+                    state.selected_run = state.run().map(|run| run.folder.clone());
+                }
+                state.dialog = dialog;
+            }
             ViewAction::Dismiss(notice) => state.notices.retain(|shown| *shown != notice),
         }
     }

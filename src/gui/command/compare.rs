@@ -29,7 +29,7 @@ pub const RUN_SEVERAL: Command = Command::new("Seeds, variants and folds…", ic
 .help("Queue any number of seeds, the variants of an ablation, or a cross-validation");
 
 pub const START_SWEEP: Command = Command::new("Start sweep", icons::ICON_MANAGE_SEARCH, |state| {
-    let has_table = state.edited()?.1.text().contains("sweep");
+    let has_table = state.edited()?.1.has_sweep();
     let folder = state.repeatable()?.folder.clone();
     let is_planning = state.tab() == Tab::Compare && state.comparison.choices.page == Page::Sweep;
     match (has_table, is_planning) {

@@ -13,11 +13,7 @@ pub const NEW_FROM_DATA: Command =
         .key(SHIFT_COMMAND, Key::N);
 
 pub const ENQUEUE: Command = Command::new("Add to queue", icons::ICON_PLAYLIST_ADD, |state| {
-    let (experiment, document) = state.edited()?;
-    if document.conflict().is_some() || !experiment.text_problems.is_empty() {
-        return Err("First mend the experiment's problems");
-    }
-    Ok(RunAction::SaveAndEnqueue(experiment.folder.clone()).into())
+    Ok(RunAction::SaveAndEnqueue(state.repeatable()?.folder.clone()).into())
 })
 .help("Save the experiment, and train it as it is now once the runs before it have ended")
 .key(SHIFT_COMMAND, Key::Enter);

@@ -104,14 +104,18 @@ impl Outline {
         strings.filter_map(|(bytes, _)| between_quotes(&self.text, bytes.clone()))
     }
 
+    pub fn outputs(&self) -> impl Iterator<Item = Range<usize>> {
+        let lists = self.entries.iter().filter(|entry| entry.table.is_empty() && entry.name == "outputs");
+        lists.flat_map(|entry| self.strings(entry))
+    }
+
     /// The strings outside the network that name its keys: the outputs, the loss and the metrics.
     pub fn criteria(&self) -> impl Iterator<Item = Range<usize>> {
         let names_keys = |entry: &&Entry| match &entry.table[..] {
-            [] => entry.name == "outputs",
             [table] => table == "training" && ["loss", "metrics", "maximize"].contains(&&*entry.name),
             _ => false,
         };
-        self.entries.iter().filter(names_keys).flat_map(|entry| self.strings(entry))
+        self.outputs().chain(self.entries.iter().filter(names_keys).flat_map(|entry| self.strings(entry)))
     }
 
     pub fn find(&self, spot: &Spot) -> Option<&Entry> {

@@ -83,6 +83,19 @@ impl TextBox<'_> {
         self.show_with(ui, text, |_| {})
     }
 
+    /// Gives what was typed in place of `stored` once the box is left, unless by Escape.
+    pub fn entered(&self, ui: &mut Ui, stored: &str) -> Option<String> {
+        let draft = ui.data_mut(|data| data.remove_temp::<[String; 2]>(self.id));
+        let mut typed = draft.filter(|[before, _]| before == stored).map_or(stored.into(), |[_, typed]| typed);
+        self.show(ui, &mut typed);
+        // The response would also lose its focus when the whole window does.
+        if ui.memory(|memory| memory.has_focus(self.id)) {
+            ui.data_mut(|data| data.insert_temp(self.id, [stored.to_owned(), typed]));
+            return None;
+        }
+        (typed != stored && !ui.input(|input| input.key_pressed(eframe::egui::Key::Escape))).then_some(typed)
+    }
+
     /// A `button` stands within it, at the right.
     pub fn show_with(&self, ui: &mut Ui, text: &mut String, button: impl FnOnce(&mut Ui)) -> Response {
         let colours = colours(ui);

@@ -237,6 +237,11 @@ impl State {
         self.comparison.sheet.table.rows.iter().enumerate().filter(move |(_, row)| is_drawn(row))
     }
 
+    /// Those of the drawn rows that the user has not taken off the charts.
+    pub fn drawn_runs(&self) -> impl Iterator<Item = &Run> {
+        self.drawn_rows().flat_map(|(_, row)| self.runs_in(row)).filter(|run| run.shown != Some(false))
+    }
+
     pub fn compared_score(&self) -> Option<&Score> {
         let Comparison { choices, sheet, .. } = &self.comparison;
         choices.score.as_ref().filter(|score| sheet.scores.contains(score)).or(sheet.main_score.as_ref())

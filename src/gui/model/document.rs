@@ -49,6 +49,10 @@ impl Document {
         self.conflict.as_deref()
     }
 
+    pub fn has_sweep(&self) -> bool {
+        self.text.contains("sweep") && toml_edit::Document::parse(&*self.text).is_ok_and(|it| it.contains_key("sweep"))
+    }
+
     /// What saving writes.
     pub fn content(&self) -> String {
         let mark = if self.base.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };

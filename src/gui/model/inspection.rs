@@ -206,7 +206,7 @@ impl Run {
         self.training_loss().map(|loss| loss.step(loss.len() - 1))
     }
 
-    /// Early versions noted it in the last update alone.
+    /// Tallow 0.1.0 noted it in the last update alone.
     pub fn diverged_step(&self) -> Option<u64> {
         let record = self.record.as_ref().ok().filter(|record| record.status == Status::Failed)?;
         let ends_in_gap = |loss: &Curve| loss.values.values()[loss.len() - 1].is_nan();

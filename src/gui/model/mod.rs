@@ -70,6 +70,8 @@ pub struct Job {
     pub rate: Option<f64>,
     pub stage: Stage,
     pub wish: Wish,
+    /// Whether the user has just asked for it, and it is not merely next in the queue.
+    pub is_awaited: bool,
 }
 
 pub enum Stage {

@@ -24,7 +24,8 @@ pub struct Preferences {
     /// The folders that were open, and the experiment that was selected, until the window has taken them up again.
     pub open: Vec<PathBuf>,
     pub selected: Option<PathBuf>,
-    /// Unsaved edits by experiment folder, which outlive a crash.
+    /// Unsaved edits by experiment folder, until that is opened. Tallow 0.2.0 stored them here.
+    #[serde(skip_serializing)]
     pub drafts: BTreeMap<PathBuf, Document>,
     pub shows_list: bool,
     /// This or the graph is always shown.
@@ -126,7 +127,7 @@ impl Preferences {
         check_stored_version(storage).map(|()| eframe::get_value(storage, eframe::APP_KEY))
     }
 
-    /// Leaves those of a newer Tallow as they are, since they may hold unsaved edits.
+    /// Leaves those of a newer Tallow as they are.
     pub fn store(&self, storage: &mut dyn Storage) {
         if check_stored_version(storage).is_ok() {
             eframe::set_value(storage, VERSION_KEY, &FORMAT_VERSION);
@@ -154,7 +155,7 @@ impl Preferences {
 fn check_stored_version(storage: &dyn Storage) -> Result<()> {
     let found = eframe::get_value(storage, VERSION_KEY).unwrap_or(FORMAT_VERSION);
     check_version("app.ron".as_ref(), found, FORMAT_VERSION)
-        .map_err(|error| error.within("this window keeps neither preferences nor unsaved edits"))
+        .map_err(|error| error.within("this window does not keep its preferences"))
 }
 
 impl ChartOptions {

@@ -15,12 +15,13 @@ use notify::event::{EventKind, ModifyKind};
 
 use super::mirror::Mirror;
 use super::watches::Watches;
-use super::{Outbox, Pace, Service};
+use super::{Outbox, Pace, Service, drafts};
 use crate::compare::survey::{self, Survey};
 use crate::diag::{Error, Result};
 use crate::experiment::templates::Template;
 use crate::experiment::{create_for_model, is_model_file};
 use crate::gui::action::{Action, Annotation, FileAction, ModelAction, News};
+use crate::gui::model::document::Document;
 use crate::run::{EXPERIMENT_FILE, Notes, files};
 
 /// Lets a burst of changes, such as another editor's save, end before looking.
@@ -57,6 +58,12 @@ pub enum Request {
     SetAside {
         folder: PathBuf,
         content: String,
+    },
+    /// Stores an experiment's unsaved edits, or that it has none.
+    KeepDraft {
+        home: PathBuf,
+        experiment: PathBuf,
+        document: Option<Document>,
     },
     Changed(notify::Result<notify::Event>),
     End,
@@ -159,6 +166,8 @@ impl Worker {
                 self.keep_copy(&folder, "mine", &content)?;
                 self.tell(FileAction::Revert(folder));
             }
+            Request::KeepDraft { home, experiment, document } => drafts::write(&home, experiment, document)
+                .map_err(|error| error.within("unsaved edits would not outlive this window"))?,
             Request::Changed(event) => self.note(event),
             Request::End => {}
         }

@@ -3,6 +3,7 @@
 pub mod checker;
 pub mod disk;
 pub mod drafter;
+pub mod drafts;
 pub mod errands;
 pub mod importer;
 pub mod keeper;

@@ -14,7 +14,8 @@ use crate::run::checkpoint::{self, Found, Header};
 use crate::run::files::{self, cannot_write};
 use crate::run::samples::SAMPLES_FOLDER;
 use crate::run::{
-    BEST_FILE, CHECKPOINTS_FOLDER, Checkpoint, EXPERIMENT_FILE, METRICS_FILE, Mark, Origin, READINGS_FILE, Run, Status,
+    BEST_FILE, CHECKPOINTS_FOLDER, Checkpoint, EXPERIMENT_FILE, METRICS_FILE, MODEL_FILE, Mark, Origin, READINGS_FILE,
+    Run, Status,
 };
 use crate::train::{Phase, Progress, Scores, State};
 
@@ -55,6 +56,22 @@ impl RunWriter {
             warnings.extend(warning.hint(outcome).diagnostics);
         }
         Ok((found.map(Found::load).transpose()?, warnings))
+    }
+
+    /// Copies what a run has made to a new folder in it, since beginning again may not make the same. Says where.
+    pub fn set_results_aside(&self) -> Result<Vec<Diagnostic>> {
+        let run = &self.run.folder;
+        if !run.join(MODEL_FILE).exists() {
+            return Ok(Vec::new());
+        }
+        let names = [MODEL_FILE, BEST_FILE, METRICS_FILE, EXPERIMENT_FILE].map(Path::new);
+        let read = |name| Ok((name, files::read(&run.join(name))?));
+        let found = names.into_iter().filter(|name| run.join(name).exists()).map(read).collect::<Result<Vec<_>>>()?;
+        let folder = files::unused(|suffix| run.join(format!("earlier{suffix}")));
+        files::fill_folder(&folder, &Vec::from_iter(found.iter().map(|(name, bytes)| (*name, &bytes[..]))))?;
+        files::sync_folder(&folder);
+        let warning = Error::input("the run has no checkpoint to go on from, so it begins again");
+        Ok(warning.hint(format!("its model and curves so far are kept in `{}`", folder.display())).diagnostics)
     }
 
     /// A copy of a live run may have taken the curves first, and then a checkpoint that was saved meanwhile.

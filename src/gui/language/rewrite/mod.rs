@@ -115,6 +115,11 @@ impl<'a> Key<'a> {
         self.uses().filter(|(user, _)| !std::ptr::eq(*user, self.entry))
     }
 
+    /// Those of the `strings` outside the network that name this key.
+    fn among(&self, strings: impl Iterator<Item = Range<usize>>) -> impl Iterator<Item = Range<usize>> {
+        strings.filter(|bytes| self.spot.block.is_none() && self.text(bytes.clone()) == self.spot.name)
+    }
+
     /// Whether `name` means nothing yet, here or anywhere that this key is used.
     fn is_free(&self, name: &str) -> bool {
         let mut blocks = self.uses().map(|(user, _)| user.block()).chain([self.entry.block()]);
@@ -134,7 +139,8 @@ impl<'a> Key<'a> {
         let width = self.text(name_start..lines.end).find('=').unwrap_or_default().saturating_sub(1);
         let line = format!("\n{indent}{name:width$} = \"{}\"", layer.applied_to(&self.spot.name));
         let rewired = self.uses_by_others().filter(|(_, mention)| !mention.is_part);
-        let rewired = rewired.map(|(_, mention)| (mention.bytes.clone(), name.clone()));
+        let rewired = rewired.map(|(_, mention)| mention.bytes.clone()).chain(self.among(self.outline.outputs()));
+        let rewired = rewired.map(|bytes| (bytes, name.clone()));
         Ok((rewired.chain([(lines.end..lines.end, line)]).collect(), name))
     }
 
@@ -163,8 +169,9 @@ impl<'a> Key<'a> {
             ));
             return Err(error.hint("change or remove those first"));
         }
+        let rewired = self.uses_by_others().map(|(_, mention)| mention.bytes.clone());
         let rewired =
-            self.uses_by_others().filter_map(|(_, mention)| Some((mention.bytes.clone(), input?.name.clone())));
+            rewired.chain(self.among(self.outline.outputs())).filter_map(|bytes| Some((bytes, input?.name.clone())));
         let lines = self.lines();
         let with_line_feed = lines.start..(lines.end + 1).min(self.outline.text.len());
         Ok(rewired.chain([(with_line_feed, String::new())]).collect())
@@ -182,9 +189,7 @@ impl<'a> Key<'a> {
         } else if !self.is_free(name) {
             bail!("the name `{name}` is taken");
         }
-        let is_this = |bytes: &Range<usize>| self.spot.block.is_none() && self.text(bytes.clone()) == self.spot.name;
-        let places =
-            self.uses().map(|(_, mention)| mention.bytes.clone()).chain(self.outline.criteria().filter(is_this));
+        let places = self.uses().map(|(_, mention)| mention.bytes.clone()).chain(self.among(self.outline.criteria()));
         // The spaces before `=` give way, so that it stays in its column.
         let start = self.entry.name_bytes.start;
         let width = self.text(start..self.entry.value_bytes.start).rfind('=').unwrap_or_default();

@@ -39,7 +39,7 @@ fn a_change_touches_only_what_it_must() {
             dropout(),
             &[("(hidden) + hidden", "(dropout1) + dropout1"), ("me\n", "me\ndropout1 = \"dropout(hidden, 0.2)\"\n")],
         ),
-        ("logits", dropout(), &[("tied ", "dropout1 = \"dropout(logits, 0.2)\"\ntied ")]),
+        ("logits", dropout(), &[("[\"logits", "[\"dropout1"), ("tied ", "dropout1 = \"dropout(logits, 0.2)\"\ntied ")]),
         ("wide.out", dropout(), &[("2 * relu(x + units)", "dropout(2 * relu(x + units), 0.2)")]),
         (
             "hidden",

@@ -3,7 +3,7 @@
 use eframe::egui::{Align2, Id, Label, Sense, Stroke, Ui, pos2, remap, vec2};
 use egui_material_icons::icons;
 
-use super::{Draft, Scene};
+use super::Scene;
 use crate::compare::diff;
 use crate::compare::table::Row;
 use crate::compare::verdict::{Finding, Verdict, signed};
@@ -22,7 +22,7 @@ use crate::run::Notes;
 const INTERVAL_HEIGHT: f32 = 44.0;
 const LISTED_DIFFERENCES: usize = 4;
 
-pub fn show(ui: &mut Ui, scene: &mut Scene, draft: &mut Draft, choices: &mut Choices) {
+pub fn show(ui: &mut Ui, scene: &mut Scene, choices: &mut Choices) {
     let state = scene.state;
     match state.pair() {
         Some(pair) => verdict(ui, scene, pair, choices),
@@ -46,7 +46,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, draft: &mut Draft, choices: &mut Cho
             scene.icon_button(ui, &commands::TRASH);
             scene.icon_button(ui, &commands::PIN);
         });
-        notes(ui, scene, draft, &runs, rows.len() == 1);
+        notes(ui, scene, &runs, rows.len() == 1);
     }
 }
 
@@ -129,14 +129,14 @@ fn interval(ui: &mut Ui, verdict: &Verdict, tint: eframe::egui::Color32) {
 }
 
 /// A box shows what all the runs have in common.
-fn notes(ui: &mut Ui, scene: &mut Scene, draft: &mut Draft, runs: &[&Run], is_one_row: bool) {
+fn notes(ui: &mut Ui, scene: &mut Scene, runs: &[&Run], is_one_row: bool) {
     let (colours, folders) = (colours(ui), Vec::from_iter(runs.iter().map(|run| run.folder.clone())));
     let mut field = |ui: &mut Ui, name: &str, hint: &str, stored: &str| {
         let (id, mut entered) = (Id::unique((name, &folders)), None);
         ui.horizontal(|ui| {
             let (label, _) = ui.allocate_exact_size(vec2(2.0 * size::CONTROL, size::CONTROL), Sense::hover());
             ui.painter().text(label.left_center(), Align2::LEFT_CENTER, name, font::BODY, colours.text_weak);
-            entered = draft.text_box(ui, TextBox { id, name, hint, is_wrong: false }, stored);
+            entered = TextBox { id, name, hint, is_wrong: false }.entered(ui, stored);
         });
         entered
     };

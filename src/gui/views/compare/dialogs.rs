@@ -201,8 +201,9 @@ fn contents(state: &State, export: Export, file: &std::path::Path) -> String {
 
 fn export_command(state: &State, export: Export, file: &str) -> String {
     let (sheet, charts) = (&state.comparison.sheet, state.preferences.charts);
-    let drawn = state.drawn_rows().flat_map(|(_, row)| row.runs.clone());
-    let some = Vec::from_iter(drawn.filter(|_| export != Export::Table && state.picked_rows().len() > 1));
+    let listed: usize = sheet.table.rows.iter().map(|row| row.runs.len()).sum();
+    let is_part = export != Export::Table && state.drawn_runs().count() < listed;
+    let some = Vec::from_iter(state.drawn_runs().filter(|_| is_part).map(|run| run.folder.clone()));
     let mut words = vec![state.compare_command(&some)];
     match export {
         Export::Figure => {

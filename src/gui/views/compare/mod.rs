@@ -28,26 +28,9 @@ const ROOMY_WIDTH: f32 = 920.0;
 
 #[derive(Default)]
 pub struct CompareView {
-    draft: Draft,
     panes: panes::Panes,
     /// The row under the pointer, which the charts bring forward.
     pointed_at: Option<usize>,
-}
-
-/// What is being typed into a box, which the model does not have yet.
-#[derive(Default)]
-struct Draft(Option<(Id, String)>);
-
-impl Draft {
-    /// Returns the text once the user has entered it or left the box, if it is no longer `stored`.
-    fn text_box(&mut self, ui: &mut Ui, text_box: TextBox, stored: &str) -> Option<String> {
-        let mut text = self.0.take_if(|(id, _)| *id == text_box.id).map_or(stored.into(), |(_, text)| text);
-        if text_box.show(ui, &mut text).has_focus() {
-            self.0 = Some((text_box.id, text));
-            return None;
-        }
-        (text != stored).then_some(text)
-    }
 }
 
 impl CompareView {
@@ -80,7 +63,7 @@ impl CompareView {
             });
         }
         self.table(ui, scene, choices);
-        side(ui, |ui| details::show(ui, scene, &mut self.draft, choices));
+        side(ui, |ui| details::show(ui, scene, choices));
         CentralPanel::no_frame().show(ui, |ui| self.panes.show(ui, scene, choices, self.pointed_at));
     }
 

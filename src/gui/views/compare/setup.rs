@@ -4,7 +4,7 @@ use eframe::egui::{Id, Ui};
 use egui_material_icons::icons;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Value};
 
-use super::{Draft, Scene};
+use super::Scene;
 use crate::compare::labels::{self, Settings};
 use crate::diag::Result;
 use crate::format;
@@ -21,10 +21,6 @@ const USUAL_HOLDOUT: f64 = 0.2;
 const LOG_SPAN: f64 = 10.0;
 const RATE: &str = "learner.learning_rate";
 
-pub fn is_set_up(text: &str) -> bool {
-    text.parse::<DocumentMut>().is_ok_and(|document| document.contains_key("sweep"))
-}
-
 /// A random search over the learning rate, which stops weak trials.
 pub fn begin(scene: &mut Scene, text: &str) {
     let settings = labels::settings(text);
@@ -35,7 +31,7 @@ pub fn begin(scene: &mut Scene, text: &str) {
     apply(scene, text, changes);
 }
 
-pub fn show(ui: &mut Ui, scene: &mut Scene, draft: &mut Draft, text: &str, title: &str, weight: Weight) {
+pub fn show(ui: &mut Ui, scene: &mut Scene, text: &str, title: &str, weight: Weight) {
     form::heading(ui, widgets::strong(ui, title), |_| {});
     let (document, settings, colour) =
         (text.parse::<DocumentMut>().unwrap_or_default(), labels::settings(text), colours(ui).text_weak);
@@ -52,8 +48,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, draft: &mut Draft, text: &str, title
                     .clicked()
                     .then(|| (path.clone(), None)),
             );
-            let entered =
-                draft.text_box(ui, TextBox { id, name: key, hint: "1, 2, 3 or 1 to 3", is_wrong: false }, values);
+            let entered = TextBox { id, name: key, hint: "1, 2, 3 or 1 to 3", is_wrong: false }.entered(ui, values);
             changes
                 .extend(entered.filter(|text| !text.trim().is_empty()).map(|text| (path.clone(), Some(typed(&text)))));
         });
@@ -88,7 +83,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene, draft: &mut Draft, text: &str, title
         let (id, stored) =
             (Id::unique(("sweep", key)), own(key).and_then(Item::as_value).map(labels::plain).unwrap_or_default());
         let label = form::row(ui, id, name, colour, |ui| {
-            let entered = draft.text_box(ui, TextBox { id, name, hint, is_wrong: false }, &stored);
+            let entered = TextBox { id, name, hint, is_wrong: false }.entered(ui, &stored);
             changes.extend(entered.map(|text| (path(key), (!text.trim().is_empty()).then(|| one(&text)))));
         });
         label.on_hover_text(help);

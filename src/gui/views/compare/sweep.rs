@@ -22,13 +22,13 @@ const FORM_WIDTH: f32 = 460.0;
 
 pub fn show(view: &mut CompareView, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment, choices: &mut Choices) {
     let state = scene.state;
-    let Some(sweep) = state.sweep() else { return first(view, ui, scene, experiment) };
+    let Some(sweep) = state.sweep() else { return first(ui, scene, experiment) };
     side(ui, |ui| {
         progress(ui, scene, experiment, sweep, choices);
         if let Some(document) = &experiment.document {
             ui.add_space(space::TIGHT);
             ui.separator();
-            setup::show(ui, scene, &mut view.draft, document.text(), "Next sweep", Weight::Normal);
+            setup::show(ui, scene, document.text(), "Next sweep", Weight::Normal);
         }
     });
     CentralPanel::no_frame().show(ui, |ui| {
@@ -42,7 +42,7 @@ pub fn show(view: &mut CompareView, ui: &mut Ui, scene: &mut Scene, experiment: 
     });
 }
 
-fn first(view: &mut CompareView, ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
+fn first(ui: &mut Ui, scene: &mut Scene, experiment: &Experiment) {
     let (icon, advice) = (
         icons::ICON_MANAGE_SEARCH,
         "A sweep tries many settings, stops the weak ones early, and ranks the rest by validation.",
@@ -55,20 +55,16 @@ fn first(view: &mut CompareView, ui: &mut Ui, scene: &mut Scene, experiment: &Ex
             "This folder has runs, but no experiment to search over.",
             |_| {},
         ),
-        Some(document) if !setup::is_set_up(document.text()) => {
-            widgets::empty_view(ui, icon, "No sweep yet", advice, |ui| {
-                if widgets::button(ui, Weight::Primary, None, "Set up a sweep").clicked() {
-                    setup::begin(scene, document.text());
-                }
-            })
-        }
+        Some(document) if !document.has_sweep() => widgets::empty_view(ui, icon, "No sweep yet", advice, |ui| {
+            if widgets::button(ui, Weight::Primary, None, "Set up a sweep").clicked() {
+                setup::begin(scene, document.text());
+            }
+        }),
         Some(document) => drop(ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
             let indent = ((ui.available_width() - FORM_WIDTH) / 2.0).max(space::WIDE);
             let room = ui.available_rect_before_wrap().shrink2(eframe::egui::vec2(indent, space::SECTION));
             ui.scope_builder(eframe::egui::UiBuilder::new().max_rect(room), |ui| {
-                form::card(ui).show(ui, |ui| {
-                    setup::show(ui, scene, &mut view.draft, document.text(), "New sweep", Weight::Primary)
-                });
+                form::card(ui).show(ui, |ui| setup::show(ui, scene, document.text(), "New sweep", Weight::Primary));
             });
         })),
     }

@@ -1,6 +1,6 @@
 //! A form for the selected node: its name, and the arguments of each call in its expression.
 
-use eframe::egui::{Align, Frame, Id, Key, Layout, Panel, RichText, ScrollArea, Ui, vec2};
+use eframe::egui::{Align, Frame, Id, Layout, Panel, RichText, ScrollArea, Ui, vec2};
 use egui_material_icons::icons;
 
 use crate::gui::action::NetworkAction;
@@ -25,7 +25,8 @@ pub fn panel(ui: &mut Ui, scene: &mut Scene, outline: &Outline, entry: &Entry) -
         row(ui, |ui| {
             stays = !widgets::icon_button(ui, icons::ICON_CLOSE, "Close arguments").on_hover_text("Close").clicked();
             scene.button(ui, Weight::Normal, &INSERT_LAYER);
-            changes.extend(field(ui, id, "Node name", &entry.name, "").map(Change::Rename));
+            let name = TextBox { id, name: "Node name", hint: "", is_wrong: false };
+            changes.extend(name.entered(ui, &entry.name).map(Change::Rename));
         });
         let scroll = ScrollArea::vertical().id_salt(spot).max_height(tallest).min_scrolled_height(tallest);
         scroll.auto_shrink([false, true]).show(ui, |ui| {
@@ -65,7 +66,8 @@ fn call_rows(ui: &mut Ui, id: Id, outline: &Outline, (index, call): (usize, &Cal
         }
         let (id, name) = (id.with(place), format!("{} of {function}", parameter.name));
         let label = form::row(ui, id, &parameter.name, colours(ui).text, |ui| {
-            let typed = field(ui, id, &name, value, parameter.default.as_deref().unwrap_or("required"));
+            let hint = parameter.default.as_deref().unwrap_or("required");
+            let typed = TextBox { id, name: &name, hint, is_wrong: false }.entered(ui, value);
             changes.extend(typed.map(|value| Change::SetArgument { call: index, parameter: place, value }));
         });
         label.on_hover_text(parameter.written());
@@ -79,15 +81,4 @@ fn row(ui: &mut Ui, contents: impl FnOnce(&mut Ui)) {
         Layout::right_to_left(Align::Center),
         contents,
     );
-}
-
-/// Gives what was typed once the field is left, unless by Escape. Half-typed values so never reach the text.
-fn field(ui: &mut Ui, id: Id, name: &str, value: &str, hint: &str) -> Option<String> {
-    let mut typed = ui.data_mut(|data| data.remove_temp(id.with("typed"))).unwrap_or_else(|| value.to_owned());
-    let response = TextBox { id, name, hint, is_wrong: false }.show(ui, &mut typed);
-    if response.has_focus() {
-        ui.data_mut(|data| data.insert_temp(id.with("typed"), typed.clone()));
-    }
-    let is_given_up = ui.input(|input| input.key_pressed(Key::Escape));
-    (response.lost_focus() && !is_given_up && typed != value).then_some(typed)
 }
