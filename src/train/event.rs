@@ -167,6 +167,15 @@ pub struct Progress {
     pub seconds_left: Option<f64>,
 }
 
+impl Progress {
+    /// For a run of which it is not known where it will end.
+    pub fn at(phase: Phase, [epoch, step, samples]: [u64; 3], seconds: f64) -> Self {
+        let samples_per_second = if seconds > 0.0 { samples as f64 / seconds } else { 0.0 };
+        let (epochs, fraction, seconds_left) = (None, None, None);
+        Self { phase, epoch, epochs, step, samples, seconds, fraction, samples_per_second, seconds_left }
+    }
+}
+
 /// Why a run that did not fail has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -92,7 +92,7 @@ fn closing_does_not_save_over_a_conflict_even_with_what_the_window_once_wrote() 
     let mut user = User::with_experiment();
     let saved = user.edits(("0.1", "0.25"));
     user.saves_as(&saved);
-    user.changes_file(("0.25", "0.5"));
+    user.changes_file(("0.1", "0.5"));
     user.waits("the outside change", |user| user.text().contains("0.5"));
     user.edits(("0.5", "0.75"));
     fs::write(user.path("experiment.toml"), &saved).unwrap();

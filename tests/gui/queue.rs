@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use eframe::egui::{self, Key, Modifiers};
+use eframe::egui::{Key, Modifiers};
 use tallow::experiment::{self, Audience, Request};
 use tallow::run::{self, Mark, Run, Status};
 use tallow::train::{self, Control, Event};
@@ -108,17 +108,18 @@ fn a_killed_run_resumes_with_one_click_to_the_weights_of_an_unbroken_one() {
 
 #[test]
 fn the_run_to_fork_stays_the_same_while_the_queue_makes_newer_ones() {
-    let mut user = User::with_experiment();
-    user.clicks("Train");
-    user.sees("run 1, finished");
-    let first = user.last_run().folder.file_name().unwrap().to_str().unwrap().to_owned();
-    // In one frame, since an open dialog takes the keys.
-    let keys = [(Modifiers::COMMAND | Modifiers::SHIFT, Key::R), (Modifiers::SHIFT, Key::F9)];
-    let press =
-        |(modifiers, key)| egui::Event::Key { key, physical_key: None, pressed: true, repeat: false, modifiers };
-    user.window.input_mut().events.extend(keys.map(press));
-    user.waits("the seeds", |user| runs(user).iter().filter(|run| run.record.status == Status::Finished).count() >= 4);
-    user.sees(&format!("{first} --at"));
+    let mut user = User::with_text(&EXPERIMENT.replace(ENDLESS.0, "epochs = 300"));
+    user.presses(Modifiers::COMMAND | Modifiers::SHIFT, Key::R);
+    // The key does nothing while the newest run has no curve yet.
+    user.sees("Chart of loss");
+    (0..1000).find(|_| {
+        user.presses(Modifiers::SHIFT, Key::F9);
+        user.shows("Fork the run")
+    });
+    let chosen = |user: &User| (1..=5).find(|number| user.shows(&format!(" {number}”, with its weights"))).unwrap();
+    let before = chosen(&user);
+    user.sees("seed 5, finished");
+    assert_eq!(chosen(&user), before);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::diag::{Diagnostic, Result, Severity};
 use crate::experiment::Target;
 use crate::generate::{Generator, Settings};
 use crate::gui::Window;
-use crate::gui::model::inspection::Asked;
+use crate::gui::model::Asked;
 use crate::gui::model::preferences::Tab;
 use crate::gui::work::Pace;
 use crate::gui::work::errands::{Errand, Kind};

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use crate::diag::{Diagnostic, Result};
 use crate::gui::Window;
+use crate::gui::model::Asked;
 use crate::gui::model::Dialog;
-use crate::gui::model::inspection::Asked;
 use crate::gui::model::models::{Export, Order, StartingWeights, Weights};
 use crate::gui::model::preferences::Tab;
 use crate::gui::work::models;

@@ -5,7 +5,7 @@ use egui_material_icons::icons;
 
 use super::{Command, SHIFT_COMMAND};
 use crate::gui::action::{GenerateAction, InspectAction, ViewAction};
-use crate::gui::model::inspection::Asked;
+use crate::gui::model::Asked;
 use crate::gui::model::{Dialog, State};
 
 fn last_step(state: &State) -> Result<u64, &'static str> {

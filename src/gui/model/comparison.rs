@@ -15,7 +15,6 @@ use crate::data::explore::Sample;
 use crate::diag::Result;
 use crate::experiment::queue::Work;
 use crate::experiment::sweep::Sweep;
-use crate::format;
 use crate::gui::look::tokens::RUN_COLOURS;
 use crate::train::{Phase, Score};
 
@@ -278,35 +277,6 @@ impl State {
         is_sound.then_some(experiment).ok_or("First mend the experiment's problems")
     }
 
-    /// The command for the page of the Compare tab that is in sight.
-    pub(super) fn comparing_command(&self) -> Option<String> {
-        let folder = self.selected.as_ref().filter(|_| self.tab() == Tab::Compare)?;
-        match self.comparison.choices.page {
-            Page::Runs => self.comparison.sheet.has_runs().then(|| self.compare_command(&[])),
-            Page::Sweep => Some(self.command("sweep", self.sweep().map_or(folder, |sweep| &sweep.folder))),
-        }
-    }
-
-    /// The command that makes the table in sight, of just these `runs` if there are any.
-    pub fn compare_command(&self, runs: &[PathBuf]) -> String {
-        let Comparison { choices: Choices { layout, shows_all, .. }, sheet, .. } = &self.comparison;
-        let others = self.charted().filter(|(experiment, _)| !self.is_selected(experiment)).map(|(_, run)| &run.folder);
-        let paths: Vec<&PathBuf> = match runs {
-            [] if *shows_all => self.roots.iter().collect(),
-            [] => self.selected.iter().chain(others).collect(),
-            runs => runs.iter().collect(),
-        };
-        let mut words = Vec::from_iter(paths.iter().map(|path| format::shell_path(path)));
-        words.extend(sheet.is_grouped.then(|| "--group".into()));
-        if runs.is_empty() {
-            words.extend((!layout.filter.trim().is_empty()).then(|| flag("filter", layout.filter.trim())));
-            for (column, is_reversed) in layout.sort.iter().filter(|(column, _)| sheet.columns.contains(column)) {
-                words.extend([flag("sort", column)].into_iter().chain(is_reversed.then(|| "--reverse".into())));
-            }
-        }
-        format!("tallow compare {}", words.join(" "))
-    }
-
     /// The keys in which the two rows of the pair differ, for a line of text.
     pub fn pair_differences(&self) -> Vec<String> {
         let firsts = Vec::from_iter(self.pair().into_iter().flatten().filter_map(|row| self.runs_in(row).next()));
@@ -325,13 +295,4 @@ pub fn brief_labels(pair: [&Row; 2]) -> [String; 2] {
         Vec::from_iter(given[side].split(", ").filter(|part| !is_shared(part))).join(", ")
     });
     if brief.iter().any(String::is_empty) { given } else { brief }
-}
-
-/// An option with its value, as words of a shell command.
-pub fn flag(name: &str, value: &str) -> String {
-    format!(
-        "--{name}{}{}",
-        if value.starts_with('-') { '=' } else { ' ' },
-        crate::run::files::shell_word(Path::new(value))
-    )
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::inspection::Asked;
+use super::Asked;
 use crate::run::samples::Samples;
 
 #[derive(Default)]

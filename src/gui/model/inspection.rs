@@ -7,27 +7,14 @@ use std::sync::Arc;
 use super::curves::{Axis, Curve};
 use super::generated::Generated;
 use super::labels::{self, Settings};
-use super::{Run, State};
+use super::{Asked, Run, State};
 use crate::data::explore::{Part, Picture, Sample, Sampler};
-use crate::diag::{Error, Result};
 use crate::experiment::queue::{Task, Work};
 use crate::experiment::replay::Agreement;
 use crate::experiment::{Override, Request, Study};
 use crate::inspect::{Reading, Tradeoff, Verdicts, Vitals, vitals};
 use crate::run::{Mark, Status};
 use crate::train::Phase;
-
-/// What another thread has been asked for.
-#[derive(Default)]
-pub enum Asked<T> {
-    #[default]
-    Not,
-    /// With the share that is done, if that is known.
-    Waiting(Option<f32>),
-    Given(T),
-    Failed(Error),
-    Cancelled,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Page {
@@ -138,33 +125,6 @@ pub struct Explained {
     pub culprit: Option<String>,
     /// Each node's largest magnitude for the worst and for the median sample, and its gradient.
     pub nodes: Vec<(String, [Option<f64>; 3])>,
-}
-
-impl<T> Asked<T> {
-    pub fn given(&self) -> Option<&T> {
-        if let Self::Given(answer) = self { Some(answer) } else { None }
-    }
-
-    /// Becomes `Waiting`, and returns true, if it has not been asked for yet.
-    pub fn begin(&mut self) -> bool {
-        let is_new = matches!(self, Self::Not);
-        if is_new {
-            *self = Self::Waiting(None);
-        }
-        is_new
-    }
-
-    pub fn advance(&mut self, fraction: f32) {
-        if let Self::Waiting(done) = self {
-            *done = Some(fraction);
-        }
-    }
-}
-
-impl<T> From<Result<T>> for Asked<T> {
-    fn from(result: Result<T>) -> Self {
-        result.map_or_else(Self::Failed, Self::Given)
-    }
 }
 
 impl Inspection {

@@ -2,6 +2,8 @@
 //!
 //! Nothing here touches the disk or draws. Experiments and runs are known by their canonical folders.
 
+mod asked;
+mod compare_command;
 pub mod comparison;
 pub mod document;
 mod experiment;
@@ -16,6 +18,8 @@ pub mod queue;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use self::asked::Asked;
+pub use self::compare_command::flag;
 use self::document::Document;
 pub use self::experiment::{Experiment, Run};
 use self::preferences::{Lens, Preferences, Tab};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::inspection::Asked;
+use super::Asked;
 use crate::diag::Error;
 use crate::gui::look::format;
 use crate::inspect::Spread;

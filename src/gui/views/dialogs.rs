@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use eframe::egui::{
-    Align, Align2, Area, Context, Id, Key, LayerId, Layout, Modal, Order, Stroke, StrokeKind, TextEdit, Ui, vec2,
+    Align, Align2, Area, Context, Id, Key, Label, LayerId, Layout, Modal, Order, ScrollArea, Sense, Stroke, StrokeKind,
+    TextEdit, Ui, vec2,
 };
 use egui_material_icons::icons;
 
 use super::Scene;
 use super::palette::Palette;
 use super::scene::explain;
-use crate::diag::{Severity, quoted};
+use crate::diag::{Error, Severity, quoted};
 use crate::gui::action::{FileAction, ViewAction};
 use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, font, size, space};
@@ -19,6 +20,7 @@ use crate::gui::model::document::Side;
 use crate::gui::model::{Dialog, Notice};
 
 const WIDTH: f32 = 400.0;
+const MOST_SHOWN_ERRORS: usize = 20;
 const NEWS_SECONDS: f64 = 10.0;
 
 #[derive(Default)]
@@ -207,4 +209,21 @@ fn drop_target(ui: &Ui) {
         font::heading(),
         colours.text_strong,
     );
+}
+
+/// The command that does what a dialog does.
+pub fn command_line(ui: &mut Ui, scene: &mut Scene, command: String) {
+    let label = ui.add(Label::new(widgets::figures(&command, colours(ui).text_weak)).wrap().sense(Sense::CLICK));
+    if label.on_hover_text("Copy the command that does the same").clicked() {
+        scene.queue(ViewAction::Copy(command));
+    }
+}
+
+pub fn errors(ui: &mut Ui, error: &Error, file: &Path) {
+    let tallest = 6.0 * size::CONTROL;
+    ScrollArea::vertical().max_height(tallest).min_scrolled_height(tallest).show(ui, |ui| {
+        for diagnostic in error.diagnostics.iter().take(MOST_SHOWN_ERRORS) {
+            explain(ui, icons::ICON_ERROR, colours(ui).error, diagnostic, file.parent().unwrap_or(file));
+        }
+    });
 }

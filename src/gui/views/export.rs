@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use eframe::egui::{Id, Key, Ui};
 
 use super::Scene;
-use super::dialogs::{answers, modal};
-use super::import::{command_line, errors};
+use super::dialogs::{answers, command_line, errors, modal};
 use crate::gui::action::ModelAction;
 use crate::gui::look::form::{self, TextBox};
 use crate::gui::look::format;

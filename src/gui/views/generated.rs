@@ -16,9 +16,9 @@ use crate::gui::command;
 use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, font, space};
 use crate::gui::look::widgets::{self, Weight};
+use crate::gui::model::Asked;
 use crate::gui::model::Run;
 use crate::gui::model::generated::Generated;
-use crate::gui::model::inspection::Asked;
 use crate::run::samples::Samples;
 
 const WIDTH: f32 = 380.0;

@@ -2,23 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use eframe::egui::{Id, Label, ScrollArea, Sense, Ui};
+use eframe::egui::{Id, Ui};
 use egui_material_icons::icons;
 
 use super::Scene;
-use super::dialogs::{answers, modal};
-use super::scene::explain;
-use crate::diag::Error;
+use super::dialogs::{answers, command_line, errors, modal};
 use crate::experiment::templates::Recipe;
-use crate::gui::action::{DataAction, ImportAction, Purpose, ViewAction};
+use crate::gui::action::{DataAction, ImportAction, Purpose};
 use crate::gui::look::form::{self, TextBox};
 use crate::gui::look::format;
-use crate::gui::look::tokens::{colours, size, space};
+use crate::gui::look::tokens::{colours, space};
 use crate::gui::look::widgets::{self, Weight};
 use crate::gui::model::preferences::Tab;
 use crate::gui::model::preview::{Contents, Import};
-
-const MOST_SHOWN_ERRORS: usize = 20;
 
 /// What the user has typed and chosen. Where that is nothing yet, the file's own suggestion holds.
 #[derive(Default)]
@@ -181,23 +177,6 @@ fn use_in_reader(ui: &mut Ui, scene: &mut Scene, file: &Path) {
     form::heading(ui, widgets::weak(ui, other), |ui| {
         if widgets::button(ui, Weight::Normal, None, &format!("Use as {} data", preview.reader)).clicked() {
             scene.queue(DataAction::Picked(Purpose::Reader(preview.reader.clone()), Some(file.into())));
-        }
-    });
-}
-
-/// The command that does what a dialog does.
-pub fn command_line(ui: &mut Ui, scene: &mut Scene, command: String) {
-    let label = ui.add(Label::new(widgets::figures(&command, colours(ui).text_weak)).wrap().sense(Sense::CLICK));
-    if label.on_hover_text("Copy the command that does the same").clicked() {
-        scene.queue(ViewAction::Copy(command));
-    }
-}
-
-pub fn errors(ui: &mut Ui, error: &Error, file: &Path) {
-    let tallest = 6.0 * size::CONTROL;
-    ScrollArea::vertical().max_height(tallest).min_scrolled_height(tallest).show(ui, |ui| {
-        for diagnostic in error.diagnostics.iter().take(MOST_SHOWN_ERRORS) {
-            explain(ui, icons::ICON_ERROR, colours(ui).error, diagnostic, file.parent().unwrap_or(file));
         }
     });
 }

@@ -172,19 +172,7 @@ impl Summing {
             }
         }
         if self.progress.is_none_or(|progress| progress.step <= step) {
-            let samples_per_second = if seconds > 0.0 { samples as f64 / seconds } else { 0.0 };
-            let (epochs, fraction, seconds_left) = (None, None, None);
-            self.progress = Some(Progress {
-                phase,
-                epoch,
-                epochs,
-                step,
-                samples,
-                seconds,
-                fraction,
-                samples_per_second,
-                seconds_left,
-            });
+            self.progress = Some(Progress::at(phase, [epoch, step, samples], seconds));
         }
     }
 

@@ -134,9 +134,7 @@ impl RunWriter {
 }
 
 fn progress_at(&State { epoch, step, samples, seconds, .. }: &State) -> Progress {
-    let samples_per_second = if seconds > 0.0 { samples as f64 / seconds } else { 0.0 };
-    let (epochs, fraction, seconds_left) = (None, None, None);
-    Progress { phase: Phase::Train, epoch, epochs, step, samples, seconds, fraction, samples_per_second, seconds_left }
+    Progress::at(Phase::Train, [epoch, step, samples], seconds)
 }
 
 /// Whether the first `length` bytes of the file are there, and are whole lines.

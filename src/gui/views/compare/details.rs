@@ -131,7 +131,7 @@ fn interval(ui: &mut Ui, verdict: &Verdict, tint: eframe::egui::Color32) {
 /// A box shows what all the runs have in common.
 fn notes(ui: &mut Ui, scene: &mut Scene, runs: &[&Run], is_one_row: bool) {
     let (colours, folders) = (colours(ui), Vec::from_iter(runs.iter().map(|run| run.folder.clone())));
-    let mut field = |ui: &mut Ui, name: &str, hint: &str, stored: &str| {
+    let field = |ui: &mut Ui, name: &str, hint: &str, stored: &str| {
         let (id, mut entered) = (Id::unique((name, &folders)), None);
         ui.horizontal(|ui| {
             let (label, _) = ui.allocate_exact_size(vec2(2.0 * size::CONTROL, size::CONTROL), Sense::hover());

@@ -19,8 +19,7 @@ use crate::gui::action::{CompareAction, Export, ViewAction};
 use crate::gui::look::form::{self, TextBox};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::widgets::{self, Weight};
-use crate::gui::model::State;
-use crate::gui::model::comparison::flag;
+use crate::gui::model::{State, flag};
 use crate::gui::views::dialogs::{answers, modal};
 use crate::train::Phase;
 

@@ -20,7 +20,8 @@ use crate::gui::command;
 use crate::gui::look::format;
 use crate::gui::look::tokens::{colours, space};
 use crate::gui::look::widgets::{self, Weight};
-use crate::gui::model::inspection::{Asked, Judged, Page};
+use crate::gui::model::Asked;
+use crate::gui::model::inspection::{Judged, Page};
 use crate::gui::model::{Experiment, Run};
 use crate::run::Status;
 

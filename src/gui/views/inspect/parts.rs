@@ -5,8 +5,9 @@ use egui_material_icons::icons;
 
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{format, widgets};
+use crate::gui::model::Asked;
 use crate::gui::model::Run;
-use crate::gui::model::inspection::{Asked, Listed};
+use crate::gui::model::inspection::Listed;
 use crate::gui::views::{sample, scene};
 use crate::train::Number;
 

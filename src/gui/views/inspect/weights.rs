@@ -9,11 +9,11 @@ use crate::gui::action::{ModelAction, ViewAction};
 use crate::gui::command::models::EXPORT;
 use crate::gui::look::tokens::{colours, size, space};
 use crate::gui::look::widgets::{self, Weight};
+use crate::gui::model::Asked;
 use crate::gui::model::Experiment;
-use crate::gui::model::inspection::Asked;
 use crate::gui::model::models::Weights;
 use crate::gui::views::Scene;
-use crate::gui::views::import::errors;
+use crate::gui::views::dialogs::errors;
 use crate::inspect::is_under;
 
 const COLUMNS: Columns = Columns(&[140.0, 128.0, 72.0, 72.0, 72.0, 72.0]);

@@ -15,7 +15,7 @@ use super::editor::Editor;
 use crate::gui::command::{self, network};
 use crate::gui::look::tokens::space;
 use crate::gui::look::{format, widgets};
-use crate::gui::model::inspection::Asked;
+use crate::gui::model::Asked;
 use crate::gui::model::preferences::Lens;
 use crate::gui::model::{Experiment, Run, State};
 use crate::run::EXPERIMENT_FILE;

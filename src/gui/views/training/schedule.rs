@@ -1,12 +1,11 @@
 //! The schedule's settings, under a drawing of the rate that they give.
 
-use eframe::egui::{
-    Align2, Color32, Mesh, Pos2, Rect, Role, Sense, Shape, Stroke, Ui, WidgetInfo, pos2, remap_clamp, vec2,
-};
+use eframe::egui::{Align2, Pos2, Rect, Role, Sense, Stroke, Ui, WidgetInfo, pos2, remap_clamp, vec2};
 
 use crate::experiment::form::{Outlook, Sweep};
 use crate::gui::look::tokens::{colours, font, size, space};
 use crate::gui::look::{form, format};
+use crate::gui::views::curves::trace::strip;
 use crate::gui::views::form::Sheet;
 use crate::gui::views::run_dialogs::rate_text;
 use crate::settings::KeyPath;
@@ -74,7 +73,8 @@ impl<'a> Drawing<'a> {
     fn paint(&self, ui: &Ui, pointer: Option<Pos2>) {
         let (colours, painter, plot) = (colours(ui), ui.painter(), self.plot);
         let line: Vec<Pos2> = self.points.iter().map(|&point| self.place(point)).collect();
-        painter.add(area_below(&line, plot.bottom(), colours.accent.gamma_multiply(0.12)));
+        let below = line.iter().map(|&point| [point, pos2(point.x, plot.bottom())]);
+        painter.add(strip(below, colours.accent.gamma_multiply(0.12)));
         painter.hline(plot.x_range(), plot.bottom(), Stroke::new(1.0, colours.border));
         painter.line(line, Stroke::new(1.5, colours.accent));
         let label = |at: Pos2, anchor, text: String, colour| painter.text(at, anchor, text, font::SMALL, colour);
@@ -99,17 +99,4 @@ impl<'a> Drawing<'a> {
         let readout = format!("{} after {epochs:.1} epochs{}", rate_text(rate), self.steps(epochs));
         label(plot.left_top() + above, Align2::LEFT_BOTTOM, readout, colours.text_strong);
     }
-}
-
-fn area_below(line: &[Pos2], floor: f32, colour: Color32) -> Shape {
-    let mut mesh = Mesh::default();
-    for (index, &point) in (0..).step_by(2).zip(line) {
-        mesh.colored_vertex(point, colour);
-        mesh.colored_vertex(pos2(point.x, floor), colour);
-        if index > 0 {
-            mesh.add_triangle(index - 2, index - 1, index);
-            mesh.add_triangle(index - 1, index, index + 1);
-        }
-    }
-    mesh.into()
 }
