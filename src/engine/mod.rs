@@ -20,7 +20,7 @@ pub use self::device::Device;
 pub use self::evaluator::{Evaluation, Evaluator, Fetched};
 pub(crate) use self::replica::Replica;
 pub use self::session::probe::{Depth, Probe, ProbedNode, ProbedParameter};
-pub use self::statistics::Statistics;
+pub use self::statistics::{Statistics, check_means};
 pub use self::stepper::Stepper;
 use self::together::Seating;
 pub(crate) use self::together::{STACK_BYTES, crashed, guarded};

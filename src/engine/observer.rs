@@ -1,8 +1,9 @@
 //! Gathers each minibatch's evidence for the criteria that are metrics over a whole pass.
 
 use crate::diag::Result;
+use crate::functions::Quotient;
 use crate::graph::{Node, Var};
-use crate::metrics::Evidence;
+use crate::metrics::{Evidence, Ratio, Then};
 use crate::ops::PassMetric;
 use crate::plan::{Plan, Workspace};
 use crate::workers::Team;
@@ -19,6 +20,10 @@ impl Observer {
     /// Adds what it needs to `wanted`. `None` if all criteria are means.
     pub fn new(criteria: &[Var], wanted: &mut Vec<Node>) -> Option<Self> {
         let watch = |criterion: &Var| {
+            if let Some(quotient) = criterion.noted::<Quotient>() {
+                wanted.extend(quotient.0);
+                return Some((Evidence::Ratio(Ratio::new(Then::Nothing)), wanted.len() - 2));
+            }
             let (PassMetric(empty), operands) = criterion.made_by()?;
             wanted.extend(operands.iter().map(|operand| operand.node));
             Some((empty, wanted.len() - operands.len()))

@@ -4,9 +4,10 @@ use candle_core::{Device, Tensor};
 
 use super::Engine;
 use super::session::{Job, Session, Wanted};
-use crate::diag::{Result, bail};
+use crate::autodiff::gradients;
+use crate::diag::{Error, Result, bail};
 use crate::functions::{Mode, Moment, Statistic};
-use crate::graph::{Graph, Source, Store};
+use crate::graph::{Graph, Role, Source, Store};
 use crate::learn::Phase;
 use crate::minibatch::{Minibatch, Values};
 use crate::network::{Network, Variable};
@@ -41,6 +42,28 @@ pub struct Statistics {
     /// For each measured node, the constants that follow from it.
     measures: Vec<(Moments, Vec<Statistic>)>,
     dtype: candle_core::DType,
+}
+
+/// Refuses a `mean` of something that training changes, unless the `base` has it. Whoever writes that wants `reduce_mean`.
+pub fn check_means(network: &Network, base: Option<&Network>) -> Result<()> {
+    let graph = Graph::new(network.dtype());
+    let lowered = network.lower(&graph, &Mode::default(), &Store::default())?;
+    let parameters = network.store().all().into_iter().filter(|stored| stored.role == Role::Parameter);
+    let parameters = Vec::from_iter(parameters.map(|stored| graph.stored(&stored)));
+    let spreads = || lowered.statistics.iter().filter(|statistic| statistic.moment == Moment::InvStdDev);
+    let is_new = |statistic: &&Statistic| base.is_none_or(|base| base.store().get(&statistic.stored.name).is_none());
+    for mean in
+        lowered.statistics.iter().filter(is_new).filter(|statistic| spreads().all(|spread| spread.of != statistic.of))
+    {
+        let slopes = gradients(graph.var(mean.of).total(), graph.number(1.0), &parameters).unwrap_or_default();
+        if slopes.iter().any(Option::is_some) {
+            let error =
+                Error::input("`mean` is computed once before training, but its operand changes as the network learns");
+            let hint = "write `reduce_mean`; for the mean at the starting weights, `mean(stop_gradient(x))`";
+            return Err(graph.stored(&mean.stored).entry().origin.blame(error.hint(hint)));
+        }
+    }
+    Ok(())
 }
 
 impl Statistics {

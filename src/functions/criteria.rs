@@ -54,7 +54,11 @@ pub(super) fn long_axes(x: Var) -> Vec<usize> {
 
 pub(super) fn clash(call: &Call, name: &str, output: Var, target: Var) -> Error {
     let message = format!("the output has the shape {:?}, but the target has {:?}", output.shape(), target.shape());
-    call.blame(name, Error::input(message).hint("give the last layer as many units as the target has"))
+    let hint = match target.width() {
+        1 => "for a class number, give the target's input as many values as there are classes; readers make it one-hot",
+        _ => "give the last layer as many units as the target has",
+    };
+    call.blame(name, Error::input(message).hint(hint))
 }
 
 /// The output and the target. Axes of length 1 do not count, and so never blow a pair of vectors up into a matrix.

@@ -5,8 +5,11 @@ use super::elementwise::softplus;
 use super::reductions::{Over, peak_and_log_sum};
 use super::{Call, Function, function};
 use crate::diag::Result;
-use crate::graph::Var;
+use crate::graph::{Node, Rows, Var};
 use crate::ops::in_any_layout;
+
+/// The note on a criterion that is the sum of one node over that of another. An evaluation divides the sums of its whole pass.
+pub struct Quotient(pub [Node; 2]);
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -89,7 +92,13 @@ fn cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
         weights.map(|weights| of_target(counts.map_or(weights, |counts| weights * counts))).transpose()?.or(counted);
 
     let plain = class_entropy(scores, target, &over)?;
-    let mut losses = weight.map_or(plain, |weight| (plain * weight).only_where(weight));
+    let mut losses = match weight {
+        Some(weight) => (plain * weight).only_where(weight),
+        None if target.is_sparse() => {
+            plain.only_where(graph.table((0..count).map(|_| 1.0), &along_classes).dot(target)?)
+        }
+        None => plain.only_where(over.sum(target)),
+    };
     if smoothing > 0.0 {
         let ((peak, log_sum), weights) = (peak_and_log_sum(scores, &over), weights.unwrap_or(graph.number(1.0)));
         let spread = over.sum((peak - scores + log_sum) * weights) * (smoothing / count as f64);
@@ -98,5 +107,9 @@ fn cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let mean = losses.mean(&losses.all_axes()).reshape(&[])?;
     let Some(weight) = weight else { return Ok(mean) };
     let mean_weight = Over { axes: weight.all_axes(), rows: true }.mean(weight).reshape(&[])?.stop_gradient();
-    Ok(mean / mean_weight.is_zero().select(1.0, mean_weight))
+    let loss = mean / mean_weight.is_zero().select(1.0, mean_weight);
+    if call.target.mode.training || weight.rows() == Rows::One {
+        return Ok(loss);
+    }
+    Ok(loss.note(Quotient([losses, weight].map(|x| x.sum(&x.all_axes()).node))))
 }

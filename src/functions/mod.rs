@@ -37,6 +37,7 @@ use std::sync::LazyLock;
 pub use arg::{Arg, Given};
 pub use call::{Call, check_size};
 pub use decoded::{Decoded, MOST_BEAMS, Unit};
+pub use losses::Quotient;
 pub use reference::reference_page;
 pub use scope::{Mode, Moment, Scope, Statistic, Target};
 
@@ -134,13 +135,25 @@ pub fn find(name: &str) -> Option<&'static (&'static Function, Vec<Parameter>)> 
     BY_NAME.get(name)
 }
 
+/// Those whose spelling does not lead to ours.
+const PYTORCH_NAMES: [(&str, &[&str]); 7] = [
+    ("dense", &["linear"]),
+    ("splice", &["cat", "concat"]),
+    ("conv", &["conv1d", "conv2d", "conv3d"]),
+    ("batch_norm", &["batchnorm1d", "batchnorm2d"]),
+    ("attention", &["multiheadattention"]),
+    ("mse", &["mse_loss", "mseloss"]),
+    ("mae", &["l1_loss", "l1loss"]),
+];
+
 /// The error for a function that does not exist, with what to use instead.
 pub fn unknown<'a>(name: &str, blocks: impl Iterator<Item = &'a String>) -> Error {
     let error = Error::input(format!("there is no function `{name}`"));
     if let Some(instead) = cntk::instead_of(name) {
         return error.hint(instead);
     }
-    if let Some(own) = pass_metrics::known_as(name) {
+    let in_pytorch = PYTORCH_NAMES.iter().find(|(_, names)| names.iter().any(|other| other.eq_ignore_ascii_case(name)));
+    if let Some(own) = pass_metrics::known_as(name).or(in_pytorch.map(|&(own, _)| own)) {
         return error.hint(format!("here it is `{own}`"));
     }
     let in_family = |function: &&Function| function.name.split_once('.').is_some_and(|(_, short)| short == name);

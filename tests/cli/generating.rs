@@ -174,3 +174,37 @@ fn an_autoencoder_is_sampled_with_no_reader() {
     assert_eq!(Samples::read(&samples::list(&fixture.path("run")).pop().unwrap().1).unwrap(), Samples::Grid(grid));
     fixture.expect(2, "generate run --out a.png --beam 2", &[]).says(&["`beam` would be ignored"]);
 }
+
+#[test]
+fn a_code_between_convolutions_is_sampled() {
+    let fixture = Fixture::empty();
+    let network = r#"[network]
+        x = "input([1, 4, 4])"
+        centre = "conv(x, 2, 3, pad=1)"
+        code = "centre + random.normal_like(centre)"
+        hidden = "relu(conv(code, 2, 3, pad=1))"
+        drawn = "sigmoid(dense(hidden, 16))"
+        "#;
+    fixture.write("experiment.toml", network);
+    fixture.expect(0, "generate . --out a.npy", &[]).says(&["in place of `code`"]);
+    fixture.expect(0, "generate . --noise centre --out b.npy", &[]).says(&["in place of `centre`"]);
+}
+
+#[test]
+fn probabilities_are_known_behind_a_slice_and_the_predicted_step_is_not_read() {
+    let fixture = Fixture::empty();
+    fixture.write("text.txt", "abcabbacab".repeat(9));
+    let generate = |status: i32, output: &str| {
+        let network = format!(
+            "[network]\ntext = 'input([4], sparse=true, sequence=true)'\nscores = 'dense(lstm(embedding(text, 4), 4), 4)'\n\
+             next = '{output}'\n[readers.train]\npath = 'text.txt'\ntokens = 'characters'\nwindow = 9\n[generate]\ntemperature = 0"
+        );
+        fixture.write("experiment.toml", network);
+        fixture.expect(status, "generate . --prompt ab --length 6 --top-k 2 --json", &[])
+    };
+    let likelihood = |output: &str| generate(0, output).json_lines()[0]["log_probability"].as_f64().unwrap();
+    for output in ["sequence.last(softmax(scores))", "sequence.slice(softmax(scores), 0, -1)"] {
+        assert!((likelihood(output) - likelihood("scores + 0")).abs() < 1e-4, "{output}");
+    }
+    generate(2, "sequence.last(sequence.slice(scores, 0, -1)) + sequence.last(scores)").says(&["looks ahead"]);
+}

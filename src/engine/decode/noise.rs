@@ -1,7 +1,7 @@
 //! Draws from a network whose output follows from noise: its own, or that which takes the place of one of its nodes.
 
 use super::derived::Derived;
-use crate::diag::{Error, Result};
+use crate::diag::{Error, Result, bail};
 use crate::engine::{Engine, Fetched};
 use crate::functions::Mode;
 use crate::graph::{Entry, Graph, Rows, Source, Store, Var};
@@ -36,11 +36,9 @@ impl NoiseSampler {
             name.iter().try_for_each(|name| replace(network, lowered, name, scale))
         };
         if let Some(name) = &replaced
-            && !graph.ancestors([result.node]).contains(&network.node(&lowered, name)?.node)
+            && !graph.ancestors([result.node]).contains(&network.node(&lowered, name)?.as_held().node)
         {
-            let error =
-                Error::input(format!("`{output}` is not computed from `{name}`, so noise there changes nothing"));
-            return Err(error.hint("name the node before it, if it only gives that another shape"));
+            bail!("`{output}` is not computed from `{name}`, so noise there changes nothing");
         }
         derive(network, &lowered)?;
         if !depends_on(result, is_random) {
@@ -72,20 +70,22 @@ fn depends_on(var: Var, is_sought: impl Fn(&Entry) -> bool) -> bool {
     var.graph.ancestors([var.node]).iter().any(|node| is_sought(&var.graph.entries()[node.0]))
 }
 
-/// The first key behind `output` that mixes data with noise of its own shape.
+/// The first key behind `output` that mixes data with noise of its own size.
 fn code_of(lowered: &Lowered, output: Var) -> Option<String> {
     let behind = lowered.graph.ancestors([output.node]);
     let is_code = |var: Var| {
-        var.node != output.node
+        var.node != output.as_held().node
             && behind.binary_search(&var.node).is_ok()
-            && depends_on(var, |entry| is_random(entry) && entry.ty == var.ty())
+            && depends_on(var, |entry| {
+                is_random(entry) && (entry.ty.rows, entry.ty.width()) == (var.rows(), var.width())
+            })
             && depends_on(var, |entry| matches!(entry.source, Source::Input(_)))
     };
-    lowered.nodes().find(|&(_, var)| is_code(var)).map(|(name, _)| name.into())
+    lowered.nodes().find(|&(_, var)| is_code(var.as_held())).map(|(name, _)| name.into())
 }
 
 fn replace(network: &Network, lowered: &Lowered, name: &str, scale: f64) -> Result<()> {
-    let node = network.node(lowered, name)?;
+    let node = network.node(lowered, name)?.as_held();
     if node.is_sparse() || node.sequence_axis().is_ok() {
         let error = Error::input(format!("noise cannot take the place of `{name}`, which is sparse or a sequence"));
         return Err(error.hint("name a dense node with one value for each sample"));

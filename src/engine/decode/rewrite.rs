@@ -236,6 +236,9 @@ impl<'a, 'g> Rewriter<'a, 'g> {
         Ok(match (route.link, route.spills) {
             (Link::Shift(steps @ 1..), _) => self.earlier(x, steps as usize),
             (Link::Shift(_), _) => return Err(looks_ahead(var, "it reads later steps")),
+            (Link::Owner, true) | (Link::Step(..0), false) if self.survey.has_predicted_steps(x.rows()) => {
+                return Err(looks_ahead(var, "it reads the last steps, which the rest of the network goes without"));
+            }
             (Link::Owner, true) => self.operand(x)? + self.earlier(var, 1),
             (Link::Owner, false) => match self.summary_behind(x) {
                 Some(summary) => return Err(looks_ahead(summary, "earlier steps get what it takes from later ones")),

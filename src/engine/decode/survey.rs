@@ -63,6 +63,16 @@ impl<'g> Survey<'g> {
         self.axes.contains_key(&rows)
     }
 
+    /// The most steps that a node goes without, at the end of the input.
+    fn dropped_steps(&self) -> usize {
+        self.order.iter().filter_map(|var| self.axes.get(&var.rows()).copied()).max().unwrap_or(0)
+    }
+
+    /// Whether these rows have some of those steps.
+    pub fn has_predicted_steps(&self, rows: Rows) -> bool {
+        self.axes.get(&rows).is_some_and(|&dropped| dropped < self.dropped_steps())
+    }
+
     fn trace(&mut self) -> Result<()> {
         let graph = self.output.graph;
         // With a source on the same axis, the length is known, and what ignores the tokens may even look ahead.
@@ -99,7 +109,7 @@ impl<'g> Survey<'g> {
     pub fn traits(&self, network: &Network) -> Result<Traits> {
         let entries: Vec<Entry> = self.order.iter().map(|var| var.entry()).collect();
         let routes = || entries.iter().filter_map(Entry::op_as::<Route>).filter(|route| !route.spills);
-        let dropped_steps = self.order.iter().filter_map(|var| self.axes.get(&var.rows()).copied()).max().unwrap_or(0);
+        let dropped_steps = self.dropped_steps();
         let paces = |(index, source): (usize, &Var)| match self.grows(source.rows()) {
             true => Some((index, dropped_steps)),
             false => {

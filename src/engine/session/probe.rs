@@ -14,7 +14,7 @@ use crate::functions::Mode;
 use crate::graph::{Graph, Node, Role, Rows, Source, Var};
 use crate::minibatch::{Minibatch, Stream, Values};
 use crate::network::Lowered;
-use crate::ops::{PassMetric, Product, Reshape, Sparse, Transpose};
+use crate::ops::{PassMetric, Product, Sparse};
 use crate::plan::{Outcome, Plan, Workspace};
 
 /// With more numbers than this, memory and time begin to matter.
@@ -131,7 +131,7 @@ impl Session {
         let parameters = parameters.collect::<Result<Vec<_>>>()?;
 
         let learned = learned(&graph);
-        let held = nodes.iter().map(|&(_, node)| as_held(node)).filter(|node| learned[node.node.0]);
+        let held = nodes.iter().map(|&(_, node)| node.as_held()).filter(|node| learned[node.node.0]);
         let targets: Vec<Var> = parameters.iter().map(|&(_, parameter)| parameter).chain(held).collect();
         // A node behind `stop_gradient` may reach the loss through a function that has no gradient.
         let found = gradients(loss, graph.number(1.0), &targets)
@@ -153,8 +153,8 @@ impl Session {
         let numbers_a_row = nodes.iter().map(|(_, node)| node.width()).sum();
         let nodes = nodes.into_iter().map(|(name, node)| {
             let gradient = found
-                .get(&as_held(node).node)
-                .filter(|gradient| node.rows() != Rows::One && as_held(**gradient).filling().is_none());
+                .get(&node.as_held().node)
+                .filter(|gradient| node.rows() != Rows::One && gradient.as_held().filling().is_none());
             (name.to_owned(), want(node), gradient.map_or(Measure::None, |&gradient| measure(gradient, &mut want)))
         });
         let nodes = nodes.collect();
@@ -170,7 +170,7 @@ fn probed_nodes<'a, 'g>(lowered: &'a Lowered<'g>, criteria: &[Var], depth: Depth
     // A later function may read through a key's last operation, as a loss does through a sigmoid.
     let used_keys: HashSet<String> = used.iter().map(|node| graph.entries()[node.0].origin.key.clone()).collect();
     let is_probed = |(name, node): &(&str, Var)| {
-        let is_used = used_keys.contains(*name) || used.binary_search(&as_held(*node).node).is_ok();
+        let is_used = used_keys.contains(*name) || used.binary_search(&node.as_held().node).is_ok();
         let varies = node.rows() != Rows::One || node.width() == 1 && node.entry().op().is_some();
         is_used
             && !node.is_sparse()
@@ -183,12 +183,6 @@ fn probed_nodes<'a, 'g>(lowered: &'a Lowered<'g>, criteria: &[Var], depth: Depth
         nodes.retain(|(name, _)| !name.contains('.'));
     }
     nodes
-}
-
-/// The node that later ones read in place of one that only rearranges it.
-fn as_held(node: Var) -> Var {
-    let rearranged = node.made_by::<Transpose>().map(|made| made.1).or(node.made_by::<Reshape>().map(|made| made.1));
-    rearranged.map_or(node, |inputs| as_held(inputs[0]))
 }
 
 /// For each node, whether it may depend on a parameter.
@@ -207,7 +201,7 @@ fn learned(graph: &Graph) -> Vec<bool> {
 /// applies such a gradient piece by piece, and so never needs the memory for all of it.
 fn glanced(gradient: Var, depth: Depth) -> Var {
     let is_large = depth == Depth::Glance && gradient.width() > MANY_NUMBERS / 4;
-    let made = as_held(gradient).made_by::<Product>().filter(|(op, _)| is_large && matches!(op, Product::Outer));
+    let made = gradient.as_held().made_by::<Product>().filter(|(op, _)| is_large && matches!(op, Product::Outer));
     let Some((_, mut operands)) = made else { return gradient };
     operands.sort_by_key(|operand| operand.shape().pop());
     let (axis, shape) = (operands[1].rank() - 1, operands[1].shape());
@@ -219,10 +213,10 @@ fn glanced(gradient: Var, depth: Depth) -> Var {
 }
 
 fn measure<'g>(gradient: Var<'g>, want: &mut impl FnMut(Var<'g>) -> usize) -> Measure {
-    let table = as_held(gradient);
+    let table = gradient.as_held();
     let parts =
         table.made_by::<Sparse>().filter(|(op, inputs)| *op == Sparse::AddToTable && inputs[0].filling().is_some());
-    match parts.map(|(_, inputs)| (inputs[1], as_held(inputs[2]).entry().source)) {
+    match parts.map(|(_, inputs)| (inputs[1], inputs[2].as_held().entry().source)) {
         Some((rows, Source::Input(input))) => {
             Measure::Table { looked_up: want(rows), input, length: table.shape()[0], width: table.shape()[1] }
         }

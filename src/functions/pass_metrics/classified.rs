@@ -164,5 +164,8 @@ fn log_odds(logits: Var, axis: usize) -> Var {
     let centred = logits - logits.largest(&[axis]);
     let (powers, is_highest) = (centred.exp(), logits.positions(&[axis]).equal(argmax(logits, &[axis])));
     let of_lower = powers.only_where(is_highest.is_zero()).sum(&[axis]);
-    centred - is_highest.select(of_lower, of_lower - powers + 1.0).log()
+    // That sum vanishes where the highest leads by a hundred, so it gets one that is scaled to the second.
+    let second = is_highest.select(f64::from(f32::MIN), centred).largest(&[axis]);
+    let of_rivals = (centred - second).exp().only_where(is_highest.is_zero()).sum(&[axis]).log() + second;
+    centred - is_highest.select(of_rivals, (of_lower - powers + 1.0).log())
 }
