@@ -78,6 +78,9 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
     }
     let mut evaluator = Evaluator::new(&opened.engine, &opened.target.network, &usage.criteria, &[])?;
     let dataset = args.dataset(&mut opened, &evaluator)?;
+    if args.data.is_none() {
+        opened.target.check_held_out(&args.reader, &dataset)?;
+    }
     let scoring = Scoring::new(&opened.engine, evaluator.network(), &usage.criteria, dataset.preprocessing())?;
     opened.audience.warn(scoring.warnings());
     let go_on = |_: &[u64], _: &_| Ok(ControlFlow::Continue(()));

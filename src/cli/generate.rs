@@ -146,7 +146,7 @@ pub(super) fn run(args: Args, options: Options) -> Result<()> {
         }
         (Generator::Drawing(_), _) if args.names_data() => bail!("samples from noise take no data"),
         (Generator::Drawing(mut drawing), Some(path)) => {
-            target.loader.check_is_not_data(path).and_then(|()| draw(&mut drawing, path))
+            target.check_is_not_data(path).and_then(|()| draw(&mut drawing, path))
         }
         (Generator::Drawing(drawing), None) => {
             let error = Error::input(format!("there is no file for the {}", drawing.describe()));

@@ -19,7 +19,7 @@ pub(super) fn write(
     dataset: &Dataset,
 ) -> Result<()> {
     let Opened { engine, target, .. } = opened;
-    target.loader.check_is_not_data(path)?;
+    target.check_is_not_data(path)?;
     let field = |node: &String| {
         let field = target.field(node, evaluator.inputs())?;
         let tones = if is_pictures(path) { target.tones(node, &engine)? } else { None };

@@ -31,6 +31,7 @@ impl Reports {
     /// Writes the reports, and names the checks that fail.
     pub fn conclude(&self, table: &Table, checks: &[Check]) -> Result<Exit> {
         if let Some(path) = &self.junit {
+            export::check_replaceable(path, &["<?xml", "<testsuite"])?;
             export::save(path, |file| file.write_all(gate::junit(checks).as_bytes()))?;
         }
         if let Some(path) = &self.summary {

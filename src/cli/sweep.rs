@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::output::{print, print_json, say};
 use super::{Exit, terminal};
-use crate::compare::export;
 use crate::compare::table::Table;
-use crate::diag::{Error, Result};
+use crate::compare::{export, labels};
+use crate::diag::{Error, Result, Source, quoted};
 use crate::engine::Options;
-use crate::experiment::Override;
 use crate::experiment::sweep::{Sweep, is_sweep};
+use crate::experiment::{Override, overridden, read_source};
 use crate::run::Run;
 use crate::run::files::shell_word;
 use crate::train::Ending;
@@ -79,7 +79,14 @@ pub(super) fn run(Args { experiment, out, overrides, parallel, apply, json }: Ar
         .hint("`holdout = 0.2` in `[sweep]` takes validation data from the training data");
     match winner.map(|winner| winner.candidate) {
         Some(winner) if apply => {
-            say(format_args!("Wrote the settings of {} into `{}`.", winner.name, sweep.adopt(winner)?.display()))
+            let file = sweep.adopt(winner)?;
+            say(format_args!("Wrote the settings of {} into `{}`.", winner.name, file.display()));
+            let tried = overridden(&Source::new(&file, &sweep.plan.text), &winner.overrides)?;
+            let [tried, written] = [tried, read_source(&file, &[])?].map(|source| labels::settings(&source.text));
+            let others = labels::differing_keys(&[&tried, &written]);
+            if !others.is_empty() {
+                say(format_args!("The file still differs from that trial in {}.", quoted(&others)));
+            }
         }
         Some(winner) => say(format_args!(
             "The winner is {}. To write it into the experiment: tallow sweep {word} --apply",

@@ -14,6 +14,7 @@ use crate::format;
 use crate::run::files;
 use crate::train::{Number, Report, Scope};
 
+const TABLE_OPENINGS: [&str; 7] = ["run,", "group,", "run\n", "group\n", "| run ", "| group ", LATEX_OPENING];
 const LATEX_OPENING: &str = r"% Needs \usepackage{booktabs}.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +28,7 @@ impl TableFormat {
     pub const EXTENSIONS: [(&str, Self); 3] = [("csv", Self::Csv), ("md", Self::Markdown), ("tex", Self::Latex)];
 
     pub fn save(self, table: &Table, path: &Path) -> Result<()> {
-        check_replaceable(path)?;
+        check_replaceable(path, &TABLE_OPENINGS)?;
         save(path, |file| file.write_all(self.write(table).as_bytes()))
     }
 
@@ -50,15 +51,14 @@ pub fn by_extension<T: Copy>(path: &Path, options: &[(&str, T)]) -> Result<T> {
     })
 }
 
-/// A slip must not cost someone their data or their paper, so only an earlier table is written over.
-fn check_replaceable(path: &Path) -> Result<()> {
+/// A slip must not cost someone their data or their paper, so only an earlier result is written over.
+pub fn check_replaceable(path: &Path, openings: &[&str]) -> Result<()> {
     let mut start = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).ok();
-    let openings = ["run,", "group,", "run\n", "group\n", "| run ", "| group ", LATEX_OPENING];
+    files::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).ok();
     if start.is_empty() || openings.iter().any(|opening| start.starts_with(opening.as_bytes())) {
         return Ok(());
     }
-    let error = Error::input(format!("`{}` exists, and is not a table that Tallow wrote", path.display()));
+    let error = Error::input(format!("`{}` exists, and is not such a file as Tallow writes", path.display()));
     Err(error.hint("choose another name, or remove the file first"))
 }
 
@@ -188,7 +188,7 @@ pub fn json(table: &Table) -> Vec<serde_json::Value> {
 
 /// Every point of every run, one a line.
 pub fn points(runs: &[&Entry], path: &Path) -> Result<()> {
-    check_replaceable(path)?;
+    check_replaceable(path, &TABLE_OPENINGS)?;
     let mut unread = None;
     let written = save(path, |file| {
         write_points(runs, file)

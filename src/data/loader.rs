@@ -33,6 +33,27 @@ pub struct Loader {
     surveyor: Surveyor,
 }
 
+impl Readers {
+    /// Fails if `path` is a file of any reader, or lies in a folder of one: a result must not replace or join the data.
+    pub fn check_is_not_data(&self, path: &Path) -> Result<()> {
+        let inner =
+            || dunce::canonicalize(std::path::absolute(path).ok()?.parent()?).ok().filter(|_| write::is_pictures(path));
+        let Some(real) = dunce::canonicalize(path).ok().or_else(inner) else { return Ok(()) };
+        let reads_it = |reader: &ReaderSpec| {
+            let is_it = |own: PathBuf| own == real || write::is_pictures(path) && real.starts_with(own);
+            reader.files().any(|file| dunce::canonicalize(reader.folder.join(&file.path)).is_ok_and(is_it))
+        };
+        if self.0.values().any(reads_it) {
+            let error = Error::input(format!(
+                "`{}` is data that a reader uses, or lies among it, so it is not replaced",
+                path.display()
+            ));
+            return Err(error.hint("choose another name for `--out`"));
+        }
+        Ok(())
+    }
+}
+
 impl Loader {
     pub fn new(mut readers: Readers, mut preprocessing: Preprocessing, dtype: DType, seed: u64, watch: Watch) -> Self {
         preprocessing.predates_masks |= readers.0.values().any(|reader| reader.predates_masks);
@@ -70,23 +91,8 @@ impl Loader {
         self.replaced.0.insert(name.into(), reader);
     }
 
-    /// Fails if `path` is a file of any reader, or lies in a folder of one: a result must not replace or join the data.
     pub fn check_is_not_data(&self, path: &Path) -> Result<()> {
-        let inner =
-            || dunce::canonicalize(std::path::absolute(path).ok()?.parent()?).ok().filter(|_| write::is_pictures(path));
-        let Some(real) = dunce::canonicalize(path).ok().or_else(inner) else { return Ok(()) };
-        let reads_it = |reader: &ReaderSpec| {
-            let is_it = |own: PathBuf| own == real || write::is_pictures(path) && real.starts_with(own);
-            reader.files().any(|file| dunce::canonicalize(reader.folder.join(&file.path)).is_ok_and(is_it))
-        };
-        if self.readers.0.values().chain(self.replaced.0.values()).any(reads_it) {
-            let error = Error::input(format!(
-                "`{}` is data that a reader uses, or lies among it, so it is not replaced",
-                path.display()
-            ));
-            return Err(error.hint("choose another name for `--out`"));
-        }
-        Ok(())
+        self.readers.check_is_not_data(path).and_then(|()| self.replaced.check_is_not_data(path))
     }
 
     /// The size of each input, as the training data has it.
@@ -125,6 +131,10 @@ impl Loader {
         too_many_errors(findings.bad.values(), selection.reader.max_errors)?;
 
         let own = if is_replaced { &self.replaced } else { &self.readers }.get(name)?;
+        let folders = selection.joined.stores.iter().filter(|store| store.request.format == Format::Images);
+        findings
+            .warnings
+            .extend(folders.filter(|_| own.split.is_none()).flat_map(|store| formats::image_warnings(&store.request)));
         let report = findings.report(&selection);
         let assembler = Assembler::new(selection, feeds, &findings, is_training);
         Dataset::new(own, &self.preprocessing, assembler, report, self.seed.named(name), &self.watch)

@@ -196,6 +196,15 @@ pub enum Tokens {
 pub struct Readers(pub BTreeMap<String, ReaderSpec>);
 
 impl Readers {
+    /// Whether the seed decides which rows are held out.
+    pub fn splits_at_random(&self) -> bool {
+        self.0.iter().any(|(name, reader)| match reader.split.as_ref().map(|split| &split.method) {
+            None | Some(SplitMethod::InOrder) => false,
+            Some(SplitMethod::Default) => self.origin(name).is_ok_and(|origin| origin.window.is_none()),
+            Some(_) => true,
+        })
+    }
+
     pub fn set_predates_masks(&mut self, predates: bool) {
         self.0.values_mut().for_each(|reader| reader.predates_masks = predates);
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
 use super::sampling::Sampling;
-use super::{Audience, Checked, Experiment, Override, ranks, read_source, replay, resume};
+use super::{Audience, Checked, Experiment, Override, leaks, ranks, read_source, replay, resume};
 use crate::diag::{Error, Fault, Result};
-use crate::engine::{Engine, Options, STACK_BYTES, crashed, guarded};
+use crate::engine::{Engine, Options, STACK_BYTES, check_means, crashed, guarded};
 use crate::generate::Scoring;
 use crate::inspect::Recorder;
 use crate::run::{Checkpoint, EXPERIMENT_FILE, Record, Run, RunWriter, Setup, Workers, files, foreign};
@@ -130,7 +130,7 @@ impl Worker {
             }
             Work::Resume(overrides) => guarded(|| self.prepare_resume(&overrides)),
             Work::Fork => guarded(|| self.prepare_resume(&[])),
-            Work::Train(checked) => guarded(|| self.prepare_start(*checked)),
+            Work::Train(checked) => guarded(|| self.prepare_new(*checked)),
         };
         let result = match ready {
             Ok(ready) => guarded(|| self.train(ready)),
@@ -152,6 +152,14 @@ impl Worker {
         let record = &self.folder.run().record;
         let step = record.progress.map_or(0, |progress| progress.step);
         Outcome { ending, step, scores: record.scores.last.clone(), unmet: Vec::new(), profile: Vec::new() }
+    }
+
+    /// Only a new run is refused for what would make it mislead, so that those which exist still resume.
+    fn prepare_new(&mut self, checked: Checked) -> Result<Ready> {
+        let base = checked.base.clone();
+        let ready = self.prepare_start(checked)?;
+        check_means(&ready.trainer.network, base.as_ref().map(|base| &base.model.network))?;
+        leaks::check_start(&ready.experiment, &ready.trainer.data.train).map(|()| ready)
     }
 
     fn prepare_start(&mut self, mut checked: Checked) -> Result<Ready> {

@@ -12,6 +12,7 @@ pub mod form;
 mod generate;
 mod init;
 mod job;
+mod leaks;
 mod learner;
 mod network;
 mod overrides;

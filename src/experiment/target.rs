@@ -1,15 +1,16 @@
 //! What `eval`, `predict` and `export` work on: a run, a model file, or an experiment as it is initialized.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
 use indexmap::IndexSet;
 use safetensors::SafeTensors;
 
-use super::{Audience, Checked, Experiment, read_source};
+use super::{Audience, Checked, Experiment, leaks, read_source};
 use crate::cntk;
 use crate::data::write::{Field, Meaning};
-use crate::data::{Loader, MaskValues, Readers, TRAINING_READER, planes};
+use crate::data::{Dataset, Fingerprint, Loader, MaskValues, Readers, TRAINING_READER, planes};
 use crate::diag::{Error, Result, bail};
 use crate::engine::Engine;
 use crate::generate::{Generator, Settings};
@@ -24,6 +25,10 @@ pub struct Target {
     pub loader: Loader,
     /// Empty for a model file.
     pub readers: Readers,
+    /// For a run, the files that each reader had.
+    files: BTreeMap<String, Vec<Fingerprint>>,
+    /// For a model file in a run, the readers of that run.
+    neighbours: Readers,
 }
 
 impl Target {
@@ -46,7 +51,18 @@ impl Target {
     pub fn of_file(path: &Path, audience: &Audience) -> Result<Self> {
         let (model, remarks) = Model::with_remarks(&files::read(path)?).map_err(|error| error.in_file(path))?;
         remarks.into_iter().for_each(|remark| audience.tell(Event::Note(remark)));
-        Ok(Self::of_model(model, Readers::default(), super::DEFAULT_SEED, audience))
+        let neighbours = leaks::run_around(path).map(|(_, experiment)| experiment.readers).unwrap_or_default();
+        Ok(Self { neighbours, ..Self::of_model(model, Readers::default(), super::DEFAULT_SEED, audience) })
+    }
+
+    /// Fails unless the run's `reader`, which has given `dataset`, still holds out the rows that it did.
+    pub fn check_held_out(&self, reader: &str, dataset: &Dataset) -> Result<()> {
+        self.files.get(reader).map_or(Ok(()), |before| leaks::check_split(&self.readers, reader, dataset, before))
+    }
+
+    /// Fails if a result at `path` would replace or join the data.
+    pub fn check_is_not_data(&self, path: &Path) -> Result<()> {
+        self.loader.check_is_not_data(path).and_then(|()| self.neighbours.check_is_not_data(path))
     }
 
     /// `nodes` without repeats, or the model's outputs if there are none.
@@ -60,7 +76,7 @@ impl Target {
 
     /// What `settings` leave open is as its `[generate]` says. A model that has not trained first gets its vocabularies from the training data.
     pub fn generator(&mut self, engine: &Engine, settings: Settings) -> Result<Generator> {
-        let Self { network, usage, loader, readers } = self;
+        let Self { network, usage, loader, readers, .. } = self;
         let mut inputs =
             if usage.criteria.is_empty() { network.inputs() } else { network.inputs_of(&usage.criteria)? };
         inputs.retain(|input| matches!(input.axes(), Axes::Sequence(_)));
@@ -133,7 +149,10 @@ impl Target {
             }
         };
         (model.usage.criteria, model.usage.generation) = (experiment.training.criteria, experiment.training.generation);
-        Ok(Self::of_model(model, experiment.readers, experiment.seed, audience))
+        Ok(Self {
+            files: run.record.data.clone(),
+            ..Self::of_model(model, experiment.readers, experiment.seed, audience)
+        })
     }
 
     fn of_model(
@@ -143,7 +162,7 @@ impl Target {
         audience: &Audience,
     ) -> Self {
         let loader = Loader::new(readers.clone(), preprocessing, network.dtype(), seed, audience.watch());
-        Self { network, usage, loader, readers }
+        Self { network, usage, loader, readers, files: BTreeMap::new(), neighbours: Readers::default() }
     }
 
     fn of_experiment(mut checked: Checked, engine: &Engine, audience: &Audience) -> Result<Self> {
@@ -153,7 +172,7 @@ impl Target {
         let Experiment { training, readers, .. } = checked.experiment;
         let minibatch = *training.minibatch.at(1);
         let usage = Usage { minibatch, criteria: training.criteria, step: 0, generation: training.generation };
-        Ok(Self { network, usage, loader, readers })
+        Ok(Self { network, usage, loader, readers, files: BTreeMap::new(), neighbours: Readers::default() })
     }
 }
 

@@ -188,7 +188,7 @@ fn names_stay_text_in_every_export() {
     assert!(fixture.read("f.pdf").starts_with(b"%PDF") && image::open(fixture.path("f.png")).unwrap().width() > 2000);
     fixture.write("data.csv", "x,label\n1,2\n");
     for option in ["--csv", "--table"] {
-        fixture.expect(2, &format!("compare runs {option} data.csv"), &[]).says(&["not a table that Tallow wrote"]);
+        fixture.expect(2, &format!("compare runs {option} data.csv"), &[]).says(&["not such a file as Tallow writes"]);
         fixture.expect(0, &format!("compare runs {option} points.csv"), &[]);
     }
     fixture.expect(2, "compare runs --plot f.jpg", &[]).says(&["`.svg`"]);

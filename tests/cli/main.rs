@@ -8,8 +8,10 @@ mod fixture;
 mod foreign;
 mod generating;
 mod installing;
+mod leaking;
 mod learning;
 mod metrics;
+mod misreading;
 mod mistakes;
 mod models;
 #[cfg(all(feature = "mpi", unix))]

@@ -137,3 +137,36 @@ fn a_layer_may_have_the_name_of_a_metric() {
     fixture.write("experiment.toml", EXPERIMENT.replace("hidden", "f1"));
     assert!(fixture.expect(0, "predict . --json", &[]).json_lines()[0].get("logits").is_some());
 }
+
+/// The value of `expression` over the fixture's test data, evaluated in minibatches of `size`.
+fn value_of(fixture: &Fixture, expression: &str, size: usize) -> f64 {
+    let text = EXPERIMENT.replace("[readers]", &format!("asked = \"{expression}\"\n[readers]"));
+    let text = text.replace("[\"error\"]", "[\"asked\"]").replace("minibatch = 8", &format!("minibatch = {size}"));
+    fixture.write("experiment.toml", text);
+    fixture.expect(0, "eval . --json", &[]).json_lines()[0]["metrics"]["asked"].as_f64().unwrap()
+}
+
+#[test]
+fn other_ways_to_write_a_metric_give_its_value() {
+    let fixture = Fixture::new();
+    let (score, target) = ("slice(x, 0, 0, 1)", "slice(label, 0, 0, 1)");
+    let (weighted, negative) =
+        ("cross_entropy(logits, label, weight=[1, 5, 2], ignore_index=0)", "cross_entropy(logits - 9, 0 * label)");
+    for (written, size, plain) in [
+        (&*format!("precision(greater({score}, 0), {target})"), 8, &*format!("precision({score}, {target})")),
+        (&format!("precision(round(sigmoid({score})), {target})"), 8, &format!("precision({score}, {target})")),
+        (&format!("roc_auc(splice(0 * {score}, 9000 * {score}), {target})"), 8, &format!("roc_auc({score}, {target})")),
+        (weighted, 1, weighted),
+        (negative, 8, "0 * loss"),
+    ] {
+        let (found, wanted) = (value_of(&fixture, written, size), value_of(&fixture, plain, 99));
+        assert!((found - wanted).abs() < 1e-6, "{written} is {found}, not {wanted}");
+    }
+}
+
+#[test]
+fn a_mean_that_would_stand_still_is_refused() {
+    let fixture = Fixture::new();
+    fixture.expect(2, "train .", &["network.loss='mean(square(logits - label))'"]).says(&["`reduce_mean`"]);
+    fixture.train("run", &["network.logits='dense(hidden - mean(stop_gradient(hidden)) + normalize(hidden), 3)'"]);
+}

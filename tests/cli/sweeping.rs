@@ -43,8 +43,10 @@ fn a_grid_ranks_by_the_mean_over_seeds_and_writes_the_winner_back() {
     fixture.expect(2, "sweep . --out grid", &[]).says(&["has changed"]);
 
     fixture.write("other.toml", format!("{EXPERIMENT}\n[sweep]\nspace.network.width = [9]"));
-    fixture.expect(0, "sweep other.toml --out other", &[]);
-    fixture.expect(0, "sweep other --apply", &[]).says(&["other.toml"]);
+    fixture.expect(0, "sweep other.toml --out other", &["training.epochs=2"]);
+    fixture
+        .expect(0, "sweep other --apply", &[])
+        .says(&["other.toml", "still differs from that trial in `training.epochs`"]);
 }
 
 #[test]

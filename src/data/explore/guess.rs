@@ -1,9 +1,10 @@
 //! What a file holds, as far as its start tells: a reader for it, with an input for each field.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::data::formats::{self, Chunk, Field, Found, Role, is_gap};
+use crate::data::layout::{PARTS, inner};
 use crate::data::prepare::{DataFile, request};
 use crate::data::{Columns, Format, Input, Interpolation, Loader, Preprocessing, ReaderSpec, Readers};
 use crate::data::{ScaleMode, StreamSpec, TRAINING_READER, Transform, Watch};
@@ -38,6 +39,8 @@ pub(super) struct TableColumn {
     pub kind: Kind,
     pub has_gaps: bool,
     pub is_list: bool,
+    /// Whether some cell holds the column's name.
+    pub holds_its_name: bool,
     /// The spellings, in order, if there are just two whole numbers, such as -1 and 1.
     pub pair: Option<Vec<String>>,
 }
@@ -50,6 +53,8 @@ pub struct Guess {
     pub(super) columns: Vec<TableColumn>,
     /// Empty unless it is a folder of pairs.
     pub(super) parts: Vec<super::pairs::Part>,
+    /// For class folders that lie in parts such as `train` and `val`: each reader's folder, from the outer one.
+    pub(super) folders: Vec<(&'static str, PathBuf)>,
 }
 
 impl Guess {
@@ -58,7 +63,24 @@ impl Guess {
         if let Some(guess) = super::pairs::guess(path)? {
             return Ok(guess);
         }
-        let mut reader = ReaderSpec::of_file(path);
+        let has_classes = |folder: &PathBuf| {
+            formats::survey(&super::pairs::listing(folder, Vec::new()))
+                .is_ok_and(|found| found.iter().any(|it| it.discrete))
+        };
+        let part = |&(reader, names): &(&'static str, &[&str])| {
+            Some((reader, inner(path, names).filter(has_classes)?.file_name()?.into()))
+        };
+        let folders: Vec<(&str, PathBuf)> = PARTS.iter().filter_map(part).collect();
+        match folders.first() {
+            Some((TRAINING_READER, first)) => {
+                Ok(Self { folders: folders.clone(), ..Self::of_file(&path.join(first), format, false)? })
+            }
+            _ => Self::of_file(path, format, false),
+        }
+    }
+
+    fn of_file(path: &Path, format: Option<Format>, headerless: bool) -> Result<Self> {
+        let mut reader = ReaderSpec { headerless, ..ReaderSpec::of_file(path) };
         let request = |reader: &ReaderSpec, format, fields| {
             request(reader, &DataFile { path: path.into(), format, patterns: Default::default() }, fields, false)
         };
@@ -77,10 +99,10 @@ impl Guess {
             ))
         };
         let format = format.ok_or_else(|| unknown().in_file(path))?;
-        let mut found = formats::survey(&request(&reader, format, Vec::new()))?;
-        if format == Format::Csv && is_data_row(&found) {
-            reader.headerless = true;
-            found = formats::survey(&request(&reader, format, Vec::new()))?;
+        let found = formats::survey(&request(&reader, format, Vec::new()))?;
+        let may_lack_header = format == Format::Csv && !headerless;
+        if may_lack_header && is_data_row(&found) {
+            return Self::of_file(path, Some(format), true);
         }
         let mut columns = Vec::new();
         if format.is_table() {
@@ -95,13 +117,16 @@ impl Guess {
             columns =
                 found.iter().enumerate().map(|(index, found)| TableColumn::sampled(found, &chunks, index)).collect();
         }
+        if may_lack_header && are_named_by_values(&columns) {
+            return Self::of_file(path, Some(format), true);
+        }
         let (inputs, streams) = match format {
             Format::Csv | Format::Parquet => table_streams(&columns).into_iter().unzip(),
             _ => found.iter().map(|found| stream(found, format)).unzip(),
         };
         reader.streams = streams;
         reader.file.iter_mut().for_each(|file| file.format = Some(format));
-        Ok(Self { reader, inputs, format, columns, parts: Vec::new() })
+        Ok(Self { reader, inputs, format, columns, parts: Vec::new(), folders: Vec::new() })
     }
 
     /// What the user should know of how the file is read, in sentences.
@@ -114,7 +139,7 @@ impl Guess {
         let parts =
             "Its parts are read as the readers of their names; `tallow data` on the folder shows only the first.";
         let remarks = [
-            (self.parts.len() > 1).then(|| parts.into()),
+            (self.parts.len() + self.folders.len() > 1).then(|| parts.into()),
             self.reader.headerless.then(|| header.into()),
             (!unread.is_empty()).then_some(left_out),
         ];
@@ -197,6 +222,16 @@ fn is_data_row(header: &[Found]) -> bool {
     let is_ordered = numbers.is_sorted_by(|a, b| a < b) || numbers.is_sorted_by(|a, b| a > b);
     let are_names = counts_up || is_ordered && numbers.len() >= ORDERED_NAMES;
     2 * numbers.len() >= header.len() && !are_names
+}
+
+/// Whether the columns of numbers have numbers for names, and those of categories one of their categories.
+fn are_named_by_values(columns: &[TableColumn]) -> bool {
+    let (words, numbers): (Vec<_>, Vec<_>) =
+        columns.iter().filter(|it| it.kind != Kind::FreeText).partition(|it| it.kind == Kind::Categories);
+    !words.is_empty()
+        && !numbers.is_empty()
+        && words.iter().all(|it| it.holds_its_name)
+        && numbers.iter().all(|it| number(&it.name).is_some())
 }
 
 /// Whether a text file is of the request's format.
@@ -290,7 +325,8 @@ impl TableColumn {
             && counts.len() == 2
             && counts.keys().all(|word| word.parse::<i64>().is_ok());
         let pair = is_pair.then(|| BTreeSet::from_iter(counts.keys()).into_iter().map(ToString::to_string).collect());
-        Self { name: found.name.clone(), kind, pair, has_gaps, is_list: found.shape.is_some() }
+        let holds_its_name = counts.contains_key(found.name.as_str());
+        Self { name: found.name.clone(), kind, holds_its_name, pair, has_gaps, is_list: found.shape.is_some() }
     }
 
     /// The stem and number of a numeric column with a name like `pixel_12`.

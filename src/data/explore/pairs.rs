@@ -46,7 +46,7 @@ pub(super) fn guess(folder: &Path) -> Result<Option<Guess>> {
     }
     let (inputs, streams) = [image, target].into_iter().unzip();
     let reader = ReaderSpec { streams, ..ReaderSpec::default() };
-    Ok(Some(Guess { reader, inputs, format: Format::Images, columns: Vec::new(), parts }))
+    Ok(Some(Guess { reader, inputs, format: Format::Images, columns: Vec::new(), parts, folders: Vec::new() }))
 }
 
 /// Empty unless there is a part for training.
@@ -80,7 +80,7 @@ fn classes(paths: &[String], are_masks: bool) -> Result<Option<(usize, Vec<Vec<M
     Ok(Some((count, values)))
 }
 
-fn listing(path: &Path, fields: Vec<Field>) -> formats::Request {
+pub(super) fn listing(path: &Path, fields: Vec<Field>) -> formats::Request {
     let file = DataFile { path: path.into(), format: Format::Images, patterns: Default::default() };
     request(&ReaderSpec::default(), &file, fields, false)
 }

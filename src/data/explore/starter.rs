@@ -10,7 +10,8 @@ use crate::data::{Columns, Format, Input, Missing, StreamSpec, TRAINING_READER, 
 use crate::diag::{Error, Result, quoted};
 use crate::dtype::DType;
 
-pub(super) const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "target", "y", "y_train", "outcome"];
+pub(super) const LABEL_NAMES: [&str; 9] =
+    ["label", "labels", "class", "target", "y", "y_train", "train_y", "train_labels", "outcome"];
 const TEXT_WINDOW: usize = 64;
 const GENERATE: &str = "# The window shows samples as the run goes on. Afterwards, try `tallow generate RUN --prompt TEXT`.\n\
                         [generate]\ntemperature = 0.8\n";
@@ -77,7 +78,7 @@ pub(super) fn find_label(names: &[String], label: Option<&str>) -> Result<usize>
 fn arrange_table(guess: &mut Guess, label: Option<&str>) -> Result<Vec<String>> {
     let names: Vec<String> = guess.columns.iter().map(|column| column.name.clone()).collect();
     let mut columns = guess.columns.clone();
-    let target = columns.remove(find_label(&names, label)?);
+    let target = columns.remove(find_label(&names, label.or(guess.usual_label().as_deref()))?);
     let named =
         |is: fn(&TableColumn) -> bool| columns.iter().filter(|it| is(it)).map(|it| it.name.clone()).collect::<Vec<_>>();
     let useless = named(|column| matches!(column.kind, Kind::FreeText | Kind::Counter));
@@ -135,9 +136,8 @@ fn arrange_fields(guess: &mut Guess, label: Option<&str>) -> Result<Vec<String>>
     let mut fields: Vec<_> = guess.inputs.drain(..).zip(guess.reader.streams.drain(..)).collect();
     let target = fields.remove(position);
     // The arrays of an archive's other parts, such as `x_test`, are no features of `y_train`.
-    if let Some((_, part)) = target.0.name.rsplit_once('_').filter(|(_, part)| *part == "train") {
-        fields.retain(|(input, _)| input.name.ends_with(part));
-    }
+    let is_for_training = |input: &Input| input.name.split('_').any(|word| word == "train");
+    fields.retain(|(input, _)| is_for_training(input) || !is_for_training(&target.0));
     let count = fields.len();
     for (index, (mut input, mut stream)) in fields.into_iter().chain([target]).enumerate() {
         input.name = match index {
@@ -255,7 +255,11 @@ impl Plan {
     fn readers(&self, path: &Path, notes: &[String]) -> String {
         let reader = &self.guess.reader;
         let mut lines: Vec<String> = notes.iter().map(|note| format!("# {note}")).collect();
-        lines.extend(["[readers.train]".into(), format!("path = {}", string(&path.to_string_lossy()))]);
+        let folder_of = |name: &str| {
+            self.guess.folders.iter().find(|(reader, _)| *reader == name).map(|(_, inner)| path.join(inner))
+        };
+        let written = |path: &Path| format!("path = {}", string(&path.to_string_lossy()));
+        lines.extend(["[readers.train]".into(), written(folder_of(TRAINING_READER).as_deref().unwrap_or(path))]);
         if Format::of(reader.file.as_ref().map_or(path, |file| &file.path)) != Some(self.guess.format) {
             lines.push(format!("format = \"{}\"", self.guess.format.name()));
         }
@@ -274,12 +278,16 @@ impl Plan {
         let stratify =
             (target.classes.is_some() && target.lengths.is_none()).then(|| format!("stratify = \"{}\"\n", target.name));
         let fraction = if self.summary.sequences < 2000 { 0.15 } else { 0.1 };
-        let split = |name: &str| {
-            format!("[readers.{name}]\nfrom = \"train\"\nfraction = {fraction}\n{}", stratify.as_deref().unwrap_or(""))
+        let split = |name: &str| match folder_of(name) {
+            Some(folder) => format!("[readers.{name}]\nlike = \"train\"\n{}\n", written(&folder)),
+            None => format!(
+                "[readers.{name}]\nfrom = \"train\"\nfraction = {fraction}\n{}",
+                stratify.as_deref().unwrap_or("")
+            ),
         };
         let (validation, test) = (split("validation"), split("test"));
         format!(
-            "{}\n\n# These parts are taken out of the training data. For a file of its own, write `path` and `like = \"train\"`.\n{validation}\n{test}",
+            "{}\n\n# `from` takes a part out of the training data. For a file of its own, write `path` and `like = \"train\"`.\n{validation}\n{test}",
             lines.join("\n")
         )
     }

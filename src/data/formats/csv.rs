@@ -7,8 +7,8 @@ use csv::{ByteRecord, Position};
 
 use super::chunk::{At, Chunk, ChunkBuilder};
 use super::csv_header::{Header, records, trim};
-use super::file::{TextBlock, TextReader, after_last_line, count_lines};
-use super::table::{Cell, Layout};
+use super::file::{TextBlock, TextReader, after_last_line, count_lines, lines};
+use super::table::{Cell, Layout, may_have_thousands};
 use super::{Found, Job, Request, Sink};
 use crate::diag::{Error, Result};
 
@@ -26,7 +26,10 @@ pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
     text.skip(end);
     let named_cells = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let mut layout = Layout { decimal_commas: separator == b';', ..Layout::new(request, names, |_| None)? };
-    layout.points_are_ambiguous = layout.decimal_commas && has_decimal_commas(text.preview()?);
+    layout.points_are_ambiguous = layout.decimal_commas && {
+        let preview = text.preview()?;
+        has_decimal_commas(preview) || has_thousands(preview)
+    };
     let parser = Arc::new(Parser { request: request.clone(), layout, separator, named_cells });
     while let Some(block) = text.next(|bytes| scan_quotes(bytes, separator).last_record_end)? {
         let parser = parser.clone();
@@ -44,6 +47,20 @@ pub fn survey(request: &Request) -> Result<Vec<Found>> {
 fn has_decimal_commas(bytes: &[u8]) -> bool {
     let mut cells = bytes.split(|byte| b";\n\"".contains(byte)).filter_map(|cell| str::from_utf8(cell).ok());
     cells.any(|cell| cell.contains(',') && cell.trim().replacen(',', ".", 1).parse::<f64>().is_ok())
+}
+
+/// Whether a column of a semicolon-separated text has both `950` and `1.250`, and no number like `1.25`. Whatever writes
+/// three decimals would have written `950.000`.
+fn has_thousands(bytes: &[u8]) -> bool {
+    let mut columns: Vec<[bool; 3]> = Vec::new();
+    for (column, cell) in lines(bytes).flat_map(|line| line.split(|&byte| byte == b';').map(trim).enumerate()) {
+        columns.resize(columns.len().max(column + 1), [false; 3]);
+        let [has_whole, has_padded, has_decimal] = &mut columns[column];
+        *has_whole |= cell.len() > 1 && cell.iter().all(u8::is_ascii_digit);
+        *has_padded |= may_have_thousands(cell) && cell.ends_with(b"0");
+        *has_decimal |= cell.contains(&b'.') && !may_have_thousands(cell);
+    }
+    columns.contains(&[true, true, false])
 }
 
 struct Quotes {
@@ -105,8 +122,13 @@ impl Parser {
                 let position = Position::new().set_byte(start as u64).clone();
                 let read = reader.seek(position).and_then(|()| reader.read_byte_record(&mut record));
                 read.map_err(|error| Error::input(error.to_string()))?;
+                let length = reader.position().byte() as usize - start;
+                if self.swallows_rows(&rest[..length]) {
+                    let error = Error::input("a quote opens here, and takes in what looks like further rows");
+                    chunk.fail(At::Line(line), error.hint("put quotes around the cell, and double those within it"));
+                }
                 self.push_row(&mut chunk, line, record.len(), |cell| &record[cell]);
-                reader.position().byte() as usize - start
+                length
             } else {
                 // Most rows have no quotes, and need no copy.
                 let bounds = find_bounds(&rest[..stop], self.separator, &mut bounds);
@@ -119,6 +141,12 @@ impl Parser {
             start += length;
         }
         Ok(chunk.finish())
+    }
+
+    /// Whether each of a record's several lines has the tabs of a whole row. Such files are often written with no quoting.
+    fn swallows_rows(&self, record: &[u8]) -> bool {
+        let is_row = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == self.layout.names.len().max(2);
+        self.separator == b'\t' && lines(record).nth(1).is_some() && lines(record).all(is_row)
     }
 
     #[inline]

@@ -8,12 +8,18 @@ use std::sync::Arc;
 use super::chunk::{At, Chunk, ChunkBuilder, Form, Keys, ListedFile, excerpt};
 use super::{Found, Job, Request, Sink, file};
 use crate::data::image::ImageFiles;
-use crate::diag::{Error, Result, bail};
+use crate::diag::{Diagnostic, Error, Result, bail};
 
 /// About what an image takes once decoded, for the length of a chunk.
 const BYTES_PER_IMAGE: usize = 4096;
 /// Deeper folders are taken for a loop of links.
 const DEEPEST_FOLDER: usize = 16;
+const ENDINGS: [&str; 6] = [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp"];
+const UNREAD_ENDINGS: [&str; 6] = [".webp", ".tif", ".tiff", ".gif", ".heic", ".avif"];
+/// How many images are looked at before all are taken to be grey.
+const SURVEYED_IMAGES: usize = 32;
+/// Below this, a 16-bit image keeps at most 16 levels.
+const LEAST_BRIGHTEST: u16 = 1 << 12;
 const FIELDS: [&str; 3] = ["image", "label", "mask"];
 
 /// Which images of a folder are taken. Each pattern has one `*`, and may end in an extension.
@@ -87,7 +93,9 @@ pub fn survey(request: &Request) -> Result<Vec<Found>> {
     let entries = list(request, &files)?;
     let Some(first) = entries.first() else { bail!("there are no images here") };
     let image = files.decode(&first.path)?;
-    let shape = [if image.color().has_color() { 3 } else { 1 }, image.height() as usize, image.width() as usize];
+    let mut others = entries.iter().step_by(entries.len().div_ceil(SURVEYED_IMAGES));
+    let has_colour = others.any(|entry| files.decode(&entry.path).is_ok_and(|image| image.color().has_color()));
+    let shape = [if has_colour { 3 } else { 1 }, image.height() as usize, image.width() as usize];
     let label = (!first.label.is_empty()).then(|| Found { discrete: true, ..Found::named("label") });
     Ok([Found { shape: Some(shape.into()), ..Found::named("image") }].into_iter().chain(label).collect())
 }
@@ -124,21 +132,59 @@ fn check_image(request: &Request, files: &ImageFiles, path: &str) -> Result<u64>
 }
 
 fn is_image(name: &str) -> bool {
+    has_ending(name, &ENDINGS)
+}
+
+fn has_ending(name: &str, endings: &[&str]) -> bool {
     let hidden = name.split('/').any(|part| part.starts_with('.') || part == "__MACOSX");
-    !hidden && [".jpg", ".jpeg", ".png", ".bmp"].iter().any(|ending| name.to_lowercase().ends_with(ending))
+    !hidden && endings.iter().any(|ending| name.to_lowercase().ends_with(ending))
+}
+
+/// Of a folder or an archive: what the names follow in a path, and the names.
+fn contents(path: &Path, files: &ImageFiles) -> Result<Option<(String, Vec<String>)>> {
+    let root = path.to_string_lossy();
+    Ok(if path.is_dir() {
+        Some((format!("{}/", root.trim_end_matches('/')), walk(path, DEEPEST_FOLDER)?))
+    } else if root.to_lowercase().ends_with(".zip") {
+        Some((format!("{root}@/"), files.members(&root)?))
+    } else {
+        None
+    })
+}
+
+/// What gets lost in reading a folder or an archive: images in other formats, and the levels of dim 16-bit ones.
+pub fn warnings(request: &Request) -> Vec<Diagnostic> {
+    let files = ImageFiles::default();
+    let Ok(Some((prefix, mut names))) = contents(&request.path, &files) else { return Vec::new() };
+    names.sort();
+    let unread = Vec::from_iter(names.iter().filter(|name| has_ending(name, &UNREAD_ENDINGS)));
+    let left_out = unread.first().map(|first| {
+        let error =
+            Error::input(format!("images in other formats are left out: {} in all, such as `{first}`", unread.len()));
+        error.hint("convert them to JPEG or PNG")
+    });
+    let has_pixels = request.fields.iter().any(|field| field.name() == "image");
+    let first = names.iter().find(|name| has_pixels && is_image(name) && request.patterns.stem(name).is_some());
+    let brightest = first.and_then(|name| {
+        files.decode(&format!("{prefix}{name}")).ok()?.as_flat_samples_u16()?.samples.iter().max().copied()
+    });
+    let dim = first.zip(brightest.filter(|&brightest| brightest < LEAST_BRIGHTEST)).map(|(name, brightest)| {
+        let error = Error::input(format!(
+            "`{name}` has 16 bits but values only up to {brightest}, most of which is lost in 8 bits"
+        ));
+        error.hint("stretch the values to the whole range, or save the images as one NumPy array")
+    });
+    left_out.into_iter().chain(dim).flat_map(|warning| warning.in_file(&request.path).diagnostics).collect()
 }
 
 fn list(request: &Request, files: &ImageFiles) -> Result<Vec<Entry>> {
     let path = &request.path;
-    let root = path.to_string_lossy();
-    let (prefix, mut names) = if path.is_dir() {
-        (format!("{}/", root.trim_end_matches('/')), walk(path, DEEPEST_FOLDER)?)
-    } else if root.to_lowercase().ends_with(".zip") {
-        (format!("{root}@/"), files.members(&root)?)
-    } else if path.file_name().is_some_and(|name| is_image(&name.to_string_lossy())) {
-        return Ok(vec![Entry { at: At::Row(0), key: None, listed: None, path: root.into(), label: String::new() }]);
-    } else {
-        return read_map(request);
+    let Some((prefix, mut names)) = contents(path, files)? else {
+        if !path.file_name().is_some_and(|name| is_image(&name.to_string_lossy())) {
+            return read_map(request);
+        }
+        let path = path.to_string_lossy().into();
+        return Ok(vec![Entry { at: At::Row(0), key: None, listed: None, path, label: String::new() }]);
     };
     names.retain(|name| is_image(name));
     let example = names.iter().min().cloned();
@@ -158,13 +204,13 @@ fn list(request: &Request, files: &ImageFiles) -> Result<Vec<Entry>> {
     Ok(names.iter().enumerate().map(entry).collect())
 }
 
-/// The paths of all files under `folder`, relative to it.
+/// The paths of all images under `folder`, relative to it.
 fn walk(folder: &Path, depth_left: usize) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in folder.read_dir().map_err(|error| file::unreadable(folder, &error))? {
         let entry = entry.map_err(|error| file::unreadable(folder, &error))?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        if is_image(&name) {
+        if is_image(&name) || has_ending(&name, &UNREAD_ENDINGS) {
             names.push(name);
         } else if entry.path().is_dir() && !name.starts_with('.') {
             let Some(depth_left) = depth_left.checked_sub(1) else {

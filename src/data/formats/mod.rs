@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub use self::cbf::{MAGIC as CBF_MAGIC, VERSION as CBF_VERSION};
 pub use self::chunk::{At, BadRow, Chunk, Keys, ListedFile, SAVE_AS_UTF8};
 pub use self::file::{is_compressed, read_text, unreadable};
-pub use self::images::Patterns;
+pub use self::images::{Patterns, warnings as image_warnings};
 pub use self::table::{ColumnIndex, find_column, is_gap};
 pub use self::text::for_each_token;
 use super::spec::{Format, TextSpec};

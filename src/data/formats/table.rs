@@ -29,7 +29,7 @@ fn small_whole_number(text: &[u8]) -> Option<f64> {
 }
 
 /// Whether `text` is like `12.500`.
-fn may_have_thousands(text: &[u8]) -> bool {
+pub fn may_have_thousands(text: &[u8]) -> bool {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
     matches!(digits, [b'1'..=b'9', middle @ .., b'.', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] if middle.len() < 3)
 }
@@ -82,7 +82,7 @@ pub struct Layout {
     pub columns: Vec<Vec<usize>>,
     pub names: Vec<String>,
     pub decimal_commas: bool,
-    /// Whether decimal commas have been seen, so that `1.250` may well mean 1250.
+    /// Whether other cells suggest that `1.250` means 1250.
     pub points_are_ambiguous: bool,
 }
 

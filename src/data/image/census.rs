@@ -12,6 +12,8 @@ const LISTED_MARKS: usize = 24;
 /// How near to black or white the noise of a JPEG or of a smooth edge stays.
 const NOISE_LEVELS: u16 = 32;
 const FEWEST_NOISY_LEVELS: usize = 8;
+/// Beside numbers below this, white is no class but the mark of what to ignore.
+const SMALL_NUMBERS: u16 = 64;
 
 pub struct Census<'a> {
     masks: Vec<&'a Inventory>,
@@ -53,6 +55,9 @@ impl<'a> Census<'a> {
             _ if self.foreground().is_some() || self.is_blurred() => (2, Vec::new()),
             [Mark::Number(0), .., Mark::Number(last)] if usize::from(last) < 4 * numbered.len() => {
                 (usize::from(last) + 1, Vec::new())
+            }
+            [_, .., Mark::Number(..SMALL_NUMBERS)] => {
+                (numbered.len(), numbered.iter().map(|&mark| vec![mark]).collect())
             }
             _ => (self.pixels.len(), self.pixels.keys().map(|&mark| vec![mark]).collect()),
         }

@@ -48,7 +48,7 @@ impl Format {
             "ubyte" => Some(Self::Idx),
             "txt" => Some(Self::Text),
             "scp" => Some(Self::Htk),
-            "jpg" | "jpeg" | "png" | "bmp" | "zip" => Some(Self::Images),
+            "jpg" | "jpeg" | "jpe" | "jfif" | "png" | "bmp" | "zip" => Some(Self::Images),
             extension => Self::NAMES.iter().find(|(name, _)| *name == extension).map(|&(_, format)| format),
         }
     }
