@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use eframe::egui::{Context, Ui, ViewportCommand, Visuals};
 
@@ -22,7 +22,8 @@ use super::{FIRST_SIZE, NAME, command, look};
 use crate::engine::{Device, Options};
 
 /// How much typing a crash can lose.
-const DRAFT_INTERVAL: Duration = Duration::from_secs(5);
+const DRAFT_INTERVAL: Duration = Duration::from_secs(2);
+const PREFERENCES_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The height that a title bar and a task bar may take.
 const DESKTOP_BARS: f32 = 100.0;
@@ -50,9 +51,9 @@ pub struct Window {
     pub(super) inspector: Inspector,
     /// What goes on training once the window has closed.
     pub(super) program: PathBuf,
-    /// Whether the stored drafts may have one that a save has overtaken. After a crash, that would pose as newer edits.
-    pub(super) has_stale_drafts: bool,
     stored_drafts: BTreeMap<PathBuf, Document>,
+    /// When to store the edits that were made since.
+    drafts_due: Option<Instant>,
     inbox: Receiver<Action>,
     title: String,
     /// Whether the window has yet to be fitted to the screen, which is done on the first launch only.
@@ -93,7 +94,7 @@ impl Window {
             training: None,
             data: DataWork::default(),
             outbox,
-            has_stale_drafts: false,
+            drafts_due: None,
             stored_drafts,
             inbox,
             title: NAME.into(),
@@ -118,9 +119,17 @@ impl Window {
         Ok(())
     }
 
-    /// eframe has the drafts stored only after a frame, so an edit asks for one.
-    pub(super) fn keep_drafts_soon(&self) {
-        self.ctx.request_repaint_after(DRAFT_INTERVAL);
+    pub(super) fn keep_drafts_soon(&mut self) {
+        self.drafts_due.get_or_insert(Instant::now() + DRAFT_INTERVAL);
+    }
+
+    /// egui forgets a wish for a later frame with each frame that it draws, so every one repeats it.
+    fn store_drafts_if_due(&mut self) {
+        match self.drafts_due.map(|due| due.saturating_duration_since(Instant::now())) {
+            Some(Duration::ZERO) => self.store_drafts(),
+            Some(wait) => self.ctx.request_repaint_after(wait),
+            None => {}
+        }
     }
 
     fn perform(&mut self, actions: Vec<Action>) {
@@ -140,7 +149,7 @@ impl Window {
         self.update_title();
     }
 
-    fn store_drafts(&mut self) {
+    pub(super) fn store_drafts(&mut self) {
         let mut drafts = self.state.preferences.drafts.clone();
         let unsaved = self.state.experiments.values().filter(|experiment| experiment.is_unsaved());
         drafts.extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
@@ -150,7 +159,7 @@ impl Window {
             let (home, document) = (self.state.home.clone(), drafts.get(&experiment).cloned());
             self.disk.ask(disk::Request::KeepDraft { home, experiment, document });
         }
-        (self.stored_drafts, self.has_stale_drafts) = (drafts, false);
+        (self.stored_drafts, self.drafts_due) = (drafts, None);
     }
 
     fn update_title(&mut self) {
@@ -186,6 +195,7 @@ impl eframe::App for Window {
             actions.push(Action::Quit);
         }
         self.perform(actions);
+        self.store_drafts_if_due();
         self.fit_to_screen();
         match (is_asked_to_close, self.may_close()) {
             (true, false) => ctx.send_viewport_cmd(ViewportCommand::CancelClose),
@@ -228,6 +238,6 @@ impl eframe::App for Window {
     }
 
     fn auto_save_interval(&self) -> Duration {
-        if self.has_stale_drafts { Duration::ZERO } else { DRAFT_INTERVAL }
+        PREFERENCES_INTERVAL
     }
 }

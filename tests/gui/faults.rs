@@ -64,14 +64,13 @@ fn a_draft_that_finds_no_room_leaves_the_one_before() {
 }
 
 #[test]
-fn a_save_has_the_stored_draft_dropped_at_once() {
+fn edits_are_stored_unasked_and_a_save_drops_them() {
     let mut user = User::with_experiment();
+    let drafts = |user: &User| fs::read_dir(user.home.path().join(".drafts")).map_or(0, Iterator::count);
     let edited = user.edits(("0.1", "0.2"));
-    assert!(!user.window.state().auto_save_interval().is_zero());
+    user.waits("the draft", |user| drafts(user) == 1);
     user.saves_as(&edited);
-    assert!(user.window.state().auto_save_interval().is_zero());
-    user.window.state_mut().save(&mut Memory::default());
-    assert!(!user.window.state().auto_save_interval().is_zero());
+    user.waits("the draft to go", |user| drafts(user) == 0);
 }
 
 #[test]

@@ -253,7 +253,7 @@ def differences(case: Case, folder: Path) -> dict[str, float]:
     command = [sys.argv[1], "eval", str(folder / "run"), "--reader", "train", "--json"]
     evaluated = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["metrics"]["loss"]
     with torch.no_grad():
-        at_end = np.mean([loss_of(weights, *minibatch).item() for minibatch in minibatches])
+        at_end = loss_of(weights, *map(torch.cat, zip(*minibatches, strict=True))).item()
     statistics = [name for name in weights if name.endswith(("running_mean", "running_variance"))]
     gaps = [(trained[name] - weights[name]).abs().max().item() for name in statistics]
     return {

@@ -66,7 +66,8 @@ impl Window {
             News::Text { folder, content } => self.text_read(folder, content),
             News::Saved { folder, content } => {
                 self.change_document(&folder, |document| document.file_written(content));
-                self.has_stale_drafts = true;
+                // After a crash, a draft that the save has overtaken would pose as newer edits.
+                self.store_drafts();
             }
             News::CopyKept(path) => {
                 let message = format!("The other version is kept as `{}`", format::name(&path));
