@@ -90,7 +90,8 @@ fn a_sweep_is_set_up_and_its_winner_goes_into_the_file() {
 #[test]
 fn a_sweep_that_was_stopped_goes_on_after_a_restart() {
     let mut user = User::comparing();
-    user.changes_file(("epochs = 3", "epochs = 400\n[sweep]\nspace.seed = [1, 2, 3]"));
+    // Long enough that the click on Stop comes well before the end.
+    user.changes_file(("epochs = 3", "epochs = 4000\n[sweep]\nspace.seed = [1, 2, 3]"));
     user.clicks("Sweep");
     user.clicks("Start sweep");
     user.waits("a trial", |user| user.path("runs/sweep/trial-1_seed-1/run.json").exists());
