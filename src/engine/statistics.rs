@@ -46,6 +46,9 @@ pub struct Statistics {
 
 /// Refuses a `mean` of something that training changes, unless the `base` has it. Whoever writes that wants `reduce_mean`.
 pub fn check_means(network: &Network, base: Option<&Network>) -> Result<()> {
+    if !network.has_statistics() {
+        return Ok(());
+    }
     let graph = Graph::new(network.dtype());
     let lowered = network.lower(&graph, &Mode::default(), &Store::default())?;
     let parameters = network.store().all().into_iter().filter(|stored| stored.role == Role::Parameter);

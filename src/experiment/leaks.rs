@@ -4,16 +4,15 @@
 
 use std::path::Path;
 
-use super::{Experiment, read_source};
+use super::Experiment;
 use crate::data::{Dataset, Fingerprint, Readers, TRAINING_READER};
 use crate::diag::{Error, Result};
-use crate::run::{EXPERIMENT_FILE, Run};
+use crate::run::Run;
 
 /// The run that the model file at `path` lies in, with its experiment.
 pub(super) fn run_around(path: &Path) -> Option<(Run, Experiment)> {
     let run = Run::open(std::path::absolute(path).ok()?.parent()?).ok()?;
-    let source = read_source(&run.folder.join(EXPERIMENT_FILE), &[]).ok()?;
-    Experiment::parse(&source, &run.experiment_folder()).ok().map(|experiment| (run, experiment))
+    Experiment::of_run(&run).ok().map(|experiment| (run, experiment))
 }
 
 fn is_same(dataset: &Dataset, files: &[Fingerprint]) -> bool {

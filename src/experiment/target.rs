@@ -31,6 +31,13 @@ pub struct Target {
     neighbours: Readers,
 }
 
+impl Experiment {
+    /// As the run has it, with the paths of the experiment that it belongs to.
+    pub(super) fn of_run(run: &Run) -> Result<Self> {
+        Self::parse(&read_source(&run.folder.join(EXPERIMENT_FILE), &[])?, &run.experiment_folder())
+    }
+}
+
 impl Target {
     pub fn open(path: &Path, engine: &Engine, audience: &Audience) -> Result<Self> {
         if run::is_run(path) {
@@ -134,8 +141,7 @@ impl Target {
     }
 
     fn of_run(run: &Run, audience: &Audience) -> Result<Self> {
-        let source = read_source(&run.folder.join(EXPERIMENT_FILE), &[])?;
-        let experiment = Experiment::parse(&source, &run.experiment_folder())?;
+        let experiment = Experiment::of_run(run)?;
         let has = |name: &str| run.folder.join(name).exists();
         let mut model = match experiment.training.keep_best.as_ref().filter(|_| has(BEST_FILE)) {
             Some(score) => read_model(run, BEST_FILE, audience).inspect(|Model { usage, .. }| {

@@ -94,10 +94,7 @@ fn cross_entropy<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let plain = class_entropy(scores, target, &over)?;
     let mut losses = match weight {
         Some(weight) => (plain * weight).only_where(weight),
-        None if target.is_sparse() => {
-            plain.only_where(graph.table((0..count).map(|_| 1.0), &along_classes).dot(target)?)
-        }
-        None => plain.only_where(over.sum(target)),
+        None => plain.only_where(of_target(graph.table((0..count).map(|_| 1.0), &along_classes))?),
     };
     if smoothing > 0.0 {
         let ((peak, log_sum), weights) = (peak_and_log_sum(scores, &over), weights.unwrap_or(graph.number(1.0)));

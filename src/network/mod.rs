@@ -200,6 +200,10 @@ impl Network {
         self.0.model.all().iter().map(|stored| self.0.variables[&stored.name].clone()).collect()
     }
 
+    pub fn has_statistics(&self) -> bool {
+        !self.0.statistics.is_empty()
+    }
+
     /// The stored variables but for statistics that have yet to be computed.
     fn with_values(&self) -> impl Iterator<Item = Variable> {
         self.stored().into_iter().filter(|variable| {
