@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use super::lock::LOCK_FILE;
 use crate::diag::{Error, Fault, Result};
@@ -17,6 +18,8 @@ use crate::diag::{Error, Fault, Result};
 pub const LARGEST_EXPERIMENT_BYTES: u64 = 16 << 20;
 /// Of a JSON file, a line or an event.
 pub const LARGEST_RECORD_BYTES: u64 = 64 << 20;
+/// How much of a file tells whether it is an earlier result.
+const OPENING_BYTES: u64 = 4096;
 /// What the name of a file starts with while it is being written.
 const PARTIAL_PREFIX: &str = ".partial-";
 
@@ -41,19 +44,46 @@ pub fn save_as(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Res
     save().map_err(cannot_write(path))
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let mut builder = tempfile::Builder::new();
-    // `File::create_new` gives the usual permissions, where a temporary file would be private.
-    let mut partial =
-        builder.prefix(PARTIAL_PREFIX).make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
-    if let Some(old) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
-        partial.as_file().set_permissions(old.permissions())?;
+/// A slip must not cost someone their data or their paper, so only what starts as an earlier result does is written over.
+pub fn check_replaceable(path: &Path, is_result: impl FnOnce(&str) -> bool) -> Result<()> {
+    let mut start = Vec::new();
+    open(path).and_then(|file| file.take(OPENING_BYTES).read_to_end(&mut start)).ok();
+    if start.is_empty() || is_result(&String::from_utf8_lossy(&start)) {
+        return Ok(());
     }
-    write_buffered(partial.as_file(), write)?;
-    partial.as_file().sync_data()?;
-    // On Windows, `persist` would fail while an onlooker reads the old file.
-    fs::rename(partial.path(), &path).map(|()| partial.disable_cleanup(true))
+    let error = Error::input(format!("`{}` exists, and is not such a file as Tallow writes", path.display()));
+    Err(error.hint("choose another name, or remove the file first"))
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {
+    Replacement::write(path, write)?.put_in_place()
+}
+
+/// A file that is whole on the disk, but does not have its name yet. It is removed if it is dropped.
+pub(super) struct Replacement {
+    partial: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Replacement {
+    pub fn write(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        let mut builder = tempfile::Builder::new();
+        // `File::create_new` gives the usual permissions, where a temporary file would be private.
+        let partial =
+            builder.prefix(PARTIAL_PREFIX).make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
+        if let Some(old) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
+            partial.as_file().set_permissions(old.permissions())?;
+        }
+        write_buffered(partial.as_file(), write)?;
+        partial.as_file().sync_data()?;
+        Ok(Self { partial, path })
+    }
+
+    pub fn put_in_place(mut self) -> io::Result<()> {
+        // On Windows, `persist` would fail while an onlooker reads the old file.
+        fs::rename(self.partial.path(), &self.path).map(|()| self.partial.disable_cleanup(true))
+    }
 }
 
 fn write_buffered(file: &File, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {

@@ -13,8 +13,13 @@ pub(super) const LOCK_FILE: &str = ".lock";
 const ATTEMPTS: usize = 20;
 const PAUSE: Duration = Duration::from_millis(10);
 
-pub(crate) struct Lock {
-    _file: File,
+pub(crate) struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing would not do while a child that another thread is starting has a copy of the file.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl Lock {
@@ -27,7 +32,7 @@ impl Lock {
         let file = files::append(path)?;
         for _ in 0..ATTEMPTS {
             match file.try_lock() {
-                Ok(()) => return Ok(Self { _file: file }),
+                Ok(()) => return Ok(Self(file)),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
                 Err(TryLockError::Error(error)) => return Err(cannot_write(path)(error)),
             }
@@ -47,7 +52,7 @@ impl Lock {
     }
 
     pub fn is_held_at(path: &Path) -> bool {
-        let attempt = files::open(path).map(|file| file.try_lock_shared());
+        let attempt = files::open(path).map(|file| file.try_lock_shared().map(|()| Self(file)));
         matches!(attempt, Ok(Err(TryLockError::WouldBlock)))
     }
 }

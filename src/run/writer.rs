@@ -1,7 +1,7 @@
 //! The progress writer that fills a run folder, and owns it while it does.
 //!
-//! A file reaches the disk before any that vouches for it: the curves before a checkpoint, a checkpoint before the removal
-//! of older ones, and everything before the record of the run's end.
+//! A file reaches the disk before any that vouches for it: the curves before a checkpoint, a checkpoint before its model
+//! and the removal of older ones, and everything before the record of the run's end.
 
 mod inherit;
 mod rewind;
@@ -16,7 +16,7 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use super::checkpoint::{self, Header};
 use super::checksum::{self, Hashing};
-use super::files::{self, cannot_write};
+use super::files::{self, Replacement, cannot_write};
 use super::lock::{LOCK_FILE, Lock};
 use super::samples::SAMPLES_FOLDER;
 use super::{
@@ -161,6 +161,12 @@ impl RunWriter {
         })
     }
 
+    fn put_in_place(&mut self, name: &str, (model, hash): (Replacement, u64)) -> Result<()> {
+        model.put_in_place().map_err(cannot_write(&self.run.folder.join(name)))?;
+        self.models.insert(name.into(), checksum::spelled(hash));
+        Ok(())
+    }
+
     fn write_record(&mut self) -> Result<()> {
         self.recorded = Instant::now();
         self.run.record.write(&self.run.folder)
@@ -216,35 +222,36 @@ impl ProgressWriter for RunWriter {
         let Run { folder, record } = &self.run;
         let (setup, state, marks) = (self.setup.clone(), snapshot.state.clone(), record.marks.clone());
         let header = Header { setup, state, marks, metrics_bytes };
-        let hash = std::thread::scope(|scope| {
+        let model = std::thread::scope(|scope| {
             let model = scope.spawn(|| {
-                let hash = save_model(&folder.join(MODEL_FILE), |file| snapshot.model.write_to(file))?;
+                let model = write_model(&folder.join(MODEL_FILE), |file| snapshot.model.write_to(file));
                 // These hold the names that lead to the checkpoint.
                 [folder, &folder.join("..")].into_iter().for_each(|folder| files::sync_folder(folder));
-                Ok::<_, Error>(hash)
+                model
             });
             checkpoint::save(folder, &header, snapshot, self.checkpoint_budget_bytes)?;
             model.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
-        self.models.insert(MODEL_FILE.into(), hash);
-        Ok(())
+        self.put_in_place(MODEL_FILE, model)
     }
 
     fn save_best(&mut self, model: &[u8]) -> Result<()> {
-        let hash = save_model(&self.run.folder.join(BEST_FILE), |file| file.write_all(model))?;
-        self.models.insert(BEST_FILE.into(), hash);
-        Ok(())
+        let model = write_model(&self.run.folder.join(BEST_FILE), |file| file.write_all(model))?;
+        self.put_in_place(BEST_FILE, model)
     }
 }
 
-/// Returns the file's hash.
-fn save_model(path: &Path, write: impl FnOnce(&mut Hashing<&mut dyn Write>) -> io::Result<()>) -> Result<String> {
+/// Returns the file with its hash.
+fn write_model(
+    path: &Path,
+    write: impl FnOnce(&mut Hashing<&mut dyn Write>) -> io::Result<()>,
+) -> Result<(Replacement, u64)> {
     let mut hash = 0;
-    files::replace_with(path, |file| {
+    let file = Replacement::write(path, |file| {
         let mut output = Hashing::new(file as &mut dyn Write);
         write(&mut output).map(|()| hash = output.digest())
-    })?;
-    Ok(checksum::spelled(hash))
+    });
+    Ok((file.map_err(cannot_write(path))?, hash))
 }
 
 /// Removes what a run has before its first step, and its folder if that is all.

@@ -58,14 +58,16 @@ fn a_run_that_cannot_write_keeps_its_checkpoints_and_resumes() {
     for (blocks, file) in [(0, "run.json"), (8, "metrics.jsonl"), (14, ".checkpoint")] {
         let run = format!("run-{blocks}");
         fixture.copy("run", &run);
-        let checkpoints = || contents(&fixture.path(&format!("{run}/checkpoints")));
-        let before = checkpoints();
+        // The model would fit, but must never be ahead of the checkpoints.
+        let model = format!("{run}/model.safetensors");
+        let saved = || (contents(&fixture.path(&format!("{run}/checkpoints"))), fixture.read(&model));
+        let before = saved();
         fixture.expect_with_room(blocks, 1, &format!("resume {run}"), &[LONGER]).says(&[
             "cannot write",
             file,
             "too large",
         ]);
-        assert!(checkpoints() == before, "with {blocks} blocks");
+        assert!(saved() == before, "with {blocks} blocks");
         fixture.expect(0, &format!("resume {run}"), &[LONGER]);
         assert_same_run(&fixture, &run, "unbroken");
     }
