@@ -151,6 +151,10 @@ NETWORKS: dict[str, Callable[[], Layers]] = {
     "conv-1x1": lambda: imager(64, *rectified(conv(3, 64), *(conv(a, b, 1) for a, b in [(64, 256), (256, 64)] * 2))),
     "strided": lambda: imager(128, *rectified(conv(3, 64), conv(64, 128, stride=2), conv(128, 128, stride=2))),
     "depthwise": lambda: imager(64, *rectified(conv(3, 64), *(conv(64, 64, groups=64) for _ in range(3)))),
+    "grouped": lambda: imager(64, *rectified(conv(3, 64), *(conv(64, 64, groups=16) for _ in range(3)))),
+    "mirrored": lambda: imager(
+        64, *rectified(conv(3, 64), *(nn.Conv2d(64, 64, 3, padding=1, padding_mode="reflect") for _ in range(2)))
+    ),
     "transposed": lambda: imager(32, *rectified(nn.ConvTranspose2d(64, 32, 4, 2), nn.ConvTranspose2d(32, 32, 4, 2))),
     "images-128": lambda: imager(32, *pooled(3), *pooled(32), *pooled(32)),
     # In inference batch norm is folded into the convolutions.

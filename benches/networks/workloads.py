@@ -127,6 +127,13 @@ WORKLOADS = {
     "conv-1x1": imager(f"repeat(2, unit, {STEM})", (3, 16, 16), 32, "relu(conv(relu(conv(v, 256, 1)), 64, 1))"),
     "strided": imager(f"repeat(2, unit, {STEM})", (3, 32, 32), 32, "relu(conv(v, 128, 3, strides=2, pad=true))"),
     "depthwise": imager(f"repeat(3, unit, {STEM})", (3, 32, 32), 32, "relu(conv(v, 64, 3, pad=true, groups=64))"),
+    "grouped": imager(f"repeat(3, unit, {STEM})", (3, 32, 32), 32, "relu(conv(v, 64, 3, pad=true, groups=16))"),
+    "mirrored": imager(
+        f"repeat(2, unit, {STEM})",
+        (3, 32, 32),
+        16,
+        "relu(conv(pad(v, [[0, 0], [1, 1], [1, 1]], mode='reflect'), 64, 3))",
+    ),
     "transposed": imager("repeat(2, unit, x)", (64, 8, 8), 32, "relu(conv_transpose(v, 32, 4, strides=2))"),
     "images-128": imager("repeat(3, unit, x)", (3, 128, 128), 8, "max_pool(relu(conv(v, 32, 3, pad=true)), 2)"),
 }

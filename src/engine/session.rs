@@ -109,7 +109,8 @@ impl Session {
         };
         let may_rearrange = self.backend.fuses() && self.job.wanted.iter().all(needs_no_inner_gradient);
         let (network, graph) = (&self.network, Graph::new(self.network.dtype()).for_device(self.backend.device()));
-        let graph = if may_rearrange { graph.rearranging(self.mode.repetitive_inputs.clone()) } else { graph };
+        let mut graph = if may_rearrange { graph.rearranging(self.mode.repetitive_inputs.clone()) } else { graph };
+        graph.sends_gradients = self.sharing.is_some() && self.job.learner.is_some();
         let lowered = network.lower(&graph, &self.mode, &self.state)?;
         let criteria = self.job.criteria.iter().map(|name| network.node(&lowered, name));
         let criteria = criteria.collect::<Result<Vec<_>>>()?;

@@ -208,11 +208,11 @@ fn slice<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
             bail!("the range from {} to {} does not fit axis {axis} of {:?}", begins[index], ends[index], x.shape());
         }
         let range = begin as usize..end as usize;
-        x = match stride {
-            1 => x.narrow(axis, range),
-            2.. => x.gather_at(range.step_by(stride as usize), axis)?,
-            _ => x.gather_at(range.rev().step_by(stride.unsigned_abs()), axis)?,
-        };
+        x = x.along_in_any_layout(axis, |x, axis| match stride {
+            1 => Ok(x.narrow(axis, range)),
+            2.. => x.gather_at(range.step_by(stride as usize), axis),
+            _ => x.gather_at(range.rev().step_by(stride.unsigned_abs()), axis),
+        })?;
     }
     Ok(x)
 }
@@ -248,19 +248,16 @@ fn pad<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let mirror = call.choice("mode", &[("constant", None), ("reflect", Some(1)), ("symmetric", Some(0))])?;
     for (axis, margins) in pattern.chunks(2).enumerate().filter(|(_, margins)| *margins != [0.0, 0.0]) {
         let (before, after, length) = (margins[0] as usize, margins[1] as usize, x.shape()[axis]);
-        x = match mirror {
-            None => x.pad(axis, before, after, call.number("constant_value")?)?,
+        x = x.along_in_any_layout(axis, |x, axis| match mirror {
+            None => x.pad(axis, before, after, call.number("constant_value")?),
             Some(skipped) if before.max(after) + skipped > length => {
-                return Err(call.wrong("pattern", &format!("narrow enough to mirror an axis of {length}")));
+                Err(call.wrong("pattern", &format!("narrow enough to mirror an axis of {length}")))
             }
-            Some(skipped) => x.gather_at(
-                (skipped..skipped + before)
-                    .rev()
-                    .chain(0..length)
-                    .chain((length - skipped - after..length - skipped).rev()),
-                axis,
-            )?,
-        };
+            Some(skipped) => {
+                let (head, tail) = (skipped..skipped + before, length - skipped - after..length - skipped);
+                x.gather_at(head.rev().chain(0..length).chain(tail.rev()), axis)
+            }
+        })?;
         check_size(&x.shape())?;
     }
     Ok(x)
@@ -275,8 +272,12 @@ fn gather<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 fn one_hot<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (x, classes) = (call.node("x")?, call.size("num_classes")?);
     let axis = call.axis("axis", x.rank() + 1)?;
-    if call.flag("sparse_output")? && axis == x.rank() && x.rows() != Rows::One && !call.scope.is_recurrent {
+    let can_be_sparse = axis == x.rank() && x.rows() != Rows::One && !call.scope.is_recurrent;
+    if call.flag("sparse_output")? && can_be_sparse {
         return Ok(x.one_hot(classes));
+    }
+    if can_be_sparse && x.prefers_sparse(classes) && !call.graph.is_for_gpu {
+        return Ok(x.one_hot(classes).dense());
     }
     Ok(x.floor()
         .with_shape(&[x.shape(), vec![1]].concat())

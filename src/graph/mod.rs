@@ -126,6 +126,8 @@ pub struct Graph {
     pub repetitive_inputs: Vec<String>,
     /// Sparse values are made on the host, which a GPU would have to wait for.
     pub is_for_gpu: bool,
+    /// Whether its gradients go to other workers, so that they must be no larger than the parameters.
+    pub sends_gradients: bool,
     entries: RefCell<Vec<Entry>>,
     axes: RefCell<Vec<AxisInfo>>,
     assignments: RefCell<Vec<Assignment>>,

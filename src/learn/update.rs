@@ -6,7 +6,8 @@ use crate::autodiff::gradients;
 use crate::diag::{Error, Result};
 use crate::dtype::DType;
 use crate::graph::{Initializer, Role, Rows, Store, Var};
-use crate::ops::{Reshape, Sparse};
+use crate::kernels::Func;
+use crate::ops::{Map, Reshape, Sparse};
 use crate::seed::Seed;
 
 /// Under f16 the loss is scaled up, so that small gradients do not vanish. A step that overflows is skipped and halves
@@ -180,10 +181,27 @@ pub fn momentum_of(parameter: &str) -> String {
 /// Plain SGD leaves the rows that a sparse input does not name as they are, so only the others need be touched.
 fn sparse_step<'g>(p: Var<'g>, gradient: Var<'g>, pace: Pace) -> Option<Var<'g>> {
     let is_plain = Settings { reference_minibatch: None, ..pace.settings } == Rule::Sgd.into();
-    let gradient = gradient.made_by::<Reshape>().map_or(gradient, |(_, inputs)| inputs[0]);
-    let (_, inputs) = gradient
-        .made_by::<Sparse>()
-        .filter(|(op, inputs)| is_plain && *op == Sparse::AddToTable && inputs[0].filling() == Some(0.0))?;
+    let parts = table_parts(gradient).filter(|_| is_plain)?;
     let step = pace.dial(p.graph, |pace, now| -pace.rate(now) * pace.gradient_scale(now));
-    Some(p.with_shape(&gradient.shape()).add_to_table(inputs[1] * step, inputs[2]).with_shape(&p.shape()))
+    let add =
+        |table: Var<'g>, [zeros, rows, x]: [Var<'g>; 3]| table.with_shape(&zeros.shape()).add_to_table(rows * step, x);
+    Some(parts.into_iter().fold(p, add).with_shape(&p.shape()))
+}
+
+/// If a gradient is nothing but additions to a table of zeros, one for each use of the table: their operands.
+fn table_parts(gradient: Var) -> Option<Vec<[Var; 3]>> {
+    let (mut parts, mut rest) = (Vec::new(), vec![gradient]);
+    while let Some(term) = rest.pop() {
+        match (term.made_by(), term.made_by(), term.made_by()) {
+            (Some((Reshape, inputs)), ..) => rest.extend(inputs),
+            (_, Some((Map(Func::Add), terms)), _) if terms.iter().all(|one| one.ty() == term.ty()) => {
+                rest.extend(terms)
+            }
+            (.., Some((Sparse::AddToTable, inputs))) if inputs[0].filling() == Some(0.0) => {
+                parts.push([inputs[0], inputs[1], inputs[2]])
+            }
+            _ => return None,
+        }
+    }
+    Some(parts)
 }

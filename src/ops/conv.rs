@@ -8,8 +8,11 @@ use std::sync::Arc;
 use candle_core::Tensor;
 
 use crate::diag::Result;
-use crate::graph::{Call, Gradients, Op, Rows, Site, Type, Value, Var};
+use crate::graph::{Call, Gradients, Graph, Op, Rows, Site, Type, Value, Var};
 use crate::kernels::{Filters, Slide, Window};
+
+/// The lanes of the widest vector. Groups with fewer channels and filters leave most of a tile idle.
+const GOOD_GROUP: usize = 16;
 
 /// What is computed. The operands are the other two, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +114,7 @@ impl<'g> Var<'g> {
             let matrix = weights.with_shape(&[filters.count, filters.channels]);
             return self.graph.defer(self.dense().times(matrix, true), self);
         }
+        let (weights, filters) = weights.with_wider_groups(filters);
         Convolution { filters: Arc::new(filters), unknown: Unknown::Response }
             .add(self.dense().rounded(), weights.rounded())
             .rounded()
@@ -118,8 +122,24 @@ impl<'g> Var<'g> {
 
     /// The transpose of [`Var::convolve`]: from this response to an image.
     pub fn deconvolve(self, weights: Self, filters: Filters) -> Self {
+        let (weights, filters) = weights.with_wider_groups(filters);
         Convolution { filters: Arc::new(filters), unknown: Unknown::Image }
             .add(weights.rounded(), self.dense().rounded())
             .rounded()
+    }
+
+    /// These weights with narrow groups merged, and zeros between those that they were. A depthwise kernel needs none.
+    fn with_wider_groups(self, filters: Filters) -> (Self, Filters) {
+        let (groups, taps) = (filters.groups, filters.window.taps());
+        let (depth, each) = (filters.channels / groups, filters.count / groups);
+        let Graph { may_rearrange, is_for_gpu, sends_gradients, .. } = *self.graph;
+        let pays = may_rearrange && !is_for_gpu && !sends_gradients && (depth, each) != (1, 1);
+        let merged = (2..=GOOD_GROUP / depth.max(each)).rfind(|&merged| pays && groups.is_multiple_of(merged));
+        let Some(merged) = merged else { return (self, filters) };
+        let places = self.graph.counting(merged);
+        let is_own = places.with_shape(&[merged, 1, 1, 1]).equal(places.with_shape(&[merged, 1]));
+        let blocks = self.with_shape(&[groups / merged, merged, each, 1, depth * taps]).only_where(is_own);
+        let shape = [vec![filters.count, merged * depth], filters.window.size()].concat();
+        (blocks.with_shape(&shape), Filters { groups: groups / merged, ..filters })
     }
 }

@@ -20,17 +20,31 @@ impl Gather {
         Error::input(format!("the index {index} is out of range for an axis of length {length}"))
     }
 
-    /// For each slice of `inner` elements in the gathered values, the slice of the table that it comes from.
-    fn slices(self, call: &Call, gathered: &[usize], table: &[usize]) -> Result<Tensor> {
-        let (indices, index_rows) = (call.host(1)?, call.dense(1).dim(0)?);
-        let ([rows, outer, count], length) = ([gathered[0], gathered[1], gathered[2]], table[2]);
-        check_indices(&indices, length)?;
+    /// For each slice of `inner` elements in the gathered values, lists the slice of the table that it comes from.
+    /// Both are given by their rows, outer length and middle length.
+    pub fn list_slices(
+        self,
+        indices: &[f64],
+        [rows, outer, count]: [usize; 3],
+        [table_rows, _, length]: [usize; 3],
+        slices: &mut Vec<u32>,
+    ) -> Result<()> {
+        check_indices(indices, length)?;
         let lines = if self.per_outer { outer } else { 1 };
-        call.indices((0..rows * outer * count).map(|slice| {
-            let (row, line, at) = (slice / (outer * count), slice / count % outer, slice % count);
-            let index = indices[((row % index_rows) * lines + line % lines) * count + at] as usize;
-            (((row % table[0]) * outer + line) * length + index) as u32
-        }))
+        slices.clear();
+        for (row, of_row) in (0..rows).zip(indices.chunks(lines * count).cycle()) {
+            for (line, of_line) in (0..outer).zip(of_row.chunks(count).cycle()) {
+                let first = ((row % table_rows) * outer + line) * length;
+                slices.extend(of_line.iter().map(|&index| (first + index as usize) as u32));
+            }
+        }
+        Ok(())
+    }
+
+    fn slices(self, call: &Call, gathered: &[usize], table: &[usize]) -> Result<Tensor> {
+        let ([gathered, table], mut slices) = ([gathered, table].map(|dims| [dims[0], dims[1], dims[2]]), Vec::new());
+        self.list_slices(&call.host(1)?, gathered, table, &mut slices)?;
+        call.indices(slices)
     }
 }
 

@@ -96,6 +96,9 @@ impl<'g> Var<'g> {
         if self.is_sparse() {
             return Ok(self.look_up(if transposed { matrix.transpose(&[1, 0]) } else { matrix }));
         }
+        if let Some(product) = (!transposed).then(|| self.times_while_sparse(matrix)).flatten() {
+            return product;
+        }
         if let Some((table, words)) = self.repeated_embedding() {
             return Ok(words.look_up(table.times(matrix, transposed)?));
         }

@@ -2,8 +2,10 @@
 //!
 //! The nodes passed over keep their values, but no gradient flows through them. So a graph has to allow it.
 
-use super::{Link, Map, Pooling, Product, Sparse};
+use super::shape::placed;
+use super::{Concat, Link, Map, Pooling, Product, Route, Sparse, add_all};
 use crate::diag::Result;
+use crate::dtype::DType;
 use crate::graph::{Rows, Source, Var};
 use crate::kernels::{Func, Window};
 
@@ -11,6 +13,18 @@ use crate::kernels::{Func, Window};
 const MOST_OPS: usize = 4;
 /// With a narrower embedding, a product costs no more than looking up its result.
 const LEAST_EMBEDDING: usize = 16;
+/// Narrower vectors cost little when they are dense.
+const LEAST_SPARSE: usize = 256;
+
+/// How a dense value was made of sparse ones, by a map that commutes with a product.
+enum Linear<'g> {
+    /// A value, and a number or one for each sample.
+    Scaled(Var<'g>, Func, Var<'g>),
+    Combined(Var<'g>, Func, Var<'g>),
+    SummedOverSteps(Var<'g>),
+    /// Along the last axis. Some of the pieces may be dense.
+    Joined(Vec<Var<'g>>),
+}
 
 impl<'g> Var<'g> {
     /// Max pooling, channels last. A bias or a ReLU keeps the order within a channel, and so can come afterwards.
@@ -37,6 +51,53 @@ impl<'g> Var<'g> {
         let repeats =
             matches!(&inputs[1].entry().source, Source::Input(name) if self.graph.repetitive_inputs.contains(name));
         (repeats && self.width() >= LEAST_EMBEDDING).then_some((inputs[0], inputs[1]))
+    }
+
+    /// Whether vectors of this length had best be kept sparse where they can.
+    pub fn prefers_sparse(self, length: usize) -> bool {
+        self.graph.may_rearrange && self.graph.dtype == DType::F32 && length >= LEAST_SPARSE
+    }
+
+    /// If these are sparse rows that were scaled, summed or joined: their product with `matrix`, taken before that.
+    pub(super) fn times_while_sparse(self, matrix: Self) -> Option<Result<Self>> {
+        let linear = self.prefers_sparse(matrix.shape()[0]).then(|| self.linear_in_sparse(MOST_OPS)).flatten()?;
+        let times = |x: Self| x.times(matrix, false);
+        Some(match linear {
+            Linear::Scaled(x, _, scale) if scale.filling() == Some(1.0) => times(x),
+            Linear::Scaled(x, func, scale) => times(x).map(|product| product.binary(func, scale)),
+            Linear::Combined(a, func, b) => times(a).and_then(|a| Ok(a.binary(func, times(b)?))),
+            Linear::SummedOverSteps(x) => times(x).and_then(|product| product.spill(Link::Owner, Rows::Batch)),
+            Linear::Joined(pieces) => {
+                let products =
+                    placed(&pieces, self.rank() - 1).map(|(range, piece)| piece.times(matrix.narrow(0, range), false));
+                products.collect::<Result<Vec<_>>>().map(|products| add_all(&products))
+            }
+        })
+    }
+
+    fn linear_in_sparse(self, ops: usize) -> Option<Linear<'g>> {
+        let ops = ops.checked_sub(1)?;
+        let was_sparse = |x: Self| x.is_sparse() || x.linear_in_sparse(ops).is_some();
+        let is_like = |x: Self| (x.rows(), x.shape()) == (self.rows(), self.shape()) && was_sparse(x);
+        if let Some((Sparse::AddScaled, inputs)) = self.made_by() {
+            let is_plain = inputs[0].filling() == Some(0.0) && is_like(inputs[2]);
+            return is_plain.then(|| Linear::Scaled(inputs[2], Func::Mul, inputs[1]));
+        }
+        if let Some((Route { link: Link::Owner, spills: true, .. }, inputs)) = self.made_by() {
+            return was_sparse(inputs[0]).then(|| Linear::SummedOverSteps(inputs[0]));
+        }
+        if let Some((Concat(axis), pieces)) = self.made_by() {
+            return (axis + 1 == self.rank() && pieces.iter().any(|&piece| was_sparse(piece)))
+                .then_some(Linear::Joined(pieces));
+        }
+        let (Map(func), inputs) = self.made_by()?;
+        match (func, &inputs[..]) {
+            (Func::Mul | Func::Div, &[x, scale]) | (Func::Mul, &[scale, x]) if scale.width() == 1 && is_like(x) => {
+                Some(Linear::Scaled(x, func, scale))
+            }
+            (Func::Add | Func::Sub, &[a, b]) if is_like(a) && is_like(b) => Some(Linear::Combined(a, func, b)),
+            _ => None,
+        }
     }
 
     /// The sum over each sequence. If a dense layer comes last, it is applied to the sum and not to every step.

@@ -97,7 +97,7 @@ impl Op for Concat {
 }
 
 /// Each piece with the range that it takes when they are joined along `axis`.
-fn placed<'g>(pieces: &[Var<'g>], axis: usize) -> impl Iterator<Item = (Range<usize>, Var<'g>)> {
+pub(super) fn placed<'g>(pieces: &[Var<'g>], axis: usize) -> impl Iterator<Item = (Range<usize>, Var<'g>)> {
     pieces.iter().scan(0, move |end, &piece| {
         let start = std::mem::replace(end, *end + piece.shape()[axis]);
         Some((start..*end, piece))
@@ -195,6 +195,14 @@ impl<'g> Var<'g> {
 
     pub fn channels_first(self) -> Self {
         self.transpose(&rotation(self.rank(), self.rank().saturating_sub(1)))
+    }
+
+    /// Applies `change`, which works along `axis` alone, beneath a transposition that only moves the channels first.
+    pub fn along_in_any_layout(self, axis: usize, change: impl FnOnce(Self, usize) -> Result<Self>) -> Result<Self> {
+        if !self.made_by::<Transpose>().is_some_and(|(op, _)| op.puts_channels_first()) {
+            return change(self, axis);
+        }
+        change(self.channels_last(), (axis + self.rank() - 1) % self.rank()).map(Self::channels_first)
     }
 
     pub fn narrow(self, axis: usize, range: Range<usize>) -> Self {

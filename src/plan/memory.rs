@@ -14,7 +14,7 @@ use super::{Backend, Repeat, Stage, Task, Work, sweeps};
 use crate::diag::Result;
 use crate::graph::{Assignment, Node, Rows, Source, Stored, Type};
 use crate::kernels::{Buffer, Func, Term};
-use crate::ops::Map;
+use crate::ops::{Exchange, Leg, Map, Sparse};
 
 /// How many dying values a result considers taking the place of, which bounds the planning of very large sweeps.
 const MOST_DONORS: usize = 16;
@@ -123,17 +123,25 @@ impl Memory {
             outline.computed_axes.iter().filter_map(|(_, lengths)| Some(makers.get(&outline.root(*lengths))?.0)).max();
         let needs_copy = |one: &Assignment| {
             let value = outline.root(one.value);
-            let in_place = makers.get(&value).is_some_and(|&(at, task)| {
-                let is_unread =
-                    |&last: &usize| last < at || (last == at && can_share(outline, task, value, one.target));
-                Some(at) > settled
-                    && !self.places.contains_key(&value)
-                    && last_reads.get(&one.target).is_none_or(is_unread)
-            });
-            if in_place {
-                self.places.insert(value, self.places[&one.target]);
-            }
-            !in_place
+            let may_write = |node: Node| {
+                let &(at, task) =
+                    makers.get(&node).filter(|(at, _)| Some(*at) > settled && !self.places.contains_key(&node))?;
+                let is_unread = |&last: &usize| last < at || (last == at && can_share(outline, task, node, one.target));
+                last_reads.get(&one.target).is_none_or(is_unread).then_some((at, task))
+            };
+            // A table that is used twice gets two additions, one after the other.
+            let earlier = |&node: &Node| {
+                let (at, task) = may_write(node)?;
+                let input = outline.root(*task.inputs.first()?);
+                let is_last_use = last_reads[&input] == at && can_share(outline, task, node, input);
+                (is_last_use && both_add_rows([makers.get(&input)?.1, task])).then_some(input)
+            };
+            let chain = Vec::from_iter(
+                std::iter::successors(Some(value), earlier).take_while(|&node| may_write(node).is_some()),
+            );
+            let place = self.places[&one.target];
+            self.places.extend(chain.iter().map(|&node| (node, place)));
+            chain.is_empty()
         };
         outline.assignments.iter().copied().filter(needs_copy).collect()
     }
@@ -193,6 +201,12 @@ fn transient(outline: &Outline, stage: &Stage<Task>, dies_here: impl Fn(Node) ->
     let is_dense_with_rows = |ty: &Type| !ty.sparse && ty.rows != Rows::One;
     let results = stage.results().filter(|node| is_dense_with_rows(&outline.entry(*node).ty));
     results.filter(|node| dies_here(*node) && !delayed.contains(node)).collect()
+}
+
+/// Own rows must not be added along with the workers', since no stored value may change before those have come.
+fn both_add_rows(tasks: [&Task; 2]) -> bool {
+    tasks.iter().all(|task| task.op_as() == Some(&Sparse::AddToTable))
+        || tasks.iter().all(|task| matches!(task.op_as(), Some(Exchange { leg: Leg::AddRows(_), .. })))
 }
 
 /// Whether `task` may write `result` over the memory of its input `root`.

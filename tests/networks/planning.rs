@@ -115,6 +115,15 @@ const LARGE: &[(&str, &str)] = &[
     ("[17, 9, 8]", "conv_transpose(conv_transpose(x, 9, 4, strides=2), 5, 3, strides=[1, 2], pad=true)"),
     ("[20, 11, 9]", "a = conv(x, 18, 1); upsample(a) * upsample(tanh(a), 2, mode='linear')"),
     ("[13, 3, 21]", "x * reduce_max(x * parameter([3, 1], init=1), 1) + reduce_sum(x * parameter([13, 1, 21]), 0)"),
+    ("[24, 9, 8]", "conv(conv(conv(x, 48, 3, groups=24), 24, 3, pad=true, groups=12), 20, 1, groups=4)"),
+    (
+        "[5, 11, 9]",
+        "p = pad(conv(x, 18, 1), [[0, 1], [2, 1], [1, 3]], mode='reflect'); slice(p, [1, 0], [1, 0], [0, 0], [3, -2])",
+    ),
+    ("[5, 11, 9]", "conv(pad(slice(conv(x, 18, 1), 0, 2, 9), [[1, 0], [2, 1], [0, 3]], constant_value=0.5), 4, 3)"),
+    ("[300], sparse=true", "dense(splice(x * 0.5, tanh(dense(x, 7)), x / (2 + reduce_sum(embedding(x, 1)))), 9)"),
+    ("[300], sparse=true, sequence=true", "embedding(sequence.reduce_sum(x - 2 * sequence.past_value(x)), 9)"),
+    ("[4]", "times(one_hot(abs(x) * 400 - 9, 300), parameter([300, 5], init=uniform(1)))"),
     ("[5, 400]", "conv(conv(x, 33, 5, strides=3, pad=true), 7, 2)"),
     ("[3, 7, 8, 9]", "avg_pool(conv(conv(x, 10, 3, pad=true), 6, 2), 2)"),
     ("[19, 23, 21]", "p = x * parameter([19, 1, 1], init=1); max_pool(p, 3, 2, pad=true) + avg_pool(p, 2, pad=true)"),
@@ -190,6 +199,24 @@ fn large_tables_and_matrices_are_updated_as_on_the_portable_engine() {
         gpus().iter().try_for_each(|gpu| -> Outcome { Ok(close(&trained(gpu)?, &single, 1e-4)?) })?;
         Ok(close(&single, &trained(&portable())?, 1e-4)?)
     });
+}
+
+#[test]
+fn plain_sgd_updates_only_the_used_rows_of_a_table_that_serves_several_times() {
+    const TABLE: usize = 90_000 * 8;
+    let case = "e = parameter([90000, 8], init=uniform(1)); h = times(x * 0.5, e); \
+                h * times(sequence.past_value(x), e) + tanh(times(sequence.reduce_sum(x), e))";
+    let text = text_of(&("[90000], sparse=true, sequence=true", case));
+    let trained = |rule: Rule| {
+        let engine = Engine::new(Options { threads: Some(1), profile: true, ..Options::default() }).unwrap();
+        let network = network(&text, DType::F32);
+        let mut stepper = stepper(&engine, &network, rule, false).unwrap();
+        (0..3).for_each(|_| drop(step(&mut stepper, &[3, 5, 2], 0.5).unwrap()));
+        (stored_values(&network), stepper.profile().iter().map(|timing| timing.flops).sum::<f64>())
+    };
+    let (by_rows, whole) = (trained(Rule::Sgd), trained(Rule::MomentumSgd { momentum: 0.0, unit_gain: true }));
+    close(&by_rows.0, &whole.0, 1e-6).unwrap();
+    assert!(by_rows.1 < TABLE as f64 && whole.1 > TABLE as f64, "{} and {}", by_rows.1, whole.1);
 }
 
 #[test]

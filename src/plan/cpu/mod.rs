@@ -14,10 +14,10 @@ use super::backend::{Backend, Kernel, Piecewise};
 use super::frame::Frame;
 use super::{Step, Work};
 use crate::diag::Result;
-use crate::graph::{Axis, Context};
+use crate::graph::{Axis, Context, Type};
 use crate::kernels::{self, Attender, Buffer, Isa, Pooler, Side, SparseRows, TableUpdater};
 use crate::minibatch::Values;
-use crate::ops::{Attention, AttentionGradient, Dial, Link, Pool, Pooling, Random, Route, Sparse};
+use crate::ops::{Attention, AttentionGradient, Dial, Gather, Link, Pool, Pooling, Random, Route, Sparse};
 
 /// For f32 only.
 pub struct Tuned(pub Isa);
@@ -72,6 +72,7 @@ impl Backend for Tuned {
             decoding::keep,
             decoding::recall,
             route,
+            gather,
             sparse,
             dial,
             random,
@@ -144,10 +145,14 @@ pub(super) fn list_rows(context: &Context, axis: Axis, side: &mut Side) {
     }
 }
 
+thread_local! {
+    /// Room for the rows that a step moves, and for the values that choose them.
+    static LISTS: RefCell<(Vec<u32>, Vec<f64>)> = RefCell::default();
+}
+
 fn route(isa: Isa, step: &Step) -> Choice {
     let route = *step.op_as::<Route>().filter(|_| !step.results[0].ty.sparse)?;
     let width = route.width(&step.results[0].ty);
-    thread_local!(static LISTS: RefCell<(Vec<u32>, Vec<f64>)> = RefCell::default());
     piecewise(move |frame: &Frame| {
         LISTS.with_borrow_mut(|(partners, chosen)| {
             chosen.clear();
@@ -159,6 +164,26 @@ fn route(isa: Isa, step: &Step) -> Choice {
                 kernels::spill_rows(isa, partners, width, frame.input(0), frame.result(0));
             } else {
                 kernels::take_rows(partners, width, frame.unwindowed().input(0), frame.result(0));
+            }
+            Ok(())
+        })
+    })
+}
+
+fn gather(isa: Isa, step: &Step) -> Choice {
+    let (op, inner) = (*step.op_as::<Gather>()?, step.results[0].ty.shape[2]);
+    piecewise(move |frame: &Frame| {
+        LISTS.with_borrow_mut(|(slices, indices)| {
+            let dims = |ty: &Type| [frame.rows(ty.rows).len(), ty.shape[0], ty.shape[1]];
+            let (source, result) = (dims(&frame.step.inputs[0].ty), dims(&frame.step.results[0].ty));
+            indices.clear();
+            indices.extend((0..frame.input(1).len()).map(|at| f64::from(frame.input(1).get(at))));
+            if op.scatters {
+                op.list_slices(indices, source, result, slices)?;
+                kernels::spill_rows(isa, slices, inner, frame.input(0), frame.result(0));
+            } else {
+                op.list_slices(indices, result, source, slices)?;
+                kernels::take_rows(slices, inner, frame.input(0), frame.result(0));
             }
             Ok(())
         })
