@@ -96,7 +96,15 @@ impl Args {
         }
         let guess = Guess::of(&self.path, self.format)?;
         guess.remarks().iter().for_each(say);
-        Ok(Subject::of_file(guess, self.bad_rows(), if self.f64 { DType::F64 } else { DType::F32 }, watch))
+        // Ids and times have more digits than f32.
+        let stays_a_table =
+            guess.format.is_table() && self.out.as_deref().and_then(Format::of).is_some_and(Format::is_table);
+        Ok(Subject::of_file(
+            guess,
+            self.bad_rows(),
+            if self.f64 || stays_a_table { DType::F64 } else { DType::F32 },
+            watch,
+        ))
     }
 
     fn experiment(&self, watch: Watch) -> Result<Subject> {

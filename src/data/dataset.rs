@@ -34,6 +34,21 @@ pub struct Fingerprint {
     pub hash: String,
 }
 
+impl Fingerprint {
+    /// Whether both are of the same data, though perhaps of other fields. The hash of an archive or a Parquet file
+    /// covers only those that were read.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let name = self.path.to_string_lossy().to_lowercase();
+        let is_hashed_in_part = name.ends_with(".npz") || name.ends_with(".parquet");
+        self.hash == other.hash || is_hashed_in_part && self.bytes == other.bytes && self.has_path_of(other)
+    }
+
+    pub fn has_path_of(&self, other: &Self) -> bool {
+        dunce::canonicalize(&self.path)
+            .is_ok_and(|own| dunce::canonicalize(&other.path).is_ok_and(|other| other == own))
+    }
+}
+
 /// An input, as its minibatches need to know it.
 #[derive(Clone)]
 pub struct Channel {

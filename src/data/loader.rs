@@ -9,9 +9,7 @@ use super::image::Surveyor;
 use super::prepare::{self, Assembler, Binding, DataFile, Feed, Findings, Joined, Opener, Selection};
 use super::preprocessing::{Fitted, Preprocessing};
 use super::replace;
-use super::spec::{
-    Columns, FileSpec, Format, Input, ReaderSpec, Readers, Split, SplitMethod, StreamSpec, TRAINING_READER,
-};
+use super::spec::{Columns, FileSpec, Format, Input, ReaderSpec, Readers, SplitMethod, StreamSpec, TRAINING_READER};
 use super::store::{Store, too_many_errors};
 use super::watch::Watch;
 use super::write;
@@ -58,6 +56,9 @@ impl Loader {
     pub fn new(mut readers: Readers, mut preprocessing: Preprocessing, dtype: DType, seed: u64, watch: Watch) -> Self {
         preprocessing.predates_masks |= readers.0.values().any(|reader| reader.predates_masks);
         readers.set_predates_masks(preprocessing.predates_masks);
+        if let Some(saved) = &preprocessing.reader {
+            readers.0.values_mut().for_each(|reader| reader.text.parts_accents = saved.text.parts_accents);
+        }
         let for_new_files = ["test", "validation", TRAINING_READER].iter().find_map(|name| readers.origin(name).ok());
         if let (None, Some(reader)) = (&preprocessing.reader, for_new_files) {
             preprocessing.format = reader.main_file().and_then(|file| file.format(&reader.folder));
@@ -135,6 +136,9 @@ impl Loader {
         findings
             .warnings
             .extend(folders.filter(|_| own.split.is_none()).flat_map(|store| formats::image_warnings(&store.request)));
+        for binding in selection.bindings.iter().filter(|_| own.split.is_none()) {
+            findings.warnings.extend(binding.scrambling(&selection.reader));
+        }
         let report = findings.report(&selection);
         let assembler = Assembler::new(selection, feeds, &findings, is_training);
         Dataset::new(own, &self.preprocessing, assembler, report, self.seed.named(name), &self.watch)
@@ -185,7 +189,7 @@ impl Loader {
     fn select(&mut self, name: &str, inputs: &[Input], is_replaced: bool) -> Result<Selection> {
         let readers = if is_replaced { self.replaced.clone() } else { self.readers.clone() };
         let reader = readers.origin(name)?;
-        let splits = splits_of(&readers, name);
+        let splits = readers.splits_of(name);
         let bindings = inputs.iter().map(|input| self.bind(reader, input)).collect::<Result<Vec<_>>>()?;
         check_targets_are_left_out(reader, &bindings)?;
 
@@ -339,15 +343,6 @@ impl Loader {
         self.stores.push(store.clone());
         Ok(store)
     }
-}
-
-/// The splits that divide the same data as `name` does: `test` first, so that in order of time it comes last.
-fn splits_of<'a>(readers: &'a Readers, name: &str) -> Vec<(&'a str, &'a Split)> {
-    let origin = readers.0[name].split.as_ref().map_or(name, |split| &split.from);
-    let splits = readers.0.iter().filter_map(|(name, reader)| Some((name.as_str(), reader.split.as_ref()?)));
-    let mut splits: Vec<_> = splits.filter(|(_, split)| split.from == origin).collect();
-    splits.sort_by_key(|&(name, split)| (split.fold.is_some(), name != "test"));
-    splits
 }
 
 /// "All columns but these" must not let a target into the features unnoticed. In a window, its past is a fair feature.

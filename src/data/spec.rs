@@ -173,6 +173,13 @@ pub struct TextSpec {
     /// The token after each line, in place of [`LINE_END`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end_token: Option<String>,
+    /// Whether a combining mark at the end of a word is a token, as in the vocabularies of models that do not say.
+    #[serde(default = "always")]
+    pub parts_accents: bool,
+}
+
+fn always() -> bool {
+    true
 }
 
 pub const LINE_END: &str = "\n";
@@ -203,6 +210,15 @@ impl Readers {
             Some(SplitMethod::Default) => self.origin(name).is_ok_and(|origin| origin.window.is_none()),
             Some(_) => true,
         })
+    }
+
+    /// The splits that divide the same data as `name` does: `test` first, so that in order of time it comes last.
+    pub fn splits_of(&self, name: &str) -> Vec<(&str, &Split)> {
+        let origin = self.0.get(name).and_then(|reader| reader.split.as_ref()).map_or(name, |split| &split.from);
+        let splits = self.0.iter().filter_map(|(name, reader)| Some((name.as_str(), reader.split.as_ref()?)));
+        let mut splits: Vec<_> = splits.filter(|(_, split)| split.from == origin).collect();
+        splits.sort_by_key(|&(name, split)| (split.fold.is_some(), name != "test"));
+        splits
     }
 
     pub fn set_predates_masks(&mut self, predates: bool) {

@@ -40,6 +40,38 @@ fn class_folders_within_parts_become_readers() {
 }
 
 #[test]
+fn parts_without_class_folders_are_no_classes() {
+    let fixture = Fixture::empty();
+    for folder in ["faces/train", "faces/test", "vehicles/train", "vehicles/ship"] {
+        photos(&fixture, folder, "jpg");
+    }
+    let said = fixture.expect(0, "data faces", &[]).stdout;
+    assert!(said.contains("6 samples") && !said.contains("label"), "{said}");
+    let said = fixture.expect(0, "data vehicles", &[]).stdout;
+    assert!(said.contains("12 samples") && said.contains("ship"), "{said}");
+}
+
+#[test]
+fn a_frame_s_index_is_no_feature_and_a_converted_table_keeps_its_digits() {
+    let fixture = Fixture::empty();
+    let row = |at: usize| format!("{},{},{}", 1_700_000_001 + 7 * at, at * 5 % 11, ["a", "b"][at / 30]);
+    fixture.write("frame.csv", format!("__index_level_0__,x,label\n{}", rows(60, row)));
+    assert!(starter(&fixture, "frame.csv").contains("\"label\", \"__index_level_0__\"]"));
+    fixture.expect(0, "data frame.csv --out copy.csv", &[]);
+    assert_eq!(fixture.read("copy.csv"), fixture.read("frame.csv"));
+}
+
+#[test]
+fn a_line_without_its_label_or_with_it_last_is_named() {
+    let fixture = Fixture::empty();
+    fixture
+        .write("gap.txt", rows(40, |at| format!("{}word {at}", ["yes\t", "no\t", ""][at % 2 + usize::from(at == 7)])));
+    fixture.expect(2, "new made --data gap.txt", &[]).says(&["gap.txt:8", "no label"]);
+    fixture.write("last.txt", rows(40, |at| format!("word {at}\t{}", at % 2)));
+    fixture.expect(2, "new made --data last.txt", &[]).says(&["40 classes in 40 lines"]);
+}
+
+#[test]
 fn images_and_levels_that_get_lost_are_named() {
     let fixture = Fixture::empty();
     photos(&fixture, "mixed/a", "jfif");

@@ -86,6 +86,73 @@ fn arrays_are_read() {
     check(&[("a-ubyte.gz", &idx[..idx.len() - 3])], "test.path = 'a-ubyte.gz'", "x 2", Err(&["truncated"]));
 }
 
+/// A table of 64-bit ids, and of lists in which a null stands for a missing one.
+fn parquet(ids: &[i64], lists: &[&[f64]]) -> Vec<u8> {
+    use parquet::data_type::{DoubleType, Int64Type};
+    let schema = "message m { required int64 user; optional group v (LIST) { repeated group list { required double element; } } }";
+    let schema = parquet::schema::parser::parse_message_type(schema).unwrap();
+    let mut file =
+        parquet::file::writer::SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<Int64Type>().write_batch(ids, None, None).unwrap();
+    column.close().unwrap();
+    let levels = |list: &&[f64]| {
+        Vec::from_iter((0..list.len().max(1)).map(|at| (2 * i16::from(!list.is_empty()), i16::from(at > 0))))
+    };
+    let (definitions, repetitions): (Vec<_>, Vec<_>) = lists.iter().flat_map(levels).unzip();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<DoubleType>().write_batch(&lists.concat(), Some(&definitions), Some(&repetitions)).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    file.into_inner().unwrap()
+}
+
+#[test]
+fn long_ids_stay_apart_and_lists_are_measured_by_the_commonest() {
+    let ids = [0, 1, 1, 2].map(|at| 1_500_000_000_000_000_000 + at);
+    let table = |lists: &[&[f64]]| [("a.parquet", parquet(&ids, lists))];
+    let grouped = "test = { path = 'a.parquet', group = 'user', streams.x = { columns = ['v'], missing = 0 } }";
+    let expected = ["0 | 0 0", "1 | 1 2; 3 4", "3 | 5 6"];
+    check(&table(&[&[], &[1.0, 2.0], &[3.0, 4.0], &[5.0, 6.0]]), grouped, "x ? t", Ok(&expected));
+    check(
+        &table(&[&[9.0], &[1.0, 2.0], &[3.0, 4.0], &[]]),
+        grouped,
+        "x ? t",
+        Err(&["row 1", "`v` has 1 values here, but 2"]),
+    );
+
+    let arrays = [
+        ("x.npy", npy("|u1", "4,", false, &[1, 2, 3, 4])),
+        ("u.npy", npy("<i8", "4,", false, &ids.map(i64::to_le_bytes).concat())),
+    ];
+    let grouped = "test = { path = 'x.npy', group = 'user', streams.user.path = 'u.npy' }";
+    check(&arrays, grouped, "x 1 t", Ok(&["0 | 1", "1 | 2; 3", "3 | 4"]));
+}
+
+#[test]
+fn pixels_that_reshaping_scrambles_are_warned_of() {
+    let folder = folder(&[("a.npy", npy("|u1", "1, 4, 2, 3", false, &[0; 24]))]);
+    let warnings = |wanted| {
+        let dataset = loader(readers(folder.path(), "test.path = 'a.npy'")).open("test", &inputs(wanted)).unwrap();
+        dataset.warnings().filter(|warning| warning.message.contains("scrambles")).count()
+    };
+    assert_eq!(["x 3x4x2", "x 4x2x3", "x 24"].map(warnings), [1, 0, 0]);
+}
+
+#[test]
+fn a_word_keeps_its_combining_marks_but_for_a_vocabulary_that_was_made_without_them() {
+    let folder = folder(&[("a.txt", "cafe\u{301}! ไม่\n")]);
+    let tokens = |preprocessing: Preprocessing| {
+        let mut loader =
+            Loader::new(readers(folder.path(), "train.path = 'a.txt'"), preprocessing, DType::F32, 1, Watch::default());
+        let dataset = loader.open("train", &inputs("text ? sparse t")).unwrap();
+        dataset.samples()
+    };
+    let earlier = serde_json::json!({ "reader": { "text": { "tokens": "words" } } });
+    assert_eq!([Preprocessing::default(), serde_json::from_value(earlier).unwrap()].map(tokens), [3, 5]);
+}
+
 #[test]
 fn files_are_joined() {
     let join = |y: &str, expected| {

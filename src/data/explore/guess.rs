@@ -51,9 +51,11 @@ pub struct Guess {
     pub format: Format,
     /// Empty unless the file is a table.
     pub(super) columns: Vec<TableColumn>,
+    /// Those of an archive that have another number of rows than its largest.
+    pub(super) other_arrays: Vec<String>,
     /// Empty unless it is a folder of pairs.
     pub(super) parts: Vec<super::pairs::Part>,
-    /// For class folders that lie in parts such as `train` and `val`: each reader's folder, from the outer one.
+    /// For images that lie in parts such as `train` and `val`: each reader's folder, from the outer one.
     pub(super) folders: Vec<(&'static str, PathBuf)>,
 }
 
@@ -67,10 +69,12 @@ impl Guess {
             formats::survey(&super::pairs::listing(folder, Vec::new()))
                 .is_ok_and(|found| found.iter().any(|it| it.discrete))
         };
-        let part = |&(reader, names): &(&'static str, &[&str])| {
-            Some((reader, inner(path, names).filter(has_classes)?.file_name()?.into()))
-        };
-        let folders: Vec<(&str, PathBuf)> = PARTS.iter().filter_map(part).collect();
+        let parts = PARTS.iter().filter_map(|&(reader, names)| Some((reader, inner(path, names)?)));
+        let (labelled, flat): (Vec<_>, Vec<_>) = parts.partition(|(_, folder)| has_classes(folder));
+        // `train` alone may be a class, beside `car` and `ship`.
+        let parts = if labelled.is_empty() && flat.len() > 1 { flat } else { labelled };
+        let name = |(reader, folder): (&'static str, PathBuf)| Some((reader, folder.file_name()?.into()));
+        let folders: Vec<(&str, PathBuf)> = parts.into_iter().filter_map(name).collect();
         match folders.first() {
             Some((TRAINING_READER, first)) => {
                 Ok(Self { folders: folders.clone(), ..Self::of_file(&path.join(first), format, false)? })
@@ -99,7 +103,10 @@ impl Guess {
             ))
         };
         let format = format.ok_or_else(|| unknown().in_file(path))?;
-        let found = formats::survey(&request(&reader, format, Vec::new()))?;
+        let mut found = formats::survey(&request(&reader, format, Vec::new()))?;
+        let values = |array: &&Found| array.rows.map(|rows| rows * array.shape.iter().flatten().product::<usize>());
+        let rows = found.iter().max_by_key(values).and_then(|largest| largest.rows);
+        let other_arrays = found.extract_if(.., |array| array.rows != rows).map(|array| array.name).collect();
         let may_lack_header = format == Format::Csv && !headerless;
         if may_lack_header && is_data_row(&found) {
             return Self::of_file(path, Some(format), true);
@@ -126,7 +133,7 @@ impl Guess {
         };
         reader.streams = streams;
         reader.file.iter_mut().for_each(|file| file.format = Some(format));
-        Ok(Self { reader, inputs, format, columns, parts: Vec::new(), folders: Vec::new() })
+        Ok(Self { reader, inputs, format, columns, other_arrays, parts: Vec::new(), folders: Vec::new() })
     }
 
     /// What the user should know of how the file is read, in sentences.
@@ -142,6 +149,9 @@ impl Guess {
             (self.parts.len() + self.folders.len() > 1).then(|| parts.into()),
             self.reader.headerless.then(|| header.into()),
             (!unread.is_empty()).then_some(left_out),
+            (!self.other_arrays.is_empty()).then(|| {
+                format!("These arrays have another number of rows, and are left out: {}.", quoted(&self.other_arrays))
+            }),
         ];
         remarks.into_iter().flatten().collect()
     }
@@ -248,7 +258,7 @@ fn suits(request: &formats::Request) -> bool {
 }
 
 pub(super) fn stream(found: &Found, format: Format) -> (Input, StreamSpec) {
-    let Found { name, shape, sparse, sequence, discrete } = found.clone();
+    let Found { name, shape, sparse, sequence, discrete, .. } = found.clone();
     let mut stream = StreamSpec { input: name.clone(), field: Some(name.clone()), ..StreamSpec::default() };
     if format == Format::Images && !discrete {
         let (mode, interpolation) = (ScaleMode::Fill, Interpolation::Linear);
@@ -306,8 +316,12 @@ impl TableColumn {
             || counts.len() <= MOST_CATEGORIES.min(rows / ROWS_PER_CATEGORY);
         let is_named_id =
             ["id", "index"].contains(&found.name.to_lowercase().rsplit(['_', ' ']).next().unwrap_or_default());
+        // pandas saves a frame's index under these names. After a filter it has holes, and after `concat` repeats.
+        let is_index =
+            found.name.is_empty() || ["__index_level_", "Unnamed: "].iter().any(|it| found.name.starts_with(it));
         let kind = match is_numeric {
             _ if found.shape.is_some() => Kind::Numbers,
+            true if is_index && whole_below(usize::MAX) => Kind::Counter,
             true if counts.len() == rows
                 && rows > 2
                 && whole_below(if is_named_id { usize::MAX } else { rows + 1 }) =>

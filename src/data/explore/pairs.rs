@@ -46,7 +46,15 @@ pub(super) fn guess(folder: &Path) -> Result<Option<Guess>> {
     }
     let (inputs, streams) = [image, target].into_iter().unzip();
     let reader = ReaderSpec { streams, ..ReaderSpec::default() };
-    Ok(Some(Guess { reader, inputs, format: Format::Images, columns: Vec::new(), parts, folders: Vec::new() }))
+    Ok(Some(Guess {
+        reader,
+        inputs,
+        format: Format::Images,
+        columns: Vec::new(),
+        other_arrays: Vec::new(),
+        parts,
+        folders: Vec::new(),
+    }))
 }
 
 /// Empty unless there is a part for training.

@@ -41,6 +41,15 @@ pub fn starter(
     let mut loader = guess.loader(DType::F32, watch);
     let dataset = loader.open(TRAINING_READER, &guess.inputs)?;
     let summary = Summary::of(&dataset, loader.preprocessing(), false)?;
+    let classes = summary.streams.last().and_then(|target| target.classes.as_ref()).map_or(0, Vec::len) as u64;
+    if guess.format == Format::Text && guess.reader.window.is_none() && classes > 10 && 2 * classes > summary.sequences
+    {
+        let error =
+            Error::input(format!("what stands before the tab makes {classes} classes in {} lines", summary.sequences));
+        return Err(error
+            .hint("the label comes first, and the text after the tab. For pairs of sentences, see the field `source`")
+            .in_file(written_path));
+    }
     let name = written_path.file_name().unwrap_or_default().to_string_lossy();
     let description = format!("Predicts {} from {name}", guess.reader.streams.last().map_or("", StreamSpec::field));
     guess.reader.max_errors = dataset.bad_rows().len();

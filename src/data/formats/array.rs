@@ -77,6 +77,17 @@ impl Element {
         let word: String = match self.kind {
             Kind::Bytes => utf8(bytes)?.into(),
             Kind::Unicode => values.iter().filter_map(|&code| char::from_u32(code as u32)).collect(),
+            // An id has more digits than a float.
+            Kind::Signed | Kind::Unsigned if self.bytes == 8 => {
+                let spell = |&raw| match (
+                    if self.big_endian { u64::from_be_bytes(raw) } else { u64::from_le_bytes(raw) },
+                    self.kind,
+                ) {
+                    (bits, Kind::Signed) => bits.cast_signed().to_string(),
+                    (bits, _) => bits.to_string(),
+                };
+                bytes.as_chunks().0.iter().map(spell).collect::<Vec<_>>().join(" ")
+            }
             _ => values.iter().map(f64::to_string).collect::<Vec<_>>().join(" "),
         };
         to.push_word(word.trim_end_matches('\0'));
@@ -130,7 +141,7 @@ impl Array {
     pub fn found(&self, name: &str) -> Found {
         let discrete = self.row_values() == 1 && self.element.kind != Kind::Float;
         let shape = if self.shape.len() == 1 { vec![1] } else { self.shape[1..].to_vec() };
-        Found { shape: Some(shape), discrete, ..Found::named(name) }
+        Found { shape: Some(shape), rows: Some(self.shape[0]), discrete, ..Found::named(name) }
     }
 
     /// How a row feeds `field`: its form, and the samples in a row.

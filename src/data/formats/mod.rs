@@ -140,6 +140,8 @@ pub struct Found {
     pub name: String,
     /// Where the file states it.
     pub shape: Option<Vec<usize>>,
+    /// Of an array.
+    pub rows: Option<usize>,
     pub sparse: bool,
     pub sequence: bool,
     /// Whether it holds words or whole numbers, one a sample.

@@ -48,7 +48,9 @@ pub fn survey(request: &Request) -> Result<Vec<Found>> {
         let mut member = archive.by_name(&format!("{name}.npy")).map_err(damaged_archive)?;
         Ok(header(&mut member).map_err(|error| error.within(format_args!("`{name}`")))?.0.found(name))
     };
-    names.iter().map(found).collect()
+    // Beside the data may stand a single number, or anything that Python can pickle.
+    let (readable, others): (Vec<_>, Vec<_>) = names.iter().map(found).partition(Result::is_ok);
+    if readable.is_empty() { others } else { readable }.into_iter().collect()
 }
 
 fn damaged_archive(error: zip::result::ZipError) -> Error {

@@ -12,8 +12,11 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::chunk::{At, Chunk, ChunkBuilder};
 use super::table::{Cell, ColumnIndex, Layout};
-use super::{Found, Job, Request, Sink, file};
+use super::{Found, Job, Request, Role, Sink, file};
 use crate::diag::{Error, Result};
+
+/// So many lists tell how long those of their column are.
+const MEASURED_LISTS: usize = 32;
 
 struct Table {
     reader: SerializedFileReader<File>,
@@ -35,7 +38,7 @@ fn damaged(error: ParquetError) -> Error {
 pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
     let table = Table::open(request)?;
     let layout = Arc::new(table.layout(request)?);
-    let mut wanted: Vec<usize> = layout.columns.concat();
+    let mut wanted: Vec<usize> = layout.0.columns.concat();
     wanted.sort_unstable();
     wanted.dedup();
     let mut first_row = 0;
@@ -69,14 +72,36 @@ pub fn survey(request: &Request) -> Result<Vec<Found>> {
     table.names.iter().enumerate().map(found).collect()
 }
 
-fn parse(request: &Request, layout: &Layout, batches: &[Batch], rows: std::ops::Range<usize>) -> Chunk {
+fn parse(
+    request: &Request,
+    (layout, lengths): &(Layout, Vec<Option<usize>>),
+    batches: &[Batch],
+    rows: std::ops::Range<usize>,
+) -> Chunk {
     let mut chunk = ChunkBuilder::new(request, &layout.forms, &[]);
+    let lists = Vec::from_iter(lengths.iter().enumerate().filter_map(|(column, &length)| Some((column, length?))));
     for (index, row) in rows.enumerate() {
-        layout.push_row(request, &mut chunk, At::Row(row), |column| batches[column].row(index).iter().map(cell));
+        for &(column, length) in &lists {
+            let (list, name) = (batches[column].row(index), &layout.names[column]);
+            if list.len() != length && !is_null(list) {
+                let error =
+                    Error::input(format!("`{name}` has {} values here, but {length} in other rows", list.len()));
+                chunk.fail(
+                    At::Row(row),
+                    error.hint("a list is a vector. For sequences, write a row for each step, and set `group`"),
+                );
+            }
+        }
+        layout.push_row(request, &mut chunk, At::Row(row), |column| {
+            // A missing list is a gap in each of its places.
+            let list = batches[column].row(index);
+            list.iter().cycle().take(lengths[column].filter(|_| is_null(list)).unwrap_or(list.len())).map(cell)
+        });
     }
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
     batches.iter().flat_map(|batch| &batch.values).for_each(|value| match cell(value) {
         Cell::Number(number) => hasher.update(&number.to_le_bytes()),
+        Cell::Whole(number) => hasher.update(&(number as f64).to_le_bytes()),
         Cell::Text(text) => hasher.update(text),
     });
     Chunk { hash: hasher.digest(), ..chunk.finish() }
@@ -96,8 +121,8 @@ fn cell(value: &Value) -> Cell<'_> {
         Value::Long(value)
         | Value::TimeMicros(value)
         | Value::TimestampMillis(value)
-        | Value::TimestampMicros(value) => value as f64,
-        Value::ULong(value) => value as f64,
+        | Value::TimestampMicros(value) => return Cell::Whole(value.into()),
+        Value::ULong(value) => return Cell::Whole(value.into()),
         Value::Float16(value) => value.into(),
         Value::Float(value) => value.into(),
         Value::Double(value) => value,
@@ -111,30 +136,43 @@ impl Table {
         let reader = SerializedFileReader::new(file::open_seekable(&request.path)?).map_err(damaged)?;
         let leaves = reader.metadata().file_metadata().schema_descr().columns().to_vec();
         // A list goes by its own name, and a member of a struct by its dotted path.
-        let name = |leaf: &ColumnDescPtr| match leaf.max_rep_level() {
-            0 => leaf.path().string(),
-            _ => leaf.path().parts()[0].clone(),
+        let is_alone = |leaf: &ColumnDescPtr| {
+            leaves.iter().filter(|it| it.path().parts()[0] == leaf.path().parts()[0]).count() == 1
+        };
+        let name = |leaf: &ColumnDescPtr| match leaf.max_rep_level() > 0 && is_alone(leaf) {
+            true => leaf.path().parts()[0].clone(),
+            false => leaf.path().string(),
         };
         Ok(Self { names: leaves.iter().map(name).collect(), leaves, reader })
     }
 
-    fn layout(&self, request: &Request) -> Result<Layout> {
+    /// With the length of each column of lists that is read as numbers.
+    fn layout(&self, request: &Request) -> Result<(Layout, Vec<Option<usize>>)> {
         let (index, mut lengths) = (ColumnIndex::new(&self.names), vec![None; self.names.len()]);
-        for name in request.fields.iter().flat_map(|field| &field.names) {
+        for name in request.fields.iter().filter(|field| field.role != Role::Words).flat_map(|field| &field.names) {
             let column = index.find(name)?;
             lengths[column] = self.list_length(column)?;
         }
-        Layout::new(request, self.names.clone(), |column| lengths[column])
+        Ok((Layout::new(request, self.names.clone(), |column| lengths[column])?, lengths))
     }
 
-    /// The length of a column's first list, if it has lists.
+    /// The commonest length among a column's first lists, if it has lists.
     fn list_length(&self, column: usize) -> Result<Option<usize>> {
-        let filled = self.reader.metadata().row_groups().iter().position(|group| group.num_rows() > 0);
-        let Some(group) = filled.filter(|_| self.leaves[column].max_rep_level() > 0) else { return Ok(None) };
+        let mut groups = self.reader.metadata().row_groups().iter().map(|group| group.num_rows()).enumerate();
+        let filled = groups.find(|&(_, rows)| rows > 0).filter(|_| self.leaves[column].max_rep_level() > 0);
+        let Some((group, rows)) = filled else { return Ok(None) };
         let mut reader =
             self.reader.get_row_group(group).and_then(|it| it.get_column_reader(column)).map_err(damaged)?;
-        Ok(Some(Batch::read(&mut reader, &self.leaves[column], 1).map_err(damaged)?.values.len()))
+        let rows = MEASURED_LISTS.min(rows as usize);
+        let batch = Batch::read(&mut reader, &self.leaves[column], rows).map_err(damaged)?;
+        let lengths = Vec::from_iter((0..rows).map(|row| batch.row(row)).filter(|list| !is_null(list)).map(<[_]>::len));
+        let count = |length: &&usize| lengths.iter().filter(|other| other == length).count();
+        Ok(Some(lengths.iter().rev().max_by_key(count).map_or(1, |&length| length)))
     }
+}
+
+fn is_null(list: &[Value]) -> bool {
+    matches!(list, [Value::Null])
 }
 
 impl Batch {

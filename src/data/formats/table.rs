@@ -1,5 +1,6 @@
 //! From the cells of a table's row to samples: the rules that CSV and Parquet share.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::chunk::{At, ChunkBuilder, FieldBuilder, Form, excerpt, not_finite, utf8};
@@ -9,6 +10,8 @@ use crate::diag::{Error, Result, bail};
 #[derive(Clone, Copy)]
 pub enum Cell<'a> {
     Number(f64),
+    /// As an id, it has more digits than a float.
+    Whole(i128),
     /// Without spaces around it. A null is empty.
     Text(&'a [u8]),
 }
@@ -112,8 +115,7 @@ impl Layout {
         for (index, (field, columns)) in request.fields.iter().zip(&self.columns).enumerate() {
             let to = &mut chunk.fields[index];
             let outcome = if to.form == Form::Words {
-                let cell = cells(columns[0]).into_iter().next().unwrap_or(Cell::Text(b""));
-                push_word(field, &self.names[columns[0]], cell, to)
+                push_word(field, &self.names[columns[0]], cells(columns[0]).into_iter(), to)
             } else {
                 self.push_numbers(request, field, columns.iter().map(|&column| (column, cells(column))), to)
             };
@@ -135,6 +137,7 @@ impl Layout {
             for cell in cells {
                 let value = match cell {
                     Cell::Number(value) => Some(value),
+                    Cell::Whole(value) => Some(value as f64),
                     Cell::Text(text) if self.points_are_ambiguous && may_have_thousands(text) => None,
                     Cell::Text(text) => self.parse_number(text),
                 };
@@ -172,6 +175,7 @@ impl Layout {
     fn unusual(&self, request: &Request, field: &Field, name: &str, cell: Cell, value: Option<f64>) -> Result<f64> {
         let text = match cell {
             Cell::Text(text) => text,
+            Cell::Whole(value) => return Ok(value as f64),
             Cell::Number(value) if value.is_nan() => b"NaN",
             Cell::Number(value) => return Err(not_finite(name, value)),
         };
@@ -199,22 +203,34 @@ impl Layout {
     }
 }
 
-fn push_word(field: &Field, name: &str, cell: Cell, to: &mut FieldBuilder) -> Result<()> {
-    let number;
-    let word = match cell {
-        Cell::Number(value) if value.is_nan() => "",
-        Cell::Number(value) => {
-            number = value.to_string();
-            &number
+fn spell<'a>(cell: Cell<'a>, name: &str) -> Result<Cow<'a, str>> {
+    Ok(match cell {
+        Cell::Number(value) if value.is_nan() => "".into(),
+        Cell::Number(value) => value.to_string().into(),
+        Cell::Whole(value) => value.to_string().into(),
+        Cell::Text(text) => {
+            utf8(text).map_err(|error| error.within(format_args!("the column `{name}`")))?.trim().into()
         }
-        Cell::Text(text) => utf8(text).map_err(|error| error.within(format_args!("the column `{name}`")))?.trim(),
-    };
+    })
+}
+
+/// The cells of a list make one word.
+fn push_word<'a>(
+    field: &Field,
+    name: &str,
+    mut cells: impl Iterator<Item = Cell<'a>>,
+    to: &mut FieldBuilder,
+) -> Result<()> {
+    let mut word = spell(cells.next().unwrap_or(Cell::Text(b"")), name)?;
+    for cell in cells {
+        word.to_mut().extend([" ", &spell(cell, name)?]);
+    }
     if word.is_empty() && !field.gaps {
         return Err(missing(name, ""));
     }
     // "None" is as often a category of its own, as in a column of garage types.
     let is_missing = field.gaps && is_gap(word.as_bytes()) && !word.eq_ignore_ascii_case("none");
-    to.push_word(if is_missing { "" } else { word });
+    to.push_word(if is_missing { "" } else { &word });
     Ok(())
 }
 

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use unicode_segmentation::UnicodeSegmentation;
+
 use super::chunk::{At, Chunk, ChunkBuilder, Form, utf8};
 use super::file::{TextBlock, TextReader, after_last_line, count_lines, lines};
 use super::{Found, Job, Request, Sink};
@@ -29,7 +31,10 @@ pub fn read(request: &Arc<Request>, sink: Sink) -> Result<()> {
 
 pub fn survey(request: &Request) -> Result<Vec<Found>> {
     let mut text = TextReader::open(&request.path, request.chunk_bytes)?;
-    let labelled = lines(text.preview()?).all(|line| line.trim_ascii().is_empty() || line.contains(&b'\t'));
+    let filled = lines(text.preview()?).filter(|line| !line.trim_ascii().is_empty());
+    let (with_tab, without): (Vec<_>, Vec<_>) = filled.partition(|line| line.trim_ascii_start().contains(&b'\t'));
+    // A few lines that lack their label are bad rows.
+    let labelled = with_tab.len() >= 9 * without.len();
     let tokens = Found { sparse: true, sequence: true, discrete: true, ..Found::named("text") };
     Ok([tokens].into_iter().chain(labelled.then(|| Found { discrete: true, ..Found::named("label") })).collect())
 }
@@ -43,17 +48,26 @@ pub fn for_each_token(text: &str, spec: &TextSpec, mut visit: impl FnMut(&str)) 
         return characters(text).for_each(visit);
     }
     // Markers such as `<unk>` stay whole.
-    let is_mark = |c: char| !c.is_alphanumeric() && !"<>_".contains(c);
+    let is_sign = |piece: &&str| piece.starts_with(|c: char| !c.is_alphanumeric() && !"<>_".contains(c));
     for word in text.split_whitespace() {
-        let rest = word.trim_start_matches(is_mark);
-        let core = rest.trim_end_matches(is_mark);
-        let (before, after) = (&word[..word.len() - rest.len()], &rest[core.len()..]);
-        characters(before)
-            .chain([core])
-            .chain(characters(after))
-            .filter(|token| !token.is_empty())
-            .for_each(&mut visit);
+        if word.is_ascii() || spec.parts_accents {
+            split_off_signs(word, characters, is_sign, &mut visit);
+        } else {
+            split_off_signs(word, |text| text.graphemes(true), is_sign, &mut visit);
+        }
     }
+}
+
+fn split_off_signs<'a, I: DoubleEndedIterator<Item = &'a str>>(
+    word: &'a str,
+    pieces: impl Fn(&'a str) -> I,
+    is_sign: impl Fn(&&str) -> bool,
+    visit: impl FnMut(&'a str),
+) {
+    let (before, rest) = word.split_at(pieces(word).take_while(&is_sign).map(str::len).sum());
+    let (core, after) =
+        rest.split_at(rest.len() - pieces(rest).rev().take_while(&is_sign).map(str::len).sum::<usize>());
+    pieces(before).chain([core]).chain(pieces(after)).filter(|token| !token.is_empty()).for_each(visit);
 }
 
 fn parse_running(request: &Request, block: &TextBlock) -> Result<Chunk> {

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::data::formats::{Field, Patterns, Request, Role};
+use crate::data::formats::{Field, Patterns, Request, Role, survey};
 use crate::data::image::{Pair, planes};
 use crate::data::spec::{Format, Input, Missing, ReaderSpec, StreamSpec, Transform};
-use crate::diag::{Error, Result, bail};
+use crate::diag::{Diagnostic, Error, Result, bail};
 
 const DEFAULT_MEMORY_BYTES: usize = 512 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
@@ -73,6 +73,22 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// A warning if an array of images with their channels last is reshaped to an input that has them first.
+    pub fn scrambling(&self, reader: &ReaderSpec) -> Option<Diagnostic> {
+        let (&[channels @ 2..=4, height, width], Format::Npy) = (self.input.shape.as_deref()?, self.file.format) else {
+            return None;
+        };
+        let found = survey(&request(reader, &self.file, Vec::new(), false)).ok()?;
+        let own = found.iter().find(|array| found.len() == 1 || array.name == self.fields[0].name())?;
+        let shape = own.shape.as_ref().filter(|shape| **shape == [height, width, channels] && height != channels)?;
+        let name = &self.input.name;
+        let error = Error::input(format!(
+            "rows of the shape {shape:?} are only reshaped for `{name}`, which scrambles their pixels"
+        ));
+        let hint = format!("write `input({shape:?})`, and put the channels first with `transpose({name}, [2, 0, 1])`");
+        error.hint(hint).in_file(&self.file.path).diagnostics.pop()
+    }
+
     /// `columns` are those of a table that make up the vector.
     pub fn new(
         reader: &ReaderSpec,

@@ -52,10 +52,7 @@ impl Lanes {
         shard: Shard,
         (slices, continues): (&mut Vec<Slice>, &mut Vec<Option<u32>>),
     ) -> Result<Delivery> {
-        let open_lanes = match size {
-            Size::Samples(samples) => (samples / self.steps).max(1),
-            Size::Sequences(sequences) => sequences,
-        };
+        let open_lanes = size.lanes(self.steps);
         let unfinished = self.lanes.iter().filter_map(|lane| lane.unfinished.as_ref());
         let mut promised: u64 = unfinished.map(|(_, left)| left.len() as u64).sum();
         let (mut delivery, mut earlier_slices) = (Delivery::default(), 0);

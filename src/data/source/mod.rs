@@ -36,6 +36,16 @@ pub enum Size {
     Sequences(usize),
 }
 
+impl Size {
+    /// How many lanes it has if sequences are cut after so many `steps`.
+    pub fn lanes(self, steps: usize) -> usize {
+        match self {
+            Self::Samples(samples) => (samples / steps).max(1),
+            Self::Sequences(sequences) => sequences,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     pub worker: usize,

@@ -157,6 +157,8 @@ impl Writer {
                 quoted(&FORMATS.map(|(name, _)| name))
             )));
         };
+        // A link stays one.
+        let path = &if path.is_symlink() { dunce::canonicalize(path).map_err(unwritable(path))? } else { path.into() };
         let folder = beside(path).map_err(unwritable(path))?;
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
         let partial =

@@ -39,7 +39,8 @@ fn class_name(names: &[String], index: usize) -> String {
 }
 
 fn header(layout: &Layout) -> Result<Vec<(String, Kind)>> {
-    let mut columns = Vec::from_iter(layout.has_id_column().then(|| ("id".into(), Kind::Id)));
+    let id = if layout.fields.iter().any(|field| field.input.name == "id") { "sequence id" } else { "id" };
+    let mut columns = Vec::from_iter(layout.has_id_column().then(|| (id.into(), Kind::Id)));
     columns.extend((!layout.image_paths.is_empty()).then(|| ("file".into(), Kind::Text)));
     for field in &layout.fields {
         let name = &field.input.name;

@@ -102,6 +102,7 @@ fn reader(name: &str, mut table: Table, folder: &Path) -> ReaderSpec {
             vocabulary: count(&mut table, "vocabulary"),
             start_token: token(&mut table, "start_token"),
             end_token: token(&mut table, "end_token"),
+            parts_accents: false,
         },
         streams: table.table("streams").map(Table::rest).iter().flatten().filter_map(stream::parse).collect(),
     };
