@@ -1,4 +1,4 @@
-//! Figures and paths, worded for people.
+//! Figures, paths and text, worded for people.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,19 @@ use crate::run::files::shell_word;
 
 /// One huge cell must not make every line of its table as long.
 const WIDEST_PADDED: usize = 1000;
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// A file's text with plain line feeds, and no byte order mark.
+pub fn editable(content: &str) -> String {
+    content.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n")
+}
+
+/// `text` with the line ends and the byte order mark of a file's `content`.
+pub fn in_style_of(content: &str, text: &str) -> String {
+    let mark = if content.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
+    let line_end = if content.contains("\r\n") { "\r\n" } else { "\n" };
+    format!("{mark}{}", editable(text).replace('\n', line_end))
+}
 
 /// The shortest text for a round number, without the noise of binary fractions.
 pub fn round(value: f64) -> String {

@@ -13,7 +13,7 @@ use crate::compare::{Entry, gate, labels};
 use crate::diag::{Error, Fault, Result, Severity};
 use crate::engine::Options;
 use crate::experiment::queue::{Task, Work};
-use crate::experiment::trials::{Repeats, Trial};
+use crate::experiment::trials::{Repeats, Trial, check_heeded};
 use crate::experiment::{self, Override, Request};
 use crate::run::files::{is_taken, shell_word};
 use crate::train::{Ending, Outcome};
@@ -58,6 +58,7 @@ impl Args {
         options: Options,
     ) -> Result<Exit> {
         refuse_ranks()?;
+        self.reports.check_paths()?;
         let tasks = self.tasks(path, out, overrides, options)?;
         let audience = terminal::audience();
         super::train::stop_on_signals(&audience.control)?;
@@ -92,6 +93,7 @@ impl Args {
     fn tasks(&self, path: &Path, out: Option<&Path>, overrides: &[Override], options: Options) -> Result<Vec<Task>> {
         let (file, folder) = experiment::locate(path)?;
         let trials = self.repeats().trials(&experiment::read_source(&file, overrides)?, &folder)?;
+        check_heeded(overrides, &trials)?;
         let source = experiment::read_source(&file, &[])?;
         let is_single = trials.len() == 1 && self.seeds.is_none();
         let task = |Trial { name, overrides: own }: Trial| {

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use super::eval::Opened;
 use super::output::say;
-use crate::data::Dataset;
 use crate::data::write::{Field, Meaning, Writer, is_pictures};
+use crate::data::{Dataset, Format};
 use crate::diag::Result;
 use crate::engine::Evaluator;
+use crate::run::files::check_replaceable;
 use crate::train::evaluate_together;
 
 pub(super) fn write(
@@ -20,6 +21,9 @@ pub(super) fn write(
 ) -> Result<()> {
     let Opened { engine, target, .. } = opened;
     target.check_is_not_data(path)?;
+    if Format::of(path) == Some(Format::Csv) {
+        check_replaceable(path, |start| has_predictions(start, nodes))?;
+    }
     let field = |node: &String| {
         let field = target.field(node, evaluator.inputs())?;
         let tones = if is_pictures(path) { target.tones(node, &engine)? } else { None };
@@ -34,4 +38,11 @@ pub(super) fn write(
     writer.finish()?;
     say(format_args!("Wrote `{}`.", path.display()));
     Ok(())
+}
+
+/// Whether a table that starts so has an id and one of `nodes`. `--out` is easily typed for `--data`.
+fn has_predictions(start: &str, nodes: &[String]) -> bool {
+    let mut cells = start.lines().next().unwrap_or_default().split([',', '\t']);
+    cells.next() == Some("id")
+        && cells.any(|cell| nodes.iter().any(|node| cell.strip_suffix(".0").unwrap_or(cell) == node))
 }

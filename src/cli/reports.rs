@@ -9,8 +9,9 @@ use super::output::diagnose;
 use crate::compare::export;
 use crate::compare::gate::{self, Check};
 use crate::compare::table::Table;
+use crate::data::Format;
 use crate::diag::{Error, Result, Severity};
-use crate::run::files::cannot_write;
+use crate::run::files::{cannot_write, check_replaceable};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports for CI")]
@@ -28,10 +29,19 @@ impl Reports {
         self.junit.is_some() || self.summary.is_some()
     }
 
+    /// Fails if a report would go into some other file. That is best known before hours of training.
+    pub fn check_paths(&self) -> Result<()> {
+        self.junit.iter().try_for_each(|path| check_replaceable(path, |start| start.contains("<testsuite")))?;
+        let is_data = |path: &&PathBuf| Format::of(path).is_some_and(|format| format != Format::Text);
+        self.summary
+            .iter()
+            .filter(is_data)
+            .try_for_each(|path| check_replaceable(path, |start| start.starts_with("### ")))
+    }
+
     /// Writes the reports, and names the checks that fail.
     pub fn conclude(&self, table: &Table, checks: &[Check]) -> Result<Exit> {
         if let Some(path) = &self.junit {
-            export::check_replaceable(path, &["<?xml", "<testsuite"])?;
             export::save(path, |file| file.write_all(gate::junit(checks).as_bytes()))?;
         }
         if let Some(path) = &self.summary {

@@ -149,6 +149,11 @@ impl Entry {
         self.visit(|report| curves.push(report)).map(|()| curves)
     }
 
+    /// Keeps it out of the groups of runs that have not been set apart too.
+    pub fn set_apart(&mut self) {
+        self.kin = !self.kin;
+    }
+
     pub fn name(&self) -> String {
         if self.notes.name.is_empty() { format::name(&self.folder) } else { self.notes.name.clone() }
     }
@@ -284,7 +289,7 @@ impl Entry {
 
 fn kin(folder: &Path, settings: &Settings, record: Option<&Record>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    settings.iter().filter(|(key, _)| !is_repeat(key)).for_each(|setting| setting.hash(&mut hasher));
+    labels::decisive(settings).filter(|(key, _)| !is_repeat(key)).for_each(|setting| setting.hash(&mut hasher));
     if settings.is_empty() {
         SEED_IN_NAME.replace_all(&folder.to_string_lossy(), "").hash(&mut hasher);
     }

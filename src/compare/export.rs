@@ -1,6 +1,6 @@
 //! Tables and points as text: for a terminal, and as CSV, Markdown and LaTeX. What users wrote stays text in each.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::json;
@@ -12,9 +12,8 @@ use crate::data::write::inert;
 use crate::diag::{Error, Result};
 use crate::format;
 use crate::run::files;
-use crate::train::{Number, Report, Scope};
+use crate::train::{Number, Report, Scope, Score};
 
-const TABLE_OPENINGS: [&str; 7] = ["run,", "group,", "run\n", "group\n", "| run ", "| group ", LATEX_OPENING];
 const LATEX_OPENING: &str = r"% Needs \usepackage{booktabs}.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +27,9 @@ impl TableFormat {
     pub const EXTENSIONS: [(&str, Self); 3] = [("csv", Self::Csv), ("md", Self::Markdown), ("tex", Self::Latex)];
 
     pub fn save(self, table: &Table, path: &Path) -> Result<()> {
-        check_replaceable(path, &TABLE_OPENINGS)?;
-        save(path, |file| file.write_all(self.write(table).as_bytes()))
+        let text = self.write(table);
+        files::check_replaceable(path, |start| is_table(start) || start.lines().next() == text.lines().next())?;
+        save(path, |file| file.write_all(text.as_bytes()))
     }
 
     pub fn write(self, table: &Table) -> String {
@@ -51,15 +51,15 @@ pub fn by_extension<T: Copy>(path: &Path, options: &[(&str, T)]) -> Result<T> {
     })
 }
 
-/// A slip must not cost someone their data or their paper, so only an earlier result is written over.
-pub fn check_replaceable(path: &Path, openings: &[&str]) -> Result<()> {
-    let mut start = Vec::new();
-    files::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).ok();
-    if start.is_empty() || openings.iter().any(|opening| start.starts_with(opening.as_bytes())) {
-        return Ok(());
-    }
-    let error = Error::input(format!("`{}` exists, and is not such a file as Tallow writes", path.display()));
-    Err(error.hint("choose another name, or remove the file first"))
+/// Whether a file that starts so is a table of runs or of points. Data may well have a first column of that name, too.
+fn is_table(start: &str) -> bool {
+    let heading = start.lines().next().unwrap_or_default();
+    let mut cells = heading.trim_start_matches('|').split([',', '|']).map(str::trim);
+    let is_ours = |cell: &str| {
+        ["status", "n", "samples/s", "scope"].contains(&cell)
+            || cell.trim_start_matches("best ").parse::<Score>().is_ok()
+    };
+    start.starts_with(LATEX_OPENING) || matches!(cells.next(), Some("run" | "group")) && cells.any(is_ours)
 }
 
 /// Writes a result, and makes its folder if need be.
@@ -188,7 +188,7 @@ pub fn json(table: &Table) -> Vec<serde_json::Value> {
 
 /// Every point of every run, one a line.
 pub fn points(runs: &[&Entry], path: &Path) -> Result<()> {
-    check_replaceable(path, &TABLE_OPENINGS)?;
+    files::check_replaceable(path, is_table)?;
     let mut unread = None;
     let written = save(path, |file| {
         write_points(runs, file)

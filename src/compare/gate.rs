@@ -80,6 +80,10 @@ pub fn against(baseline: &Group, other: &Group, score: &Score, tolerance: f64) -
     if !Spread::of(baseline.values(score)).is_some_and(|spread| spread.mean.is_finite()) {
         return Err(lacks(baseline));
     }
+    if !baseline.has_finished() {
+        let error = Error::input("no run of the baseline has finished, so its values are not final");
+        return Err(error.hint("`tallow resume RUN` goes on with one"));
+    }
     let mut checks =
         Vec::from_iter(other.runs.iter().map(|run| completion(run, &run.name())).filter(|check| !check.holds));
     match Verdict::between(baseline, other, score) {

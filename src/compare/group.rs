@@ -65,28 +65,33 @@ pub fn has_repeats(runs: &[&Entry]) -> bool {
 impl<'a> Group<'a> {
     /// The runs whose curves are drawn. One that diverged would swamp the mean of the others.
     pub fn drawn(&self) -> impl Iterator<Item = &'a Entry> {
-        let has_failed = |run: &Entry| run.status() == Some(Status::Failed);
-        let have_all = self.runs.iter().all(|run| has_failed(run));
-        self.runs.iter().copied().filter(move |run| have_all || !has_failed(run))
+        self.distinct(|run| run.status() != Some(Status::Failed)).into_iter()
     }
 
-    /// The runs whose values count: the finished ones if there are any, since the others' are not final.
-    pub fn counted(&self) -> Vec<&Entry> {
-        let finished = |run: &&Entry| run.status() == Some(Status::Finished);
-        let all = self.runs.iter().copied();
-        let mut counted: Vec<&Entry> =
-            if all.clone().any(|run| finished(&run)) { all.filter(finished).collect() } else { all.collect() };
-        // The same run made twice is no further evidence.
+    /// The runs whose values count, since those of unfinished ones are not final.
+    pub fn counted(&self) -> Vec<&'a Entry> {
+        self.distinct(|run| run.status() == Some(Status::Finished))
+    }
+
+    /// Whether any of its runs has.
+    pub fn has_finished(&self) -> bool {
+        self.runs.iter().any(|run| run.status() == Some(Status::Finished))
+    }
+
+    /// The runs that are fit, or all if none is. The same run made twice is no further evidence, and stands once.
+    fn distinct(&self, is_fit: impl Fn(&Entry) -> bool) -> Vec<&'a Entry> {
+        let takes_all = !self.runs.iter().any(|run| is_fit(run));
+        let mut runs = Vec::from_iter(self.runs.iter().copied().filter(|run| takes_all || is_fit(run)));
         let mut by_settings: HashMap<_, Vec<&Entry>> = HashMap::new();
-        if counted.len() > 1 {
-            counted.retain(|run| {
-                let earlier = by_settings.entry(&run.settings).or_default();
+        if runs.len() > 1 {
+            runs.retain(|run| {
+                let earlier = by_settings.entry(Vec::from_iter(labels::decisive(&run.settings))).or_default();
                 let is_new = run.settings.is_empty() || !earlier.iter().any(|other| have_equal_results(run, other));
                 earlier.extend(is_new.then_some(*run));
                 is_new
             });
         }
-        counted
+        runs
     }
 
     /// The final value of a score in each run that counts: the last, or that of the kept model.

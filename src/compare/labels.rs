@@ -19,6 +19,9 @@ pub type Settings = BTreeMap<String, String>;
 pub const VARIANT: &str = "variant";
 /// The keys and tables that do not change what a run computes.
 const WITHOUT_EFFECT: [&str; 5] = ["description", "expect", "sweep", "variants", "writers"];
+/// These are worth showing, but runs that differ in them alone learn the same.
+const BOOKKEEPING: [&str; 4] =
+    [VARIANT, "training.checkpoint_every", "training.checkpoint_megabytes", "training.report_every"];
 /// More would not fit a row of the list.
 const MOST_SETTINGS_IN_A_LABEL: usize = 2;
 
@@ -44,13 +47,22 @@ pub fn of_run(text: &str) -> Settings {
         let holds = |setting: &Override| {
             let mut wanted = Settings::new();
             flatten(setting.key(), &setting.value().clone().into(), &mut wanted);
-            wanted.iter().all(|(key, value)| settings.get(key) == Some(value))
+            // A table replaces the old one whole.
+            let is_within = |key: &str| {
+                key.strip_prefix(&setting.key()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            };
+            settings.iter().filter(|(key, _)| is_within(key)).eq(&wanted)
         };
         let fitting = variants.into_iter().filter(|(_, overrides)| overrides.iter().all(holds));
         let name = fitting.max_by_key(|(_, overrides)| overrides.len()).map_or(BASE_VARIANT.into(), |(name, _)| name);
         settings.insert(VARIANT.into(), name);
     }
     settings
+}
+
+/// Those that decide what a run learns.
+pub fn decisive(settings: &Settings) -> impl Iterator<Item = (&String, &String)> {
+    settings.iter().filter(|(key, _)| !BOOKKEEPING.contains(&key.as_str()))
 }
 
 fn flatten(key: String, item: &Item, settings: &mut Settings) {

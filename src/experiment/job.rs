@@ -171,16 +171,24 @@ impl Worker {
         replay::catch_up(&mut self.folder, &self.engine, &self.audience)?;
         let run = self.folder.run();
         let (source, folder) = (read_source(&run.folder.join(EXPERIMENT_FILE), overrides)?, run.experiment_folder());
-        let (checkpoint, warnings) = self.folder.load_checkpoint()?;
+        let (mut checkpoint, warnings) = self.folder.load_checkpoint()?;
         self.audience.warn(warnings);
         ranks::brief(&self.engine, &source, &folder, checkpoint.as_ref().map(|checkpoint| &checkpoint.snapshot))?;
-        let ready = match &checkpoint {
-            Some(checkpoint) => self.prepare_from(Experiment::parse(&source, &folder)?, checkpoint)?,
+        let ready = match &mut checkpoint {
+            Some(checkpoint) => {
+                let ready = self.prepare_from(Experiment::parse(&source, &folder)?, checkpoint)?;
+                if checkpoint.snapshot.state.adapt(&ready.trainer) {
+                    self.audience
+                        .warn(self.folder.set_results_aside("`keep_best` has changed, so its choice begins again")?);
+                }
+                ready
+            }
             None => {
                 let mut checked = Checked::of(&source, &folder)?;
                 checked.experiment.readers.set_predates_masks(self.folder.run().record.predates_masks());
                 let ready = self.prepare_start(checked)?;
-                self.audience.warn(self.folder.set_results_aside()?);
+                let reason = "the run has no checkpoint to go on from, so it begins again";
+                self.audience.warn(self.folder.set_results_aside(reason)?);
                 ready
             }
         };

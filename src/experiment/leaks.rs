@@ -1,6 +1,6 @@
 //! Refuses to score a model on a split that may hold rows which it has trained on.
 //!
-//! A split follows from the seed and the rows, so a change of either draws another.
+//! A split follows from its keys, the seed and the rows, so a change of any draws another.
 
 use std::path::Path;
 
@@ -23,14 +23,28 @@ fn is_same(dataset: &Dataset, files: &[Fingerprint]) -> bool {
 pub(super) fn check_start(experiment: &Experiment, train: &Dataset) -> Result<()> {
     for model in experiment.base.iter().chain(experiment.init.iter().map(|init| &init.path)) {
         let Some((run, earlier)) = run_around(&model.value) else { continue };
-        let has_same_data = run.record.data.get(TRAINING_READER).is_some_and(|files| is_same(train, files));
-        if has_same_data && earlier.seed != experiment.seed && experiment.readers.splits_at_random() {
-            let error = Error::input(
-                "this model has trained on the same data under another seed, and so on rows that would now be held out",
-            );
-            let hint = format!("write `seed = {}`, or give validation and test files of their own", earlier.seed);
-            return Err(error.hint(hint).at(model.span.clone()));
+        let Some(files) = run.record.data.get(TRAINING_READER) else { continue };
+        if !train.fingerprints().iter().all(|file| files.iter().any(|old| old.is_like(file))) {
+            continue;
         }
+        let (how, way_out) = if earlier.seed != experiment.seed && experiment.readers.splits_at_random() {
+            ("under another seed", format!("write `seed = {}`", earlier.seed))
+        } else if !earlier
+            .readers
+            .splits_of(TRAINING_READER)
+            .starts_with(&experiment.readers.splits_of(TRAINING_READER))
+        {
+            ("with other splits", "split the data as its run did".into())
+        } else {
+            continue;
+        };
+        let error = Error::input(format!(
+            "this model has trained on the same data {how}, and so on rows that would now be held out"
+        ));
+        let hint = format!(
+            "{way_out}, or give validation and test files of their own. If it has not seen the targets, copy the model's file out of its run"
+        );
+        return Err(error.hint(hint).at(model.span.clone()));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! `docs/experiments.md` describes the keys.
 
 mod adopt;
+mod advice;
 mod check;
 mod distributed;
 mod expect;

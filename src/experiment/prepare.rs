@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{Checked, Experiment, Init};
 use crate::cntk;
-use crate::data::{Dataset, Input, Loader, Progress, Size, Watch};
+use crate::data::{Dataset, Input, Loader, Progress, Watch};
 use crate::diag::{Diagnostic, Error, Result, locked, quoted};
 use crate::engine::Engine;
-use crate::inspect::{counting_ignored, default_positive};
+use crate::inspect::default_positive;
 use crate::network::{Loaded, Network, Variable};
 use crate::settings::Located;
 use crate::train::{
@@ -179,6 +179,7 @@ impl Experiment {
         let inputs = reader_inputs(&network.inputs_of(&self.training.criteria)?);
         let train = audience.open(loader, Phase::Train.name(), &inputs)?;
         audience.warn(self.counted_though_ignored(network, &train));
+        audience.warn(self.poor_steps(network, &train));
         let mut open = |phase: Phase| {
             self.readers.has(phase.name()).then(|| audience.open(loader, phase.name(), &inputs)).transpose()
         };
@@ -190,41 +191,6 @@ impl Experiment {
             audience.tell(Event::Note(note));
         }
         Ok(Data { train, validation, test, preprocessing: loader.preprocessing().clone() })
-    }
-
-    /// A metric over a whole pass has no other use than to be reported.
-    fn unreported_metrics(&self, network: &Network) -> Vec<Diagnostic> {
-        let is_metric = |name: &str| network.variable(name).is_ok_and(|node| node.pass_metric().is_some());
-        let idle = self
-            .definition
-            .entries
-            .iter()
-            .filter(|key| is_metric(&key.name) && !self.training.criteria.contains(&key.name));
-        let warnings =
-            idle.map(|key| Error::input(format!("the metric `{}` is not reported", key.name)).at(key.span.clone()));
-        warnings.flat_map(|warning| warning.hint("add it to `training.metrics`").diagnostics).collect()
-    }
-
-    fn counted_though_ignored(&self, network: &Network, data: &Dataset) -> Vec<Diagnostic> {
-        let warning = |mask: &str| {
-            let function = counting_ignored(network, &self.training.criteria, mask)?;
-            let warning = Error::input(format!("`{function}` does not leave out the ignored pixels of `{mask}`"));
-            let hint = "`cross_entropy`, `mean_iou` and `recall(…, average='micro')`, which is the accuracy, do";
-            Some(warning.hint(hint).in_file(&self.source.path).diagnostics)
-        };
-        data.masks_with_ignored_pixels().filter_map(warning).flatten().collect()
-    }
-
-    /// A reader may have any name, so `[readers.valid]` is no mistake, but its author expects a validation.
-    fn unused_readers(&self) -> impl Iterator<Item = Diagnostic> {
-        let is_split =
-            |name: &str| self.readers.0.values().flat_map(|reader| &reader.split).any(|split| split.from == name);
-        let phases = Phase::ALL.map(Phase::name);
-        let unused = self.readers.0.iter().filter(move |(name, _)| !phases.contains(&name.as_str()) && !is_split(name));
-        unused.flat_map(move |(name, reader)| {
-            let warning = Error::input(format!("training does not use the reader `{name}`")).at(reader.span.clone());
-            warning.hint(format!("it uses those called {}", quoted(&phases))).diagnostics
-        })
     }
 
     /// Statistics may need inputs that the criteria do not, so they open the training reader for themselves.
@@ -239,24 +205,5 @@ impl Experiment {
             loader.open(Phase::Train.name(), inputs).map_err(|error| error.in_file(&self.source.path))
         };
         compute_statistics(engine, network, *self.training.minibatch.at(1), &audience.control, open)
-    }
-
-    /// Says how samples and sequences relate, since a size that is meant as the one and read as the other is far off.
-    pub fn describe_minibatch(&self, data: &Dataset) -> String {
-        self.describe_minibatch_of(data.samples(), data.sequences())
-    }
-
-    /// The same, for data of so many samples and sequences.
-    pub fn describe_minibatch_of(&self, samples: u64, sequences: u64) -> String {
-        let length = samples as f64 / sequences as f64;
-        match *self.training.minibatch.at(1) {
-            Size::Samples(samples) => format!(
-                "A minibatch of {samples} samples is about {:.0} sequences, which have {length:.1} samples on average.",
-                (samples as f64 / length).max(1.0)
-            ),
-            Size::Sequences(sequences) => {
-                format!("A minibatch of {sequences} sequences is about {:.0} samples.", sequences as f64 * length)
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Refuses to go on from a checkpoint with settings or data that would make it another run, and names the difference.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 
 use serde_json::Value;
@@ -50,11 +50,17 @@ pub(super) fn changed_settings(now: &Experiment, before: &Experiment) -> Vec<Str
         });
         methods.map(|method| method.map(|method| discriminant(&method.settings.rule))).collect::<Vec<_>>()
     };
+    // A parameter that thaws would miss the correction for its moments' start at zero.
+    let frozen = |learning: &Option<Learning>| {
+        let frozen = learning.iter().flat_map(|learning| &learning.exceptions).filter(|one| one.method.is_none());
+        BTreeSet::from_iter(frozen.flat_map(|one| &one.selection.value.patterns).map(|pattern| pattern.value.clone()))
+    };
     let differences = [
         ("`seed`", now.seed != before.seed),
         ("`dtype`", now.dtype != before.dtype),
         ("`base`", base(now) != base(before)),
         ("`training.loss` or `training.metrics`", now.training.criteria != before.training.criteria),
+        ("what is frozen", frozen(&now.learning) != frozen(&before.learning)),
         ("`learner.kind`, or the learner's groups", rules(&now.learning) != rules(&before.learning)),
     ];
     differences.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.to_owned()).collect()

@@ -91,11 +91,11 @@ fn criteria(table: &mut Table, learns: bool) -> Vec<Located<String>> {
     criteria
 }
 
-/// Without the key, an accuracy is known by its name, since keeping the model with the lowest would be a quiet disaster.
+/// An accuracy is known by its name, since keeping the model with the lowest would be a quiet disaster.
 fn maximize(table: &mut Table, criteria: &[String]) -> Vec<String> {
+    let means_accuracy = |word: &str| matches!(&*word.to_lowercase(), "acc" | "accuracy");
     let Some(names) = table.get::<Vec<Located<String>>>("maximize") else {
-        let is_accuracy =
-            |name: &&String| name.to_lowercase().split('_').any(|word| matches!(word, "acc" | "accuracy"));
+        let is_accuracy = |name: &&String| name.split('_').any(means_accuracy);
         return criteria.iter().skip(1).filter(is_accuracy).cloned().collect();
     };
     let metrics = criteria.get(1..).unwrap_or_default();
@@ -103,7 +103,11 @@ fn maximize(table: &mut Table, criteria: &[String]) -> Vec<String> {
         let error = Error::input(format!("`{value}` is not among `training.metrics`"));
         table.report(error.suggest(value, metrics).at(span.clone()));
     }
-    names.into_iter().map(|name| name.value).collect()
+    let names = Vec::from_iter(names.into_iter().map(|name| name.value));
+    // A list can leave out such as `acc_error`, but an accuracy that it leaves out was forgotten.
+    let is_forgotten =
+        |name: &&String| !names.is_empty() && !names.contains(name) && name.rsplit('_').take(1).any(means_accuracy);
+    names.iter().chain(metrics.iter().filter(is_forgotten)).cloned().collect()
 }
 
 impl<T: FromValue> FromValue for PerEpoch<T> {

@@ -73,6 +73,17 @@ pub(super) fn check_names(trials: &[Trial]) -> Result<()> {
     })
 }
 
+/// Fails if every trial overrules one of `settings`, which would then change nothing.
+pub fn check_heeded(settings: &[Override], trials: &[Trial]) -> Result<()> {
+    // Seeds and folds are made from these.
+    let mut keys = settings.iter().map(Override::key).filter(|key| !["seed", "readers.validation"].contains(&&**key));
+    let sets = |trial: &Trial, key: &str| trial.overrides.iter().any(|own| own.key() == key);
+    keys.find(|key| trials.iter().all(|trial| sets(trial, key))).map_or(Ok(()), |key| {
+        let error = Error::input(format!("`--set {key}` would have no effect, since every run sets that key itself"));
+        Err(error.hint("change it in the variant, or in the sweep's `space`"))
+    })
+}
+
 pub(super) fn check_count(trials: usize) -> Result<()> {
     let error = Error::input(format!("that makes {trials} runs, and the limit is {MOST_TRIALS}"));
     if trials > MOST_TRIALS { Err(error.hint("ask for fewer values, or draw some `trials` at random")) } else { Ok(()) }
@@ -107,8 +118,14 @@ impl Repeats {
     }
 }
 
-/// A fold takes the place of the validation reader, and is drawn in the manner of that one, or else of the test split.
 fn fold(experiment: &Experiment, number: usize, count: usize) -> Result<Trial> {
+    let reader = validation_split(experiment, &format!("folds = {count}, fold = {number}"))?;
+    Ok(Trial::new(&format!("fold-{number}"), vec![reader]))
+}
+
+/// Takes the place of the validation reader, and is drawn in the manner of that one, or else of the test split.
+/// `share` has the keys that say how much it takes.
+pub(super) fn validation_split(experiment: &Experiment, share: &str) -> Result<Override> {
     let split = |phase: Phase| experiment.readers.0.get(phase.name())?.split.as_ref();
     let quoted = |name: &str| toml_edit::Value::from(name);
     let method = match split(Phase::Validation).or(split(Phase::Test)).map(|split| &split.method) {
@@ -117,8 +134,7 @@ fn fold(experiment: &Experiment, number: usize, count: usize) -> Result<Trial> {
         Some(SplitMethod::Stratify(key)) => format!(", stratify = {}", quoted(key)),
         Some(SplitMethod::KeepTogether(key)) => format!(", keep_together = {}", quoted(key)),
     };
-    let reader = format!("{{ from = \"train\", folds = {count}, fold = {number}{method} }}");
-    Ok(Trial::new(&format!("fold-{number}"), vec![Override::new("readers.validation", reader)?]))
+    Override::new("readers.validation", format!("{{ from = \"train\", {share}{method} }}"))
 }
 
 /// The tables under `[variants]`, by their names as written.

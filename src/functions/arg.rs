@@ -7,6 +7,23 @@ use crate::diag::{Error, Result, Span};
 use crate::graph::{Graph, Initializer, Var};
 use crate::syntax::{Expression, Form};
 
+/// PyTorch's names for arguments, and Tallow's.
+const PYTORCH_KEYWORDS: [(&str, &str); 13] = [
+    ("dim", "axis"),
+    ("keepdim", "keepdims"),
+    ("eps", "epsilon"),
+    ("p", "rate"),
+    ("out_features", "units"),
+    ("embedding_dim", "units"),
+    ("hidden_size", "units"),
+    ("out_channels", "filters"),
+    ("kernel_size", "size"),
+    ("padding", "pad"),
+    ("num_heads", "heads"),
+    ("is_causal", "causal"),
+    ("negative_slope", "alpha"),
+];
+
 /// What an expression gives.
 #[derive(Clone)]
 pub enum Arg<'g> {
@@ -133,8 +150,15 @@ impl<'g> Given<'g> {
                 }
                 let error = Error::input(format!("`{function}` has no argument `{keyword}`")).at(span);
                 let is_pytorchs = ["weight", "ignore_index", "label_smoothing"].contains(&keyword.as_str());
-                return Err(match function {
-                    "cross_entropy_with_softmax" if is_pytorchs => error.hint("`cross_entropy` has it"),
+                let own = PYTORCH_KEYWORDS
+                    .iter()
+                    .find(|(theirs, own)| *theirs == keyword && names().any(|name| name == *own));
+                return Err(match (function, own) {
+                    ("cross_entropy_with_softmax", _) if is_pytorchs => error.hint("`cross_entropy` has it"),
+                    (_, Some(("dim", _))) => {
+                        error.hint("it is `axis` here, which does not count the batch or the sequence")
+                    }
+                    (_, Some((_, own))) => error.hint(format!("it is `{own}` here")),
                     _ => error.suggest(&keyword, names()),
                 });
             };

@@ -126,7 +126,7 @@ impl Window {
     /// egui forgets a wish for a later frame with each frame that it draws, so every one repeats it.
     fn store_drafts_if_due(&mut self) {
         match self.drafts_due.map(|due| due.saturating_duration_since(Instant::now())) {
-            Some(Duration::ZERO) => self.store_drafts(),
+            Some(Duration::ZERO) => self.store_drafts(None),
             Some(wait) => self.ctx.request_repaint_after(wait),
             None => {}
         }
@@ -149,16 +149,19 @@ impl Window {
         self.update_title();
     }
 
-    pub(super) fn store_drafts(&mut self) {
+    /// With something to do `then`, the open experiments' are written even if unchanged, since the last try may have failed.
+    pub(super) fn store_drafts(&mut self, then: Option<Action>) {
         let mut drafts = self.state.preferences.drafts.clone();
         let unsaved = self.state.experiments.values().filter(|experiment| experiment.is_unsaved());
         drafts.extend(unsaved.filter_map(|experiment| Some((experiment.folder.clone(), experiment.document.clone()?))));
         let dropped = self.stored_drafts.keys().filter(|folder| !drafts.contains_key(*folder));
-        let changed = drafts.keys().filter(|folder| self.stored_drafts.get(*folder) != drafts.get(*folder));
-        for experiment in dropped.chain(changed).cloned() {
-            let (home, document) = (self.state.home.clone(), drafts.get(&experiment).cloned());
-            self.disk.ask(disk::Request::KeepDraft { home, experiment, document });
-        }
+        let is_due = |folder: &&PathBuf| {
+            self.stored_drafts.get(*folder) != drafts.get(*folder)
+                || then.is_some() && self.state.experiments.contains_key(*folder)
+        };
+        let due = dropped.chain(drafts.keys().filter(is_due));
+        let due = due.map(|folder| (folder.clone(), drafts.get(folder).cloned())).collect();
+        self.disk.ask(disk::Request::KeepDrafts { home: self.state.home.clone(), drafts: due, then });
         (self.stored_drafts, self.drafts_due) = (drafts, None);
     }
 
@@ -229,7 +232,7 @@ impl eframe::App for Window {
         let mut preferences = self.state.preferences.clone();
         preferences.selected = preferences.selected.or_else(|| self.state.selected.clone());
         preferences.store(storage);
-        self.store_drafts();
+        self.store_drafts(None);
     }
 
     /// Clearing is far cheaper than filling the panes, where a processor does the drawing.

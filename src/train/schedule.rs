@@ -102,7 +102,7 @@ impl Schedule {
             Some(steps) => (self.warmup_steps as f64, moment.steps_taken as f64, steps.get() as f64),
             None => (moment.warmup_fraction, moment.fraction, 1.0),
         };
-        if now < end { (now - start) / (end - start) } else { 1.0 }
+        if now < end { ((now - start) / (end - start)).max(0.0) } else { 1.0 }
     }
 }
 

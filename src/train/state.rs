@@ -1,10 +1,12 @@
 //! What a run must remember to go on exactly. Checkpoints store it, so the serialized names are a stored format.
 
+use std::num::NonZeroU64;
+
 use serde::{Deserialize, Serialize};
 
 use super::schedule::Waiting;
 use super::tally::Tally;
-use super::{Metrics, Scores, Worst};
+use super::{Decay, Metrics, Scores, Trainer, Worst};
 use crate::data::Position;
 use crate::diag::Result;
 use crate::network::TensorFile;
@@ -57,9 +59,50 @@ pub struct State {
     /// The score by which the best model was chosen, and its value.
     pub(super) kept: Option<(String, f64)>,
     pub(super) validated_step: u64,
+    /// `None` in the checkpoints of earlier versions.
+    premises: Option<Premises>,
+}
+
+/// The settings that parts of the state refer to, and that a resume or a fork may change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Premises {
+    epochs: Option<NonZeroU64>,
+    /// The scores that each watches.
+    early_stopping: Option<String>,
+    plateau: Option<String>,
 }
 
 impl State {
+    /// Makes it fit the settings that the run goes on with. Returns whether that gives up the best model so far.
+    pub fn adapt(&mut self, Trainer { training, learning, .. }: &Trainer) -> bool {
+        let now = Premises {
+            epochs: training.epochs,
+            early_stopping: training.early_stopping.as_ref().map(|patience| patience.score.to_string()),
+            plateau: match &learning.schedule.decay {
+                Decay::Plateau { patience, .. } => Some(patience.score.to_string()),
+                _ => None,
+            },
+        };
+        let before = self.premises.replace(now.clone()).unwrap_or_else(|| now.clone());
+        if let Some((before, now)) = before.epochs.zip(now.epochs) {
+            self.rate.warmup_fraction *= before.get() as f64 / now.get() as f64;
+        }
+        if before.early_stopping != now.early_stopping {
+            self.early_stopping = Waiting::default();
+        }
+        if before.plateau != now.plateau {
+            self.rate.plateau = Waiting::default();
+        }
+        let chosen_by = training.keep_best.as_ref().map(ToString::to_string);
+        if self.kept.as_ref().map(|(score, _)| score) == chosen_by.as_ref() {
+            return false;
+        }
+        // The model of an earlier best value is not at hand, so the choice begins here.
+        self.scores.best.retain(|score, _| Some(score) != chosen_by.as_ref());
+        self.scores.kept = None;
+        self.kept.take().is_some()
+    }
+
     /// Whether the last step's summary, validation or test is still to come.
     pub fn has_work_due(&self) -> bool {
         self.due != Due::default()

@@ -220,3 +220,32 @@ fn runs_with_another_past_or_other_data_are_neither_grouped_nor_quietly_compared
     assert_eq!(column(&compared(&fixture, "a b --group"), "n"), json!([1, 1]));
     fixture.expect(0, "compare a b --diff", &[]).says(&["read different validation data"]);
 }
+
+#[test]
+fn groups_follow_what_runs_learn_and_a_baseline_has_its_own() {
+    let fixture = Fixture::new();
+    fixture.train("old/a", &[]);
+    let variant = "\n[variants.plain]\nlearner = { kind = 'adam', learning_rate = 0.05 }\n";
+    fixture.write("experiment.toml", format!("{EXPERIMENT}{variant}"));
+    fixture.train("old/b", &["seed=2", "training.checkpoint_every=3"]);
+    fixture.train("old/again", &[]);
+    assert_eq!(column(&compared(&fixture, "old --group"), "n"), json!([2]));
+    fixture.expect(0, "compare old --group --plot curves.svg", &[]);
+    assert!(text(&fixture, "curves.svg").contains("n = 2"));
+
+    fixture.train("new/a", &["seed=3"]);
+    assert_eq!(column(&compared(&fixture, "new --group --baseline old --tolerance 9"), "n"), json!([2, 1]));
+    fixture.train("clipped", &["learner.clip=9"]);
+    assert_eq!(column(&compared(&fixture, "new clipped"), "variant"), json!(["plain", "base"]));
+    fixture.expect(2, "train . --variant plain", &["learner={ kind = 'sgd', learning_rate = 1 }"]).says(&["no effect"]);
+}
+
+#[test]
+fn an_unfinished_run_gets_no_verdict_and_is_no_baseline() {
+    let fixture = Fixture::new();
+    fixture.train("whole", &[]);
+    drop(fixture.start("train . --out cut", &["training.epochs=1000000"], "cut", 9));
+    assert!(fixture.expect(0, "compare whole cut", &[]).stdout.contains("No verdict: no run of"));
+    fixture.expect(2, "compare whole --baseline cut", &[]).says(&["no run of the baseline has finished"]);
+    fixture.expect(2, "compare cut --print-expect", &[]).says(&["no final values"]);
+}

@@ -115,6 +115,9 @@ fn an_accuracy_is_maximized() {
     let best = &fixture.record("run")["best"];
     assert_eq!(best["validation.accuracy"]["step"], best["validation.error"]["step"]);
     assert!(best["validation.accuracy"]["value"].as_f64().unwrap() > 0.6);
+    let metrics = ["training.metrics=['hits', 'accuracy']", "network.accuracy='1 - error'", "network.hits='1 - error'"];
+    fixture.train("both", &[&metrics[..], &["training.maximize=['hits']"]].concat());
+    assert_eq!(fixture.record("both")["maximize"], serde_json::json!(["hits", "accuracy"]));
 }
 
 #[test]
@@ -159,4 +162,13 @@ fn a_model_with_a_base_reads_files_as_its_own_readers_did() {
     fixture.train("new", &["base=old/model.safetensors", "network={}", &readers]);
     let evaluated = |words: &str| fixture.expect(0, &format!("eval {words} --json"), &[]).stdout;
     assert_eq!(evaluated("new/model.safetensors --data new.csv"), evaluated("new --reader train"));
+}
+
+#[test]
+fn steps_that_would_disappoint_are_warned_of() {
+    let fixture = Fixture::new();
+    assert!(!fixture.train("sound", &["learner.kind=sgd"]).stderr.contains("warning"));
+    fixture.train("rest", &["learner.kind=sgd", "training.minibatch=29"]).says(&["only 1 of 29", "epoch_size = 29"]);
+    fixture.train("cold", &["learner.schedule.warmup=17"]).says(&["after 16 of the warm-up's 17 steps"]);
+    fixture.train("idle", &["learner.freeze='*'"]).says(&["nothing is trained"]);
 }

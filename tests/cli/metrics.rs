@@ -121,6 +121,8 @@ fn misuse_is_named() {
         ("network.loss='rmse(logits, label)'", "cannot be the loss"),
         ("network.error='AUROC(logits, label)'", "here it is `roc_auc`"),
         ("network.loss='cross_entropy_with_softmax(logits, label, weight=2)'", "`cross_entropy` has it"),
+        ("network.loss='reduce_sum(logits, dim=1)'", "`axis` here, which does not count the batch"),
+        ("network.loss='reduce_sum(dropout(logits, p=0.1))'", "`rate` here"),
         ("training.keep_best='auc'", "one of `training.metrics`"),
         ("network.error='f1(logits, x)'", "the target has [2]"),
         ("network.error='f1(logits, label, threshold=0.3)'", "`positive=1`"),

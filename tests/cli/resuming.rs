@@ -187,3 +187,28 @@ fn a_rate_set_during_a_pause_is_recorded_and_survives() {
     assert_eq!(rates, [&[0.05; 2][..], &[0.025; 14]].concat());
     assert_eq!(Run::open(&fixture.path("run")).unwrap().record.marks[0], Mark::RateSet { step: 2, rate: 0.025 });
 }
+
+#[test]
+fn with_other_settings_forgets_what_referred_to_the_old_ones() {
+    let fixture = Fixture::new();
+    fixture.train("longer", &["learner.schedule={ kind = 'linear', warmup = 7 }", "training.epochs=2"]);
+    fixture.expect(0, "resume longer", &["training.epochs=6"]);
+    fixture.train("long", &["learner.schedule={ kind = 'linear', warmup = 7 }", "training.epochs=6"]);
+    let rates = |run| Vec::from_iter(fixture.reports(run).iter().filter_map(|report| report.learning_rate));
+    assert!(rates("longer").iter().zip(rates("long")).skip(8).all(|(one, other)| (one - other).abs() < 1e-12));
+
+    // The loss is always above the best error, but falls.
+    let watching = [
+        "training.early_stopping={ metric = 'validation.error', patience = 1 }",
+        "training.keep_best=validation.error",
+    ];
+    fixture.train("run", &[watching[0], watching[1], "training.epochs=2", "learner.learning_rate=0.005"]);
+    fixture.expect(2, "resume run", &["learner.freeze='hidden'"]).says(&["what is frozen"]);
+    let kept = fixture.read("run/best.safetensors");
+    let changes =
+        ["training.early_stopping.metric=validation.loss", "training.keep_best=validation.loss", "training.epochs=5"];
+    fixture.expect(0, "resume run", &changes).says(&["`keep_best` has changed"]);
+    let record = fixture.record("run");
+    assert_eq!(serde_json::json!([record["ending"], record["kept"]["step"]]), serde_json::json!(["epochs", 20]));
+    assert_eq!(fixture.read("run/earlier/best.safetensors"), kept);
+}

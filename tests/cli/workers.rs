@@ -229,3 +229,13 @@ fn one_of_several_processes_never_trains_alone() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("one of 4 processes") && !fixture.path("run").exists());
     assert_eq!(output.status.code(), Some(2));
 }
+
+#[test]
+fn validations_wait_for_the_end_of_a_block() {
+    let fixture = Fixture::new();
+    let settings = ["distributed={ method = 'block_momentum', block_size = 16 }", "training.validate_every=1"];
+    fixture.expect(0, "train . --out run --workers 2", &settings);
+    let validations = fixture.curve("run", Phase::Validation, Scope::Summary);
+    let losses = Vec::from_iter(validations.iter().map(|report| report.metrics.get("loss")));
+    assert!(losses.len() >= 4 && losses.windows(2).all(|pair| pair[0] != pair[1]), "{losses:?}");
+}

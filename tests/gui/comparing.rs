@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use egui_kittest::kittest::Queryable;
 use tallow::run::{self, Notes};
 
 use crate::user::{EXPERIMENT, User};
@@ -90,14 +91,20 @@ fn a_sweep_is_set_up_and_its_winner_goes_into_the_file() {
 #[test]
 fn a_sweep_that_was_stopped_goes_on_after_a_restart() {
     let mut user = User::comparing();
-    // Long enough that the click on Stop comes well before the end.
-    user.changes_file(("epochs = 3", "epochs = 4000\n[sweep]\nspace.seed = [1, 2, 3]"));
+    user.changes_file(("epochs = 3", "epochs = 1000000000\n[sweep]\nspace.seed = [1, 2, 3]"));
     user.clicks("Sweep");
     user.clicks("Start sweep");
     user.waits("a trial", |user| user.path("runs/sweep/trial-1_seed-1/run.json").exists());
     user.clicks("Stop");
     user.sees("interrupted");
-    user.relaunch();
+    // It was endless, so that the click came in time however fast the machine.
+    let sweep = user.path("runs/sweep");
+    user.relaunch_after(|| {
+        let trials = fs::read_dir(&sweep).unwrap().map(|trial| trial.unwrap().path().join("experiment.toml"));
+        for file in trials.chain([sweep.join("sweep.json")]).filter(|file| file.exists()) {
+            fs::write(&file, fs::read_to_string(&file).unwrap().replace("1000000000", "300")).unwrap();
+        }
+    });
     user.clicks("Sweep");
     user.clicks("Resume sweep");
     user.sees("The winner: trial-1");
@@ -128,6 +135,7 @@ fn a_result_is_published_and_guarded() {
     let mut user = User::comparing();
     user.runs_command(&["train", ".", "--seeds", "2"]);
     user.sees("Row toy");
+    user.waits("both seeds", |user| user.window.query_all_by_label_contains(", finished").count() >= 2);
     for (kind, format, file) in [("Figure", "SVG", "results/figure.svg"), ("Table", "LaTeX", "results/table.tex")] {
         for control in ["Export…", kind, format] {
             user.clicks(control);

@@ -80,9 +80,9 @@ fn a_collision_asks_and_loses_neither_side() {
         user.sees("The file changed");
         assert_eq!((&user.text(), &user.read("experiment.toml")), (&mine, &theirs));
         user.clicks(answer);
+        user.sees("The other version is kept");
         user.waits("the end of the conflict", |user| !user.shows("The file changed"));
         assert_eq!([&user.text(), &user.read("experiment.toml"), &user.read(copy)], [kept, kept, copied]);
-        user.sees("The other version is kept");
         user.waits("the news to go by itself", |user| !user.shows("The other version is kept"));
     }
 }

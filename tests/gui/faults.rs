@@ -42,7 +42,8 @@ fn a_save_that_finds_no_room_loses_neither_the_file_nor_the_edits() {
     let mut user = User::with_experiment();
     let edited = user.edits(("[learner]", &format!("{}[learner]", "# More than there is room for.\n".repeat(80))));
     user.clicks("Save");
-    user.sees("cannot write");
+    user.sees("still in the editor");
+    assert!(user.shows("cannot write"));
     assert_eq!((user.text(), user.read("experiment.toml")), (edited, EXPERIMENT.into()));
     assert_eq!(fs::read_dir(user.path("")).unwrap().count(), 2);
 }
@@ -61,6 +62,17 @@ fn a_draft_that_finds_no_room_leaves_the_one_before() {
     // No preferences come back either, as after they were cut short.
     user.window = launch(user.home.path(), Vec::new(), Memory::default());
     user.waits("the earlier draft", |user| user.text() == earlier);
+}
+
+#[test]
+fn edits_that_cannot_be_kept_for_later_keep_the_window_open() {
+    let mut user = User::with_experiment();
+    fs::write(user.home.path().join(".drafts"), "in the way of the folder").unwrap();
+    let edited = user.edits(("0.1", "0.2"));
+    user.closes_window();
+    user.clicks("Keep for later");
+    user.sees("would not outlive this window");
+    assert!(!user.is_closed && user.text() == edited);
 }
 
 #[test]
@@ -163,7 +175,9 @@ fn memory_grows_by_no_more_than_the_curves() {
         user.clicks("Continue");
         (heap_bytes, reports)
     };
-    let (before, after) = (measure_after(4, 0), measure_after(12, 10_000));
+    let before = measure_after(4, 0);
+    // Vectors grow by doubling, which evens out only over as many reports again.
+    let after = measure_after(12, before.1.max(10_000));
     let (grown_bytes, reports) = (after.0.saturating_sub(before.0), after.1 - before.1);
     println!("{grown_bytes} bytes over {reports} reports");
     assert!(grown_bytes <= reports * ALLOWED_BYTES_PER_REPORT + ALLOWED_NOISE_BYTES);

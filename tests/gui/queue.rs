@@ -191,6 +191,10 @@ fn a_queue_goes_on_past_a_failure_and_the_next_window_tells_of_it() {
     user.clicks("Stop");
     user.sees("run 1, stopped");
     let queues = user.home.path().join(".queues");
+    user.waits("the stored queue", |_| {
+        let files = experiment::queue::Queue::list(&queues);
+        files.iter().any(|file| experiment::queue::Queue::read(file).is_ok_and(|tasks| tasks.len() == 2))
+    });
     let [file] = &experiment::queue::Queue::list(&queues)[..] else { panic!("there is one queue") };
     let work = || Command::new(env!("CARGO_BIN_EXE_tallow")).arg("queue").arg(file).output().unwrap();
     assert!(String::from_utf8_lossy(&work().stderr).contains("is in use"));

@@ -78,6 +78,10 @@ fn verdict(baseline: &Group, other: &Group, score: &Score, tolerance: Option<f64
         let text = format!("No verdict: every run of {} has failed.\n", failed.label);
         return Some((text, json!({ "metric": score.to_string(), "failed": failed.label })));
     }
+    if let Some(side) = [other, baseline].into_iter().find(|side| !side.has_finished()) {
+        let text = format!("No verdict: no run of {} has finished.\n", side.label);
+        return Some((text, json!({ "metric": score.to_string(), "unfinished": side.label })));
+    }
     let verdict = Verdict::between(baseline, other, score)?;
     let headline = match tolerance {
         Some(tolerance) if verdict.finding == Finding::CannotTell && verdict.exceeds(tolerance) => {

@@ -130,6 +130,7 @@ fn within(text: &str, range: std::ops::Range<f64>) -> Result<f64, String> {
 pub(super) fn run(args: Args, options: Options) -> Result<Exit> {
     let table_formats =
         args.table.files.iter().map(|file| by_extension(file, &TableFormat::EXTENSIONS)).collect::<Result<Vec<_>>>()?;
+    args.reports.check_paths()?;
     let (entries, baseline) = load(&args)?;
     let runs = Vec::from_iter(&entries);
     let TableArgs { group: is_grouped, filter, sort, reverse, .. } = &args.table;
@@ -180,6 +181,7 @@ pub(super) fn run(args: Args, options: Options) -> Result<Exit> {
 /// All runs, with the baseline's first, and the folders of those.
 fn load(args: &Args) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
     let mut entries = find(&args.gate.baseline)?;
+    entries.iter_mut().for_each(Entry::set_apart);
     let baseline = Vec::from_iter(entries.iter().map(|run| run.folder.clone()));
     entries.extend(find(&args.runs)?.into_iter().filter(|run| !baseline.contains(&run.folder)));
     let damage = Vec::from_iter(entries.iter().filter_map(|run| run.record.as_ref().err()));
@@ -244,6 +246,7 @@ fn print_expect(groups: &[Group]) -> Result<()> {
             groups.len()
         )));
     };
-    let limit = gate::suggested_limit(group).ok_or_else(|| Error::input("the runs have no final values"))?;
+    let limit = gate::suggested_limit(group).filter(|_| group.has_finished());
+    let limit = limit.ok_or_else(|| Error::input("the runs have no final values"))?;
     print(gate::expect_table(&limit)).map(drop)
 }

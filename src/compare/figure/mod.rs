@@ -126,9 +126,10 @@ impl Figure<'_> {
         let meanings = exact.into_iter().chain([(Phase::ALL.into(), metric.into())]).chain(tag);
         meanings.into_iter().find_map(|(phases, criterion)| Panel::new(self, &phases, &criterion)).ok_or_else(|| {
             let runs = Vec::from_iter(self.lines.iter().flat_map(|line| line.runs.iter().map(|run| run.0)));
-            let error =
-                Error::input(format!("no run has a curve of `{metric}` by {}", self.look.axis.name().to_lowercase()));
-            error.suggest(metric, group::scores(&runs).iter().map(Score::to_string))
+            let (axis, above) =
+                (self.look.axis.name().to_lowercase(), if self.look.is_log { " with values above 0" } else { "" });
+            let error = Error::input(format!("no run has a curve of `{metric}` by {axis}{above}"));
+            error.suggest(metric, group::scores(&runs).iter().map(Score::to_string).filter(|name| name != metric))
         })
     }
 

@@ -14,9 +14,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::plan::{Halving, Plan, is_repeat};
-use super::trials::{Trial, check_count};
+use super::trials::{Trial, check_count, check_heeded};
 use super::{Override, is_experiment, locate, read_source};
 use crate::diag::{Error, Result};
+use crate::format;
 use crate::run::files::{self, cannot_write, shell_word};
 use crate::run::{Lock, Origin, RUNS_FOLDER, Record, Status};
 
@@ -87,6 +88,7 @@ impl Sweep {
     pub fn begin(path: &Path, out: Option<&Path>, overrides: &[Override]) -> Result<Self> {
         let (file, experiment) = locate(path)?;
         let (plan, runs) = (Plan::of(&read_source(&file, overrides)?, &experiment)?, experiment.join(RUNS_FOLDER));
+        check_heeded(overrides, &plan.candidates)?;
         let folder = match out {
             Some(out) if is_sweep(out) => return Self::open(out)?.unless_changed(&plan),
             Some(out) if files::is_taken(out) => {
@@ -117,7 +119,7 @@ impl Sweep {
             status: Status::Running,
             started: Timestamp::now(),
             experiment,
-            file: crate::format::name(&file),
+            file: format::name(&file),
             plan,
         };
         sweep.store().map(|()| sweep)
@@ -193,7 +195,8 @@ impl Sweep {
             return Err(error.hint("`tallow check` names them"));
         }
         let source = read_source(&file, &candidate.overrides)?;
-        files::save_as(&file, |output| output.write_all(source.text.as_bytes())).map(|()| file)
+        let text = format::in_style_of(&String::from_utf8_lossy(&files::read(&file)?), &source.text);
+        files::save_as(&file, |output| output.write_all(text.as_bytes())).map(|()| file)
     }
 }
 

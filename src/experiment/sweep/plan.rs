@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diag::{Error, Result, Source};
 use crate::experiment::score::Scope;
-use crate::experiment::trials::{Trial, check_count, check_names, combinations, leaves, setting};
+use crate::experiment::trials::{Trial, check_count, check_names, combinations, leaves, setting, validation_split};
 use crate::experiment::{Experiment, Override, overrides};
 use crate::format;
 use crate::seed::Seed;
@@ -103,11 +103,11 @@ impl Plan {
 /// The experiment with a share of its training data as validation data, if the table asks for that.
 fn with_holdout(source: &Arc<Source>, folder: &Path, table: &mut Table) -> Result<Arc<Source>> {
     let Some(Fraction(share)) = table.get("holdout") else { return Ok(source.clone()) };
-    if Experiment::parse(source, folder)?.readers.has(Phase::Validation.name()) {
+    let experiment = Experiment::parse(source, folder)?;
+    if experiment.readers.has(Phase::Validation.name()) {
         table.report(Error::input("`holdout` would be ignored: the experiment has a validation reader"));
     }
-    let reader = Override::new("readers.validation", format!("{{ from = \"train\", fraction = {share} }}"))?;
-    overrides::apply(source.clone(), &[reader])
+    overrides::apply(source.clone(), &[validation_split(&experiment, &format!("fraction = {share}"))?])
 }
 
 fn metric(table: &mut Table, Experiment { training, readers, .. }: &Experiment) -> Option<Score> {
@@ -172,6 +172,10 @@ impl Values {
         let (min, max, is_log) = (table.get::<f64>("min"), table.get("max"), table.get("log").unwrap_or(false));
         table.finish();
         match min.zip(max).ok_or_else(wrong)? {
+            _ if is_repeat(key) => {
+                Err(Error::input(format!("a range of `{key}` would be searched, and the best is only the luckiest"))
+                    .hint("list some values, with all of which each setting is then run"))
+            }
             (min, max) if min >= max => Err(Error::input("`min` must be below `max`")),
             (..=0.0, _) if is_log => Err(Error::input("with `log`, `min` must be above 0")),
             (min, max) => Ok(Self::Between { key: key.into(), min, max, is_log, is_whole }),

@@ -2,12 +2,13 @@
 //!
 //! A trial is stopped and resumed, never shortened, so one that goes on to the end is the run that `train` would make.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use super::{Sweep, mean};
+use crate::data::Fingerprint;
 use crate::diag::{Diagnostic, Error, Fault, Result, Source};
 use crate::engine::Options;
 use crate::experiment::job::start_as_of;
@@ -39,7 +40,9 @@ impl Sweep {
             warned: Vec::new(),
             failure: None,
             obstacle: None,
+            data: HashMap::new(),
         };
+        self.trials().for_each(|trial| crew.check_data(&trial.name));
         let mut alive: Vec<&Trial> = self.plan.candidates.iter().collect();
         let mut halving = self.plan.halving;
         while let Some(round) = halving.as_mut().filter(|_| alive.len() > 1 && !crew.is_stopping()) {
@@ -51,13 +54,20 @@ impl Sweep {
             round.after = round.after.saturating_mul(round.factor);
         }
         crew.advance(&alive, None);
+        let standings = || self.standings(|folder| Run::open(folder).ok());
+        // If the last one has diverged since, one that was stopped leads, and must show how it ends.
+        while let Some(leader) = standings().first().filter(|one| one.status == Some(Status::Stopped))
+            && !crew.is_stopping()
+        {
+            crew.advance(&[leader.candidate], None);
+        }
         if let Some(error) = crew.obstacle {
             return Err(error);
         }
         if audience.control.is_stopping() {
             return Ok(Ending::Stopped);
         }
-        let standings = self.standings(|folder| Run::open(folder).ok());
+        let standings = standings();
         if let Some(error) =
             crew.failure.filter(|_| standings.iter().all(|one| matches!(one.status, None | Some(Status::Failed))))
         {
@@ -109,6 +119,8 @@ struct Crew<'a> {
     failure: Option<Error>,
     /// What has stopped a trial through no fault of its settings. To rank it last for that would choose a wrong winner.
     obstacle: Option<Error>,
+    /// The files of each reader, with the first trial that read them.
+    data: HashMap<String, (Vec<Fingerprint>, String)>,
 }
 
 impl Crew<'_> {
@@ -200,8 +212,33 @@ impl Crew<'_> {
                 let score = score.map(|(metric, value)| format!(", {metric} {}", Number(value))).unwrap_or_default();
                 let verb = if outcome.ending == Ending::Stopped { "stopped" } else { "finished" };
                 self.audience.tell(Event::Note(format!("{name} {verb} after step {}{score}", outcome.step)));
+                self.check_data(&name);
             }
             Err(error) => self.fail(&name, error),
+        }
+    }
+
+    /// Trials are ranked only on the same data, unless their settings choose it.
+    fn check_data(&mut self, name: &str) {
+        let Sweep { plan, folder, .. } = self.sweep;
+        if plan.candidates.iter().take(1).flat_map(|one| &one.overrides).any(|one| one.key().starts_with("readers")) {
+            return;
+        }
+        for (reader, files) in Run::open(&folder.join(name)).map(|run| run.record.data).unwrap_or_default() {
+            let (known, first) = self.data.entry(reader.clone()).or_insert_with(|| (files.clone(), name.into()));
+            let has_changed = |file: &Fingerprint| {
+                !known.iter().any(|old| old.is_like(file)) && known.iter().any(|old| old.has_path_of(file))
+            };
+            if files.iter().any(has_changed) {
+                let error = Error::input(format!(
+                    "{first} and {name} have read different {reader} data, so they cannot be ranked"
+                ));
+                let hint = format!(
+                    "put the old data back and remove `{}`, or begin another sweep with `--out`",
+                    folder.join(name).display()
+                );
+                self.obstacle.get_or_insert(error.hint(hint));
+            }
         }
     }
 

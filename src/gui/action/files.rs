@@ -28,6 +28,8 @@ pub enum FileAction {
     },
     /// Closes the window. Unsaved edits are there again when their experiment is next opened.
     CloseKeepingEdits,
+    /// The edits are on the disk, so the window may close.
+    EditsKept,
     Create {
         template: Template,
         train: bool,
@@ -62,8 +64,9 @@ impl Window {
             FileAction::SettleAndClose { root, save } => self.settle_and_close(root, save),
             FileAction::CloseKeepingEdits => {
                 self.state.dialog = None;
-                self.close(None);
+                self.store_drafts(Some(FileAction::EditsKept.into()));
             }
+            FileAction::EditsKept => self.close(None),
             FileAction::Edit { folder, text, control } => {
                 let gesture = control.map(|control| Gesture { control, seconds: self.ctx.time() });
                 self.change_in(gesture, &folder, |document| document.edit(&text));

@@ -67,7 +67,7 @@ impl Window {
             News::Saved { folder, content } => {
                 self.change_document(&folder, |document| document.file_written(content));
                 // After a crash, a draft that the save has overtaken would pose as newer edits.
-                self.store_drafts();
+                self.store_drafts(None);
             }
             News::CopyKept(path) => {
                 let message = format!("The other version is kept as `{}`", format::name(&path));

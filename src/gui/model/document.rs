@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+use crate::format::{editable, in_style_of};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Document {
@@ -55,9 +55,7 @@ impl Document {
 
     /// What saving writes.
     pub fn content(&self) -> String {
-        let mark = if self.base.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
-        let line_end = if self.base.contains("\r\n") { "\r\n" } else { "\n" };
-        format!("{mark}{}", self.text.replace('\n', line_end))
+        in_style_of(&self.base, &self.text)
     }
 
     /// The file was found to hold `content`.
@@ -80,10 +78,6 @@ impl Document {
     pub fn revert(&mut self) {
         *self = Self::new(self.conflict.take().unwrap_or_else(|| self.base.clone()));
     }
-}
-
-fn editable(content: &str) -> String {
-    content.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n")
 }
 
 #[cfg(test)]

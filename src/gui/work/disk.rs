@@ -59,11 +59,11 @@ pub enum Request {
         folder: PathBuf,
         content: String,
     },
-    /// Stores an experiment's unsaved edits, or that it has none.
-    KeepDraft {
+    /// Stores experiments' unsaved edits, or that they have none. `then` follows only if all are stored.
+    KeepDrafts {
         home: PathBuf,
-        experiment: PathBuf,
-        document: Option<Document>,
+        drafts: Vec<(PathBuf, Option<Document>)>,
+        then: Option<Action>,
     },
     Changed(notify::Result<notify::Event>),
     End,
@@ -166,8 +166,15 @@ impl Worker {
                 self.keep_copy(&folder, "mine", &content)?;
                 self.tell(FileAction::Revert(folder));
             }
-            Request::KeepDraft { home, experiment, document } => drafts::write(&home, experiment, document)
-                .map_err(|error| error.within("unsaved edits would not outlive this window"))?,
+            Request::KeepDrafts { home, drafts, then } => {
+                let outcomes = drafts.into_iter().map(|(folder, document)| drafts::write(&home, folder, document));
+                // One that fails must not keep the others from being stored.
+                outcomes
+                    .reduce(Result::and)
+                    .transpose()
+                    .map_err(|error| error.within("unsaved edits would not outlive this window"))?;
+                then.into_iter().for_each(|action| self.tell(action));
+            }
             Request::Changed(event) => self.note(event),
             Request::End => {}
         }

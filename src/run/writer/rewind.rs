@@ -58,10 +58,10 @@ impl RunWriter {
         Ok((found.map(Found::load).transpose()?, warnings))
     }
 
-    /// Copies what a run has made to a new folder in it, since beginning again may not make the same. Says where.
-    pub fn set_results_aside(&self) -> Result<Vec<Diagnostic>> {
+    /// Copies what a run has made to a new folder in it, since it may not make the same again. Says why, and where.
+    pub fn set_results_aside(&self, reason: &str) -> Result<Vec<Diagnostic>> {
         let run = &self.run.folder;
-        if !run.join(MODEL_FILE).exists() {
+        if self.is_new_fork || !run.join(MODEL_FILE).exists() {
             return Ok(Vec::new());
         }
         let names = [MODEL_FILE, BEST_FILE, METRICS_FILE, EXPERIMENT_FILE].map(Path::new);
@@ -70,8 +70,9 @@ impl RunWriter {
         let folder = files::unused(|suffix| run.join(format!("earlier{suffix}")));
         files::fill_folder(&folder, &Vec::from_iter(found.iter().map(|(name, bytes)| (*name, &bytes[..]))))?;
         files::sync_folder(&folder);
-        let warning = Error::input("the run has no checkpoint to go on from, so it begins again");
-        Ok(warning.hint(format!("its model and curves so far are kept in `{}`", folder.display())).diagnostics)
+        Ok(Error::input(reason)
+            .hint(format!("its model and curves so far are kept in `{}`", folder.display()))
+            .diagnostics)
     }
 
     /// A copy of a live run may have taken the curves first, and then a checkpoint that was saved meanwhile.
@@ -104,6 +105,10 @@ impl RunWriter {
         checkpoint::remove_after(&folder, step)?;
         // The trainer offers the checkpoint's own best model again.
         files::remove(&folder.join(BEST_FILE))?;
+        if to.is_none() {
+            // It has been set aside, and would be again after a kill.
+            files::remove(&folder.join(MODEL_FILE))?;
+        }
         let readings = folder.join(READINGS_FILE);
         readings.exists().then(|| cut(&readings, None, step.unwrap_or(0))).transpose()?;
         cut(&folder.join(METRICS_FILE), Some(to.map_or(0, |checkpoint| checkpoint.metrics_bytes)), step.unwrap_or(0))

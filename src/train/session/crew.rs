@@ -146,7 +146,11 @@ impl Session<'_> {
     /// Whether the run's clock has reached `limit`. A block under way is finished first, or its work would be lost.
     pub(super) fn is_past(&self, limit: f64) -> bool {
         let seconds = self.crew.as_ref().map_or(self.state.seconds, |crew| crew.huddle.seconds());
-        seconds >= limit && self.replica().is_none_or(Replica::is_settled)
+        seconds >= limit && self.is_settled()
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        self.replica().is_none_or(Replica::is_settled)
     }
 
     /// Comes after each minibatch, with the run's `seconds`. All workers get the same answer.

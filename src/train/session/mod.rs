@@ -62,8 +62,7 @@ impl<'a> Session<'a> {
             state.position.iter().try_for_each(|position| source.restore(position))?;
         }
         state.scores.follow(training, network);
-        let chosen_by = training.keep_best.as_ref().map(ToString::to_string);
-        state.kept.take_if(|(score, _)| Some(&*score) != chosen_by.as_ref());
+        state.adapt(trainer);
         let mut session = Self {
             crew: seat.map(|seat| Crew::new(seat, control, learner)),
             pace: Pace::new(&state, step::fraction_done(trainer, &state)),

@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use super::Session;
 use crate::diag::{Error, Result};
+use crate::learn::Scheme;
 use crate::train::{Event, Moment, Phase, Stage, State, StepView, Trainer};
 
 fn epoch_size(trainer: &Trainer) -> u64 {
@@ -79,10 +80,16 @@ impl Session<'_> {
     }
 
     fn note_what_is_due(&mut self) {
+        let is_settled = self.is_settled();
         let (training, state) = (&self.trainer.training, &mut self.state);
         let epoch_ended = state.epoch_samples.is_none();
         state.due.summary = epoch_ended;
-        state.due.validation = training.validation_steps.map_or(epoch_ended, |steps| state.step % steps == 0);
+        state.due.validation =
+            training.validation_steps.map_or(epoch_ended, |steps| match training.distributed.scheme {
+                // The shared model changes only at the end of a block.
+                Scheme::BlockMomentum(_) => is_settled && state.step / steps > state.validated_step / steps,
+                _ => state.step % steps == 0,
+            });
         state.due.test = epoch_ended && falls_on(state.epoch, training.test_epochs);
         self.checkpoint_due = match training.checkpoint_steps {
             Some(steps) => state.step % steps == 0,

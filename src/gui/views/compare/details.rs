@@ -54,6 +54,9 @@ fn verdict(ui: &mut Ui, scene: &mut Scene, rows: [&Row; 2], choices: &mut Choice
     let (state, colours) = (scene.state, colours(ui));
     let [baseline, other] = rows.map(|row| state.group_in(row));
     form::heading(ui, widgets::strong(ui, "Verdict"), |_| {});
+    if !(baseline.has_finished() && other.has_finished()) {
+        return form::note(ui, "One of the two has no finished run yet.", colours.text_weak);
+    }
     let found = state.compared_score().and_then(|score| Some((score, Verdict::between(&baseline, &other, score)?)));
     let Some((score, verdict)) = found else {
         return form::note(ui, "One of the two has no value of this metric yet.", colours.text_weak);
