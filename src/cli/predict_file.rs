@@ -43,6 +43,6 @@ pub(super) fn write(
 /// Whether a table that starts so has an id and one of `nodes`. `--out` is easily typed for `--data`.
 fn has_predictions(start: &str, nodes: &[String]) -> bool {
     let mut cells = start.lines().next().unwrap_or_default().split([',', '\t']);
-    cells.next() == Some("id")
+    matches!(cells.next(), Some("id" | "sequence id"))
         && cells.any(|cell| nodes.iter().any(|node| cell.strip_suffix(".0").unwrap_or(cell) == node))
 }

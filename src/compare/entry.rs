@@ -35,8 +35,8 @@ pub struct Entry {
     pub notes: Notes,
     /// Its validations and tests, as far as [`Entry::hear`] has been told of them.
     pub evaluations: Vec<Report>,
-    /// The same for runs that differ only in seed or fold.
-    pub(super) kin: u64,
+    /// The same for runs that differ only in seed or fold; and whether it has been set apart.
+    pub(super) kin: (u64, bool),
 }
 
 /// The runs in and under `paths`, each once, and those of one path in the order of their starts.
@@ -100,7 +100,7 @@ impl Entry {
         };
         let notes = Notes::read(&folder).unwrap_or_default();
         Self {
-            kin: kin(&folder, &settings, record.as_ref().ok()),
+            kin: (kin(&folder, &settings, record.as_ref().ok()), false),
             folder,
             format,
             record,
@@ -151,7 +151,7 @@ impl Entry {
 
     /// Keeps it out of the groups of runs that have not been set apart too.
     pub fn set_apart(&mut self) {
-        self.kin = !self.kin;
+        self.kin.1 = true;
     }
 
     pub fn name(&self) -> String {

@@ -25,7 +25,7 @@ pub fn singles<'a>(runs: &[&'a Entry], titles: &[String]) -> Vec<Group<'a>> {
 
 /// In the order of their first runs, and labelled by what differs between them.
 pub fn groups<'a>(runs: &[&'a Entry], titles: &[String]) -> Vec<Group<'a>> {
-    let mut by_kin: IndexMap<u64, Group> = IndexMap::new();
+    let mut by_kin: IndexMap<_, Group> = IndexMap::new();
     for (&run, title) in runs.iter().zip(titles) {
         by_kin.entry(run.kin).or_insert_with(|| Group { label: title.clone(), runs: Vec::new() }).runs.push(run);
     }
@@ -73,7 +73,7 @@ impl<'a> Group<'a> {
         self.distinct(|run| run.status() == Some(Status::Finished))
     }
 
-    /// Whether any of its runs has.
+    /// Whether it has a run whose values are final.
     pub fn has_finished(&self) -> bool {
         self.runs.iter().any(|run| run.status() == Some(Status::Finished))
     }

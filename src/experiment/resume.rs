@@ -60,7 +60,7 @@ pub(super) fn changed_settings(now: &Experiment, before: &Experiment) -> Vec<Str
         ("`dtype`", now.dtype != before.dtype),
         ("`base`", base(now) != base(before)),
         ("`training.loss` or `training.metrics`", now.training.criteria != before.training.criteria),
-        ("what is frozen", frozen(&now.learning) != frozen(&before.learning)),
+        ("`learner.freeze`", frozen(&now.learning) != frozen(&before.learning)),
         ("`learner.kind`, or the learner's groups", rules(&now.learning) != rules(&before.learning)),
     ];
     differences.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.to_owned()).collect()

@@ -51,7 +51,8 @@ pub fn check_replaceable(path: &Path, is_result: impl FnOnce(&str) -> bool) -> R
     if start.is_empty() || is_result(&String::from_utf8_lossy(&start)) {
         return Ok(());
     }
-    let error = Error::input(format!("`{}` exists, and is not such a file as Tallow writes", path.display()));
+    let error =
+        Error::input(format!("`{}` exists, and is not such a file as Tallow writes for this command", path.display()));
     Err(error.hint("choose another name, or remove the file first"))
 }
 

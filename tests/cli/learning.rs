@@ -115,7 +115,12 @@ fn an_accuracy_is_maximized() {
     let best = &fixture.record("run")["best"];
     assert_eq!(best["validation.accuracy"]["step"], best["validation.error"]["step"]);
     assert!(best["validation.accuracy"]["value"].as_f64().unwrap() > 0.6);
-    let metrics = ["training.metrics=['hits', 'accuracy']", "network.accuracy='1 - error'", "network.hits='1 - error'"];
+    let metrics = [
+        "training.metrics=['hits', 'accuracy', 'inaccuracy']",
+        "network.accuracy='1 - error'",
+        "network.hits='1 - error'",
+        "network.inaccuracy='2 * error'",
+    ];
     fixture.train("both", &[&metrics[..], &["training.maximize=['hits']"]].concat());
     assert_eq!(fixture.record("both")["maximize"], serde_json::json!(["hits", "accuracy"]));
 }

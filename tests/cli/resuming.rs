@@ -203,7 +203,7 @@ fn with_other_settings_forgets_what_referred_to_the_old_ones() {
         "training.keep_best=validation.error",
     ];
     fixture.train("run", &[watching[0], watching[1], "training.epochs=2", "learner.learning_rate=0.005"]);
-    fixture.expect(2, "resume run", &["learner.freeze='hidden'"]).says(&["what is frozen"]);
+    fixture.expect(2, "resume run", &["learner.freeze='hidden'"]).says(&["`learner.freeze`"]);
     let kept = fixture.read("run/best.safetensors");
     let changes =
         ["training.early_stopping.metric=validation.loss", "training.keep_best=validation.loss", "training.epochs=5"];

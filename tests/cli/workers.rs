@@ -239,3 +239,14 @@ fn validations_wait_for_the_end_of_a_block() {
     let losses = Vec::from_iter(validations.iter().map(|report| report.metrics.get("loss")));
     assert!(losses.len() >= 4 && losses.windows(2).all(|pair| pair[0] != pair[1]), "{losses:?}");
 }
+
+#[test]
+fn a_grouped_convolution_sends_no_more_than_its_weights() {
+    let fixture = Fixture::new();
+    let grouped = "network.hidden='conv(reshape(dense(x, 64), [16, 2, 2]), 16, 2, groups=8)'";
+    let sent = |run: &str, engine: &str| {
+        fixture.expect(0, &format!("train . --out {run} --workers 2 --engine {engine}"), &[grouped]);
+        fixture.record(run)["workers"]["loads"][0]["sent_bytes"].as_f64().unwrap()
+    };
+    assert!(sent("tuned", "tuned") < 1.1 * sent("portable", "portable"));
+}
