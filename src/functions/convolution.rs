@@ -159,11 +159,9 @@ fn over_steps(x: Var, pace: Pace) -> Result<Var> {
         let left_over = lengths - 1.0 - (windows - 1.0) * stride;
         starts = starts + (left_over * 0.5).floor() - ((span - 1.0) / 2.0).floor();
     }
-    let tap = |tap: usize| {
-        let steps = starts + (tap * pace.dilation) as f64;
-        x.take_steps(steps)?.reshape(&[&x.shape()[..1], &[1], &x.shape()[1..]].concat())
-    };
-    concat(&(0..pace.size).map(tap).collect::<Result<Vec<_>>>()?, 1)
+    let tap = |tap: usize| x.take_steps(starts + (tap * pace.dilation) as f64)?.reshape(&[vec![1], x.shape()].concat());
+    // Joined along the first axis, whole steps are copied.
+    Ok(concat(&(0..pace.size).map(tap).collect::<Result<Vec<_>>>()?, 0)?.move_axis(0, 1))
 }
 
 fn convolution_transpose<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use super::{Call, Function, function};
 use crate::diag::{Result, bail};
-use crate::graph::Var;
+use crate::graph::{Type, Var};
 use crate::kernels::{Func, Half, Library};
 use crate::ops::in_any_layout;
 
@@ -154,9 +154,20 @@ pub(super) fn combined<'g>(call: &Call<'_, 'g>, function: Binary) -> Result<Var<
 }
 
 fn clip<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
-    let (x, low, high) =
-        (call.node("x")?, call.node("min_value")?.stop_gradient(), call.node("max_value")?.stop_gradient());
+    let (x, low, high) = (call.node("x")?, call.node("min_value")?, call.node("max_value")?);
+    if let Some((low, high)) = literal(low).zip(literal(high)).filter(|(low, high)| low <= high) {
+        return in_any_layout(&[x.dense()], |x| {
+            let y = x[0].max(low).min(high);
+            Ok(y.with_gradient(x, &[x[0], y], |up, saved| Ok(vec![up.only_where(saved[0].equal(saved[1]))])))
+        });
+    }
+    let (low, high) = (low.stop_gradient(), high.stop_gradient());
     Ok(x.less(low).select(low, x.greater(high).select(high, x)))
+}
+
+/// With a plain number as its argument, an activation needs to keep no masks for its gradient.
+fn literal(x: Var) -> Option<f64> {
+    x.as_number().filter(|_| x.ty() == Type::scalar())
 }
 
 fn cast<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
@@ -166,8 +177,14 @@ fn cast<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 }
 
 fn leaky<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
-    let x = call.node("x")?;
-    Ok(x.less(0.0).select(x * call.node("alpha")?, x))
+    let (x, alpha) = (call.node("x")?, call.node("alpha")?);
+    let Some(alpha) = literal(alpha).filter(|&alpha| 0.0 < alpha && alpha <= 1.0) else {
+        return Ok(x.less(0.0).select(x * alpha, x));
+    };
+    in_any_layout(&[x.dense()], |x| {
+        let y = x[0].max(x[0] * alpha);
+        Ok(y.with_gradient(x, &[y], move |up, saved| Ok(vec![saved[0].greater_equal(0.0).max(alpha) * up])))
+    })
 }
 
 fn elu(x: Var, alpha: f64) -> Var {

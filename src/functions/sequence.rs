@@ -195,20 +195,8 @@ pub(super) fn sum(x: Var) -> Result<Var> {
 }
 
 fn largest(x: Var) -> Result<Var> {
-    let (x, axis, width) = (x.dense(), x.sequence_axis()?, x.width());
-    let winning_steps =
-        x.graph.on_host("sequence.reduce_max", &[x], Type::dense(Rows::Batch, x.shape()), false, move |host| {
-            let (layout, values) = (host.context.layout(axis), &host.inputs[0]);
-            let winner = |cell: usize| {
-                let steps = layout.rows_of(cell / width).map(|row| values[row * width + cell % width]).enumerate();
-                steps
-                    .reduce(|best, next| if next.1 > best.1 || next.1.is_nan() { next } else { best })
-                    .map_or(0.0, |(step, _)| step as f64)
-            };
-            Ok((0..host.context.sequences() * width).map(winner).collect())
-        });
-    let peak =
-        sum(x.only_where(x.graph.step_numbers(x.rows()).equal(winning_steps)))?.meaning(Meaning::LargestOfSteps, &[x]);
+    let x = x.dense();
+    let peak = x.largest_of_steps()?.meaning(Meaning::LargestOfSteps, &[x]);
     // As in CNTK, each of several equal maxima gets the whole gradient.
     Ok(peak.with_gradient(&[x], &[x, peak], |up, saved| Ok(vec![up.only_where(saved[0].equal(saved[1]))])))
 }

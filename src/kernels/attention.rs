@@ -27,7 +27,7 @@ pub struct Side {
 }
 
 impl Side {
-    fn of(&self, sequence: usize) -> &[u32] {
+    pub(super) fn of(&self, sequence: usize) -> &[u32] {
         &self.rows[self.starts[sequence] as usize..self.starts[sequence + 1] as usize]
     }
 

@@ -35,7 +35,7 @@ pub enum Half {
     F16,
 }
 
-/// A function of the C maths library. It runs an element at a time on the CPU, so it is for rare functions.
+/// A function of the C maths library. But for the sine and cosine, it runs an element at a time on the CPU.
 #[derive(Debug)]
 pub struct Library {
     /// Its name in C, and so in CUDA.

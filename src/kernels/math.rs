@@ -98,3 +98,21 @@ pub fn round<S: Simd>(simd: S, x: S::f32s, format: Half) -> S::f32s {
     };
     x.is_nan().select(x, rounded)
 }
+
+/// Up to this, [`sine`] finds the nearest quarter turn.
+pub const LARGEST_ANGLE: f32 = 4096.0;
+
+/// The sine of `x` plus so many quarter turns. It has no branches, so that a loop over it runs on vectors.
+#[inline(always)]
+pub fn sine(x: f32, quarters: u32) -> f32 {
+    use std::f64::consts::FRAC_PI_2;
+    const SHIFTER: f32 = 12_582_912.0;
+    // In f64, the rest keeps its digits even beside a zero of the function.
+    let shifted = x * std::f32::consts::FRAC_2_PI + SHIFTER;
+    let r = (f64::from(x) - f64::from(shifted - SHIFTER) * FRAC_PI_2) as f32;
+    let (square, quarter) = (r * r, shifted.to_bits().wrapping_add(quarters));
+    let series = |coefficients: [f32; 4]| coefficients.into_iter().fold(0.0, |sum, next| (sum + next) * square);
+    let odd = r + r * series([1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0]);
+    let even = 1.0 + series([1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5]);
+    f32::from_bits(if quarter & 1 == 0 { odd } else { even }.to_bits() ^ (quarter & 2) << 30)
+}

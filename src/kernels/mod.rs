@@ -47,7 +47,7 @@ pub use pool::Pooler;
 pub use product::{multiply, multiply_each, multiply_here, multiply_packed};
 pub use program::Program;
 pub use random::{fill_uniform, uniform};
-pub use rows::{fold_rows, load_rows, spill_rows, take_rows};
+pub use rows::{fold_rows, largest_rows, load_rows, spill_rows, take_rows};
 pub use simd::{Isa, flush_denormals};
 pub use sparse::SparseRows;
 pub use sweep::{Access, Sweep, Term, Write};

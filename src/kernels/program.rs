@@ -145,6 +145,7 @@ impl Program {
             return;
         }
         let Split { axis, unit, tasks } = split;
+        let goes_along = self.has_few_rows(&extents);
         let partial_folds = folds.filter(|(.., access)| access.strides[axis] == 0 && tasks > 1);
         let partial_length: usize = partial_folds.clone().map(|(_, region, _)| region.len().next_multiple_of(16)).sum();
         with_scratch(tasks * partial_length, |partials| {
@@ -154,9 +155,8 @@ impl Program {
                 let mut extents = extents.clone();
                 extents[axis] = range.len();
                 self.run_task(
-                    &extents,
-                    axis,
-                    range.start,
+                    (&extents, goes_along),
+                    (axis, range.start),
                     &regions,
                     (tasks > 1).then(|| partials.row(task, partial_length)),
                 );
@@ -195,10 +195,27 @@ impl Program {
         Split { axis, unit, tasks: 1 << wanted.min(extents[axis].div_ceil(unit)).clamp(1, MOST_TASKS).ilog2() }
     }
 
+    /// Whether so many of a tile's vectors would be idle across the rows that it had better go along each.
+    fn has_few_rows(&self, extents: &[usize]) -> bool {
+        let [.., rows, columns] = *extents else { return false };
+        let (lanes, last) = (self.isa.lanes(), extents.len() - 1);
+        let tiles_along = rows * ((columns / lanes).div_ceil(TILE_ROWS) + usize::from(columns % lanes > 0));
+        // A sum within a row must not depend on how many rows there are.
+        let folds_rows =
+            || self.sockets.iter().any(|socket| matches!(socket, Socket::Write(to, Some(_)) if to.strides[last] == 0));
+        rows < TILE_ROWS && tiles_along < columns.div_ceil(lanes) && !folds_rows()
+    }
+
     /// `extents` are the task's own, which begin at `first` along the axis `split`.
-    fn run_task(&self, extents: &[usize], split: usize, first: usize, regions: &Regions, mut partials: Option<Region>) {
+    fn run_task(
+        &self,
+        (extents, goes_along): (&[usize], bool),
+        (split, first): (usize, usize),
+        regions: &Regions,
+        mut partials: Option<Region>,
+    ) {
         let (last, lanes) = (extents.len() - 1, self.isa.lanes());
-        let is_long = last == 0 || extents[last] >= LONG_ROW;
+        let is_long = goes_along || last == 0 || extents[last] >= LONG_ROW;
         let outer = &extents[..if is_long { last } else { last - 1 }];
         let code = Code { whole: if is_long { &self.along_row } else { &self.across_rows }, ragged: &self.ragged };
         with_scratch(self.sockets.len() * TEMPORARY, |temporaries| {
@@ -274,6 +291,8 @@ mod tests {
             1e-20,
             0.3,
             88.5,
+            355.0,
+            -4000.7,
             -80.0,
             65519.0,
             65520.0,
@@ -298,6 +317,7 @@ mod tests {
             Round(Half::Bf16),
             Round(Half::F16),
             Library(&super::super::Library::COS),
+            Library(&super::super::Library::SIN),
         ];
         for func in unary.into_iter().chain([Add, Sub, Mul, Div, Max, Min, Equal, Less, LessEqual, Gate]) {
             let access = |buffer| Access { buffer, offset: 0, strides: vec![1] };

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 
 use super::simd::{each_vector, load_part, store_part};
 use super::threads::each_range;
-use super::{Fold, Isa, Region};
+use super::{Fold, Isa, Region, Side};
 
 /// `to += scale · from`.
 #[inline(always)]
@@ -62,8 +62,29 @@ pub fn fold_rows(isa: Isa, fold: Fold, rows: Region, pitch: usize, out: Region) 
         dispatch!(isa.0, simd => for row in 1..rows.len() / pitch {
             match fold {
                 Fold::Sum => add_scaled(simd, total, 1.0, part(row)),
-                Fold::Max => total.write().iter_mut().zip(part(row).read()).for_each(|(a, b)| *a = fold.combine(*a, *b)),
+                Fold::Max => keep_larger(total, part(row)),
             }
         });
     });
+}
+
+/// Makes each row of `out` the largest of a sequence's `rows`, element by element, or zeros if it has none.
+pub fn largest_rows(isa: Isa, sequences: &Side, width: usize, rows: Region, out: Region) {
+    let count = out.len() / width;
+    each_range(count, rows.len() / count.max(1), |own| {
+        dispatch!(isa.0, _simd => for sequence in own {
+            let (steps, peak) = (sequences.of(sequence), out.row(sequence, width));
+            peak.write().fill(if steps.is_empty() { 0.0 } else { f32::NEG_INFINITY });
+            for &row in steps {
+                keep_larger(peak, rows.row(row as usize, width));
+            }
+        });
+    });
+}
+
+#[inline(always)]
+fn keep_larger(to: Region, from: Region) {
+    for (a, &b) in to.write().iter_mut().zip(from.read()) {
+        *a = Fold::Max.combine(*a, b);
+    }
 }

@@ -56,7 +56,7 @@ pub fn rare_unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s;
         Func::Library(function) => {
             let mut lanes = [0.0; TEMPORARY];
             unrolled!(N, |i| x[i].store_slice(&mut lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
-            each_lane(function, &mut lanes[..N * S::f32s::LEN]);
+            each_lane(simd, function, &mut lanes[..N * S::f32s::LEN]);
             unrolled!(N, |i| x[i] = S::f32s::from_slice(simd, &lanes[i * S::f32s::LEN..][..S::f32s::LEN]));
         }
         _ => {}
@@ -66,8 +66,25 @@ pub fn rare_unary<S: Simd, const N: usize>(simd: S, func: Func, mut x: [S::f32s;
 
 #[cold]
 #[inline(never)]
-fn each_lane(function: &Library, lanes: &mut [f32]) {
-    lanes.iter_mut().for_each(|lane| *lane = (function.apply)(f64::from(*lane)) as f32);
+fn each_lane<S: Simd>(simd: S, function: &Library, lanes: &mut [f32]) {
+    let exactly = |x: f32| (function.apply)(f64::from(x)) as f32;
+    let Some(quarters) = [Library::SIN, Library::COS].iter().position(|known| known == function) else {
+        return lanes.iter_mut().for_each(|lane| *lane = exactly(*lane));
+    };
+    let (is_small, quarters) = (|x: f32| x.abs() <= math::LARGEST_ANGLE, quarters as u32);
+    simd.vectorize(
+        #[inline(always)]
+        || match lanes.iter().fold(true, |all, &lane| all & is_small(lane)) {
+            true => {
+                for lane in lanes {
+                    *lane = math::sine(*lane, quarters)
+                }
+            }
+            false => lanes
+                .iter_mut()
+                .for_each(|lane| *lane = if is_small(*lane) { math::sine(*lane, quarters) } else { exactly(*lane) }),
+        },
+    );
 }
 
 #[inline(always)]

@@ -13,6 +13,7 @@ use crate::kernels::{Filters, Slide, Window};
 
 /// The lanes of the widest vector. Groups with fewer channels and filters leave most of a tile idle.
 const GOOD_GROUP: usize = 16;
+const FEW_FILTERS: usize = 4;
 
 /// What is computed. The operands are the other two, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +107,20 @@ impl Convolution {
     }
 }
 
+impl Graph {
+    /// Whether filters may take the form that suits the CPU's kernels. Workers would send their gradients in that form.
+    fn may_reshape_filters(&self) -> bool {
+        self.may_rearrange && !self.is_for_gpu && !self.sends_gradients
+    }
+}
+
+/// Whether the filters cover the image exactly, which makes the convolution a plain product.
+fn has_one_window(filters: &Filters) -> bool {
+    let covers =
+        |slide: &Slide| (slide.output, slide.before, slide.size, slide.span()) == (1, 0, slide.input, slide.input);
+    filters.groups == 1 && filters.window.0.iter().all(covers)
+}
+
 impl<'g> Var<'g> {
     /// The response of `weights`, which have no dynamic axes, to this image. The caller has checked the shapes.
     pub fn convolve(self, weights: Self, filters: Filters) -> Self {
@@ -113,6 +128,14 @@ impl<'g> Var<'g> {
         if self.graph.may_rearrange && filters.groups == 1 && filters.window.0.iter().all(is_plain) {
             let matrix = weights.with_shape(&[filters.count, filters.channels]);
             return self.graph.defer(self.dense().times(matrix, true), self);
+        }
+        if self.graph.may_reshape_filters() && has_one_window(&filters) {
+            let matrix = weights.move_axis(1, weights.rank() - 1).with_shape(&[filters.count, self.width()]);
+            let response = self.graph.defer(self.dense().flat().times(matrix, true), self);
+            return response.with_shape(&[filters.window.output(), vec![filters.count]].concat());
+        }
+        if let Some((weights, filters)) = weights.as_transposed_filters(&filters) {
+            return self.deconvolve(weights, filters);
         }
         let (weights, filters) = weights.with_wider_groups(filters);
         Convolution { filters: Arc::new(filters), unknown: Unknown::Response }
@@ -122,18 +145,44 @@ impl<'g> Var<'g> {
 
     /// The transpose of [`Var::convolve`]: from this response to an image.
     pub fn deconvolve(self, weights: Self, filters: Filters) -> Self {
-        let (weights, filters) = weights.with_wider_groups(filters);
+        if self.graph.may_reshape_filters() && has_one_window(&filters) {
+            let matrix = weights.with_shape(&[filters.count, weights.width() / filters.count]);
+            let image = self.graph.defer(self.dense().flat().times(matrix, false), self);
+            return image.with_shape(&weights.shape()[1..]).channels_last();
+        }
         Convolution { filters: Arc::new(filters), unknown: Unknown::Image }
             .add(weights.rounded(), self.dense().rounded())
             .rounded()
+    }
+
+    /// A few filters leave most lanes idle. Without strides, these weights turned around give the same by the transposed
+    /// convolution, whose lanes run along a line of the window and over the channels.
+    fn as_transposed_filters(self, filters: &Filters) -> Option<(Self, Filters)> {
+        let Filters { ref window, channels, count, groups } = *filters;
+        let is_plain = groups == 1 && window.0.iter().all(|slide| (slide.stride, slide.dilation) == (1, 1));
+        let pays = count <= FEW_FILTERS && channels >= 2 * FEW_FILTERS && window.0.last()?.size >= 3;
+        if !(self.graph.may_reshape_filters() && is_plain && pays) {
+            return None;
+        }
+        let turned = |slide: &Slide| Slide {
+            input: slide.output,
+            output: slide.input,
+            before: slide.size as isize - 1 - slide.before,
+            ..*slide
+        };
+        let flipped = self.with_shape(&[count, channels, window.taps()]).gather_at((0..window.taps()).rev(), 2).ok()?;
+        let weights = flipped.transpose(&[1, 0, 2]).with_shape(&[vec![channels, count], window.size()].concat());
+        Some((
+            weights,
+            Filters { window: Window(window.0.iter().map(turned).collect()), channels: count, count: channels, groups },
+        ))
     }
 
     /// These weights with narrow groups merged, and zeros between those that they were. A depthwise kernel needs none.
     fn with_wider_groups(self, filters: Filters) -> (Self, Filters) {
         let (groups, taps) = (filters.groups, filters.window.taps());
         let (depth, each) = (filters.channels / groups, filters.count / groups);
-        let Graph { may_rearrange, is_for_gpu, sends_gradients, .. } = *self.graph;
-        let pays = may_rearrange && !is_for_gpu && !sends_gradients && (depth, each) != (1, 1);
+        let pays = self.graph.may_reshape_filters() && (depth, each) != (1, 1);
         let merged = (2..=GOOD_GROUP / depth.max(each)).rfind(|&merged| pays && groups.is_multiple_of(merged));
         let Some(merged) = merged else { return (self, filters) };
         let places = self.graph.counting(merged);

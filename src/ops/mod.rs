@@ -13,6 +13,7 @@ mod map;
 mod meaning;
 mod metric;
 mod operators;
+mod peak;
 mod pool;
 mod product;
 mod random;
@@ -32,6 +33,7 @@ pub use host::{Dial, HostCall};
 pub use map::{Map, align_rows, in_any_layout};
 pub use meaning::{Cell, CellLayout, Explained, Meaning};
 pub use metric::PassMetric;
+pub use peak::Peak;
 pub use pool::{Pool, Pooling};
 pub use product::Product;
 #[cfg(feature = "cuda")]

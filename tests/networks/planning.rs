@@ -124,6 +124,10 @@ const LARGE: &[(&str, &str)] = &[
     ("[300], sparse=true", "dense(splice(x * 0.5, tanh(dense(x, 7)), x / (2 + reduce_sum(embedding(x, 1)))), 9)"),
     ("[300], sparse=true, sequence=true", "embedding(sequence.reduce_sum(x - 2 * sequence.past_value(x)), 9)"),
     ("[4]", "times(one_hot(abs(x) * 400 - 9, 300), parameter([300, 5], init=uniform(1)))"),
+    ("[9, 12, 11]", "conv(conv(x, 17, 1), 3, [2, 5], pad=true) * conv(tanh(x), 1, 3, pad=1)"),
+    ("[8, 6, 9]", "conv(conv(x, 10, 1), 2, 3, pad=[0, 4])"),
+    ("[7, 3, 4]", "conv_transpose(tanh(conv(conv(x, 5, 1), 19, [3, 4])), 6, [2, 3])"),
+    ("[40], sequence=true", "sequence.reduce_max(convolution(parameter([21, 40, 3]), x, sequential=true))"),
     ("[5, 400]", "conv(conv(x, 33, 5, strides=3, pad=true), 7, 2)"),
     ("[3, 7, 8, 9]", "avg_pool(conv(conv(x, 10, 3, pad=true), 6, 2), 2)"),
     ("[19, 23, 21]", "p = x * parameter([19, 1, 1], init=1); max_pool(p, 3, 2, pad=true) + avg_pool(p, 2, pad=true)"),
@@ -140,6 +144,16 @@ fn text_of((input, case): &(&str, &str)) -> String {
 #[test]
 fn large_shapes() {
     check_planning(LARGE.iter().map(text_of), &(0..21).map(|id| id * 2 + 1).collect::<Vec<_>>());
+}
+
+#[test]
+fn one_large_image() {
+    let cases = [
+        ("[2, 61, 47]", "conv(conv(conv(x, 5, 1), 9, 5, pad=true), 6, [7, 2], dilation=[2, 1])"),
+        ("[3, 130, 90]", "conv_transpose(conv(conv(x, 5, 1), 6, 4, strides=2), 3, 5, strides=2)"),
+        ("[3, 5000]", "conv(conv(x, 5, 1), 6, 9, dilation=30)"),
+    ];
+    check_planning(cases.iter().map(text_of), &[4]);
 }
 
 /// With enough rows, these run in bands: several for each share, and of unequal size.

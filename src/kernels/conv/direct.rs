@@ -18,6 +18,7 @@ const BLOCK_CELLS: usize = 256;
 /// The partial sums of the filters' gradient may take this many elements, in at most so many copies.
 const PARTIAL_ELEMENTS: usize = 1 << 20;
 const MOST_PARTIALS: usize = 16;
+const MOST_BANDS: usize = 16;
 
 pub struct Direct {
     isa: Isa,
@@ -198,12 +199,23 @@ impl Direct {
 
     /// Calls `work` for each block of a batch's cells and each panel of each packed matrix, with the block's windows and
     /// first response, and the matrix's number.
-    fn each_panel(&self, responses: Region, mut work: impl FnMut(&[usize], *mut f32, usize, &Packed, usize)) {
-        for (block, windows) in self.windows[..responses.len() / self.filters.count].chunks(BLOCK_CELLS).enumerate() {
-            let first = responses.start().wrapping_add(block * BLOCK_CELLS * self.filters.count);
-            for (matrix, packed) in self.packed.iter().enumerate() {
-                (0..packed.panels.count).for_each(|panel| work(windows, first, matrix, packed, panel));
-            }
+    ///
+    /// A large image is cut into bands by its shape, so that it can keep several threads busy by itself. The windows of
+    /// neighbours overlap, so every other band waits its turn.
+    fn each_panel(&self, responses: Region, work: impl Fn(&[usize], *mut f32, usize, &Packed, usize) + Sync) {
+        let (slide, cells) = (self.filters.window.0[0], responses.len() / self.filters.count);
+        let most_bands = (self.filters.window.output_cells() / (2 * BLOCK_CELLS)).min(MOST_BANDS);
+        let bands = (slide.output / slide.span().div_ceil(slide.stride)).min(most_bands).max(1);
+        for parity in 0..2 {
+            each((bands + 1 - parity) / 2, |task| {
+                let band = share(cells, (cells / slide.output).max(1), bands, 2 * task + parity);
+                for (start, windows) in band.clone().step_by(BLOCK_CELLS).zip(self.windows[band].chunks(BLOCK_CELLS)) {
+                    let first = responses.start().wrapping_add(start * self.filters.count);
+                    for (matrix, packed) in self.packed.iter().enumerate() {
+                        (0..packed.panels.count).for_each(|panel| work(windows, first, matrix, packed, panel));
+                    }
+                }
+            });
         }
     }
 

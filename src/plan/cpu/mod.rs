@@ -17,7 +17,7 @@ use crate::diag::Result;
 use crate::graph::{Axis, Context, Type};
 use crate::kernels::{self, Attender, Buffer, Isa, Pooler, Side, SparseRows, TableUpdater};
 use crate::minibatch::Values;
-use crate::ops::{Attention, AttentionGradient, Dial, Gather, Link, Pool, Pooling, Random, Route, Sparse};
+use crate::ops::{Attention, AttentionGradient, Dial, Gather, Link, Peak, Pool, Pooling, Random, Route, Sparse};
 
 /// For f32 only.
 pub struct Tuned(pub Isa);
@@ -73,6 +73,7 @@ impl Backend for Tuned {
             decoding::recall,
             route,
             gather,
+            peak,
             sparse,
             dial,
             random,
@@ -188,6 +189,15 @@ fn gather(isa: Isa, step: &Step) -> Choice {
             Ok(())
         })
     })
+}
+
+fn peak(isa: Isa, step: &Step) -> Choice {
+    let (Peak(axis), width, mut steps) = (*step.op_as()?, step.results[0].width, Side::default());
+    Some(Box::new(move |frame: &Frame| {
+        list_rows(frame.context(), axis, &mut steps);
+        kernels::largest_rows(isa, &steps, width, frame.input(0), frame.result(0));
+        Ok(())
+    }))
 }
 
 /// The last input, as vectors of `length`.
