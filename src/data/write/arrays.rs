@@ -6,17 +6,20 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 
 use npyz::{DType, WriteOptions, WriterBuilder};
-use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
-use super::{Field, Layout, Output, Part, Sink, little_endian};
+use super::{Field, Layout, Meaning, Output, Part, Sink, little_endian};
 use crate::data::cache::scratch_file;
 use crate::diag::{Error, Result};
+
+const BUFFER_BYTES: usize = 1 << 18;
 
 struct Array {
     field: Field,
     body: File,
     lengths: Vec<u64>,
+    method: CompressionMethod,
 }
 
 struct Arrays {
@@ -40,7 +43,12 @@ pub(super) fn npz(output: Output, layout: &Layout) -> Result<Box<dyn Sink>> {
 }
 
 fn create(output: Output, layout: &Layout, is_archive: bool) -> Result<Box<dyn Sink>> {
-    let array = |field: &Field| Ok(Array { field: field.clone(), body: scratch_file()?, lengths: Vec::new() });
+    let array = |field: &Field| {
+        // A network's numbers would take longer to shrink by a tenth than they took to compute.
+        let is_computed = layout.is_predicted && !matches!(field.meaning, Meaning::Label(_));
+        let method = if is_computed { CompressionMethod::Stored } else { CompressionMethod::Deflated };
+        Ok(Array { field: field.clone(), body: scratch_file()?, lengths: Vec::new(), method })
+    };
     let arrays = layout.fields.iter().map(array).collect::<Result<_>>()?;
     Ok(Box::new(Arrays { output, arrays, ids: Vec::new(), precise: layout.precise, is_archive }))
 }
@@ -64,7 +72,7 @@ impl Array {
         shape.extend(self.field.input.shape.iter().flatten().map(|&length| length as u64));
         write_header(to, if precise { "<f8" } else { "<f4" }, &shape)?;
         self.body.rewind()?;
-        io::copy(&mut self.body, to).map(drop)
+        io::copy(&mut io::BufReader::with_capacity(BUFFER_BYTES, &self.body), to).map(drop)
     }
 }
 
@@ -79,9 +87,9 @@ impl Sink for Arrays {
                     "sequences of different lengths need an `.npz` file",
                 ));
             }
-            let mut body = io::BufWriter::new(&array.body);
+            let (mut body, mut bytes) = (io::BufWriter::with_capacity(BUFFER_BYTES, &array.body), Vec::new());
             for sample in part.spans.iter().cloned().flatten() {
-                let mut bytes = Vec::new();
+                bytes.clear();
                 part.dense(sample).into_iter().for_each(|value| little_endian(value, self.precise, &mut bytes));
                 body.write_all(&bytes)?;
             }
@@ -99,7 +107,7 @@ impl Sink for Arrays {
         let (mut archive, options) = (ZipWriter::new(self.output), SimpleFileOptions::default().large_file(true));
         let mut counts = Vec::new();
         for array in &mut self.arrays {
-            archive.start_file(format!("{}.npy", array.field.input.name), options)?;
+            archive.start_file(format!("{}.npy", array.field.input.name), options.compression_method(array.method))?;
             array.write_to(&mut archive, sequences, self.precise)?;
             counts.extend(
                 array.is_ragged().then(|| (format!("{}_lengths", array.field.input.name), array.lengths.clone())),

@@ -19,7 +19,7 @@ struct Ctf {
 pub(super) fn ctf(output: Output, layout: &Layout) -> Result<Box<dyn Sink>> {
     let ends_a_name = |c: char| c.is_whitespace() || c == '|' || c == '#';
     let names = layout.fields.iter().map(|field| field.input.name.replace(ends_a_name, "_")).collect();
-    let with_ids = layout.has_sequences() || layout.with_ids;
+    let with_ids = layout.has_id_column();
     Ok(Box::new(Ctf { output, precise: layout.precise, names, with_ids }))
 }
 
@@ -27,16 +27,16 @@ impl Sink for Ctf {
     fn write(&mut self, ids: &[u64], parts: &[Part]) -> io::Result<()> {
         for (sequence, id) in ids.iter().enumerate() {
             for step in 0..parts.iter().map(|part| part.spans[sequence].len()).max().unwrap_or(0) {
-                let mut words = Vec::from_iter(self.with_ids.then(|| id.to_string()));
+                let mut line = if self.with_ids { format!("{id} ") } else { String::new() };
                 for (part, name) in parts.iter().zip(&self.names) {
                     let Some(sample) = part.spans[sequence].clone().nth(step) else { continue };
-                    words.push(format!("|{name}"));
+                    line.extend(["|", name, " "]);
                     part.for_each_entry(sample, |index, value| {
-                        let value = spell(value, self.precise);
-                        words.push(if part.stream.pattern.is_some() { format!("{index}:{value}") } else { value });
+                        line.extend(part.stream.pattern.is_some().then(|| format!("{index}:")));
+                        line.extend([spell(value, self.precise, &mut ryu::Buffer::new()), " "]);
                     });
                 }
-                writeln!(self.output, "{}", words.join(" "))?;
+                writeln!(self.output, "{}", line.trim_end())?;
             }
         }
         Ok(())

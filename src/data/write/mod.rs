@@ -67,15 +67,15 @@ impl Field {
 struct Layout {
     fields: Vec<Field>,
     precise: bool,
-    /// Whether ids are worth a column, even without sequences.
-    with_ids: bool,
+    /// Predictions have a column of ids, even without sequences.
+    is_predicted: bool,
     /// The image of each id, to stand beside it.
     image_paths: HashMap<u64, String>,
 }
 
 impl Layout {
     fn has_id_column(&self) -> bool {
-        self.with_ids || self.has_sequences()
+        self.is_predicted || self.has_sequences()
     }
 
     fn has_sequences(&self) -> bool {
@@ -108,9 +108,9 @@ trait Sink: Send {
 }
 
 /// The shortest text that reads back as the same value.
-fn spell(value: f64, precise: bool) -> String {
-    let text = if precise { format!("{value:?}") } else { format!("{:?}", value as f32) };
-    text.strip_suffix(".0").map(String::from).unwrap_or(text)
+fn spell(value: f64, precise: bool, digits: &mut ryu::Buffer) -> &str {
+    let text = if precise { digits.format(value) } else { digits.format(value as f32) };
+    text.strip_suffix(".0").unwrap_or(text)
 }
 
 fn little_endian(value: f64, precise: bool, to: &mut Vec<u8>) {
@@ -130,7 +130,7 @@ enum Draft {
 
 impl Writer {
     /// The extension of `path` says the format. `source` is what the values come from.
-    pub fn create(path: &Path, fields: Vec<Field>, source: &Dataset, with_ids: bool) -> Result<Self> {
+    pub fn create(path: &Path, fields: Vec<Field>, source: &Dataset, is_predicted: bool) -> Result<Self> {
         if is_pictures(path) {
             return Ok(Self {
                 path: path.into(),
@@ -138,13 +138,13 @@ impl Writer {
                 fields,
             });
         }
-        let image_paths = if with_ids { source.image_paths()? } else { HashMap::new() };
-        Self::with_layout(path, Layout { fields, precise: source.0.precise, with_ids, image_paths })
+        let image_paths = if is_predicted { source.image_paths()? } else { HashMap::new() };
+        Self::with_layout(path, Layout { fields, precise: source.0.precise, is_predicted, image_paths })
     }
 
     /// The same for values that come from no data. They are in f64 if `precise`.
     pub fn of_new_samples(path: &Path, fields: Vec<Field>, precise: bool) -> Result<Self> {
-        Self::with_layout(path, Layout { fields, precise, with_ids: false, image_paths: HashMap::new() })
+        Self::with_layout(path, Layout { fields, precise, is_predicted: false, image_paths: HashMap::new() })
     }
 
     fn with_layout(path: &Path, layout: Layout) -> Result<Self> {

@@ -18,6 +18,7 @@ use crate::diag::{Error, Result};
 /// What a spreadsheet can open.
 const MOST_COLUMNS: usize = 16_384;
 const ROW_GROUP_CELLS: usize = 1 << 21;
+const DICTIONARY_BYTES: usize = 1 << 12;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -123,13 +124,18 @@ pub(super) fn csv(output: Output, layout: &Layout, separator: u8) -> Result<Box<
 
 impl Sink for Csv {
     fn write(&mut self, ids: &[u64], parts: &[Part]) -> io::Result<()> {
-        let text = |cell| match cell {
-            Cell::Id(id) => id.to_string(),
-            Cell::Number(value) => spell(value, self.layout.precise),
-            Cell::Text(text) => inert(text),
-            Cell::Empty => String::new(),
-        };
-        for_each_row(ids, parts, &self.layout, |row| Ok(self.writer.write_record(row.into_iter().map(text))?))
+        let Self { writer, layout } = self;
+        for_each_row(ids, parts, layout, |row| {
+            for cell in row {
+                match cell {
+                    Cell::Id(id) => writer.write_field(id.to_string()),
+                    Cell::Number(value) => writer.write_field(spell(value, layout.precise, &mut ryu::Buffer::new())),
+                    Cell::Text(text) => writer.write_field(inert(text)),
+                    Cell::Empty => writer.write_field(""),
+                }?;
+            }
+            Ok(writer.write_record(None::<&str>)?)
+        })
     }
 
     fn finish(self: Box<Self>) -> io::Result<Output> {
@@ -159,7 +165,9 @@ pub(super) fn parquet(output: Output, layout: &Layout) -> Result<Box<dyn Sink>> 
         let schema = Type::group_type_builder("table")
             .with_fields(columns.iter().map(column).collect::<Result<_, _>>()?)
             .build()?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        // Scores hardly repeat, so a column soon gives up its dictionary.
+        let properties = properties.set_dictionary_page_size_limit(DICTIONARY_BYTES).build();
         SerializedFileWriter::new(output, schema.into(), properties.into())
     };
     let writer = open().map_err(|error| Error::run(format!("cannot begin the Parquet file: {error}")))?;
