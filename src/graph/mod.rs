@@ -21,7 +21,7 @@ pub use context::{Clock, Context, Layout};
 pub use init::{Distribution, Fans, Initializer};
 pub use op::{Call, Gradients, Op, Site, Value};
 pub use order::{Unit, components, topological};
-pub use stored::{Role, Store, Stored};
+pub use stored::{Role, Store, Stored, parts};
 pub use types::{Axis, Rows, Type, broadcast, elements, padded_to_rank, strides};
 
 use crate::diag::{Error, Result, Span, bail};

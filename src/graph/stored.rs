@@ -1,5 +1,6 @@
 //! Values that outlive a run of a plan: parameters, running statistics and learner state.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
@@ -10,6 +11,14 @@ use super::{Initializer, elements};
 use crate::diag::{Result, bail, locked};
 use crate::kernels::Buffer;
 use crate::seed::Seed;
+
+/// Few enough to stay in the processor's cache.
+const PART_ELEMENTS: usize = 1 << 16;
+
+/// The stretches in which a value of `count` elements is copied.
+pub fn parts(count: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(PART_ELEMENTS).map(move |start| start..count.min(start + PART_ELEMENTS))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -98,10 +107,17 @@ impl Stored {
         if value.dtype() != self.dtype {
             bail!("`{}` holds {}, but the value is {}", self.name, self.dtype.as_str(), value.dtype().as_str());
         }
-        let _writing = self.access.write();
+        let flat = value.flatten_all()?;
+        self.set_parts(|part| Ok(flat.narrow(0, part.start, part.len())?))
+    }
+
+    /// Sets each of [`parts`] to what `read` gives for it, so that no copy of the whole is made.
+    pub fn set_parts(&self, read: impl Fn(Range<usize>) -> Result<Tensor>) -> Result<()> {
+        let (count, _writing) = (elements(&self.shape), self.access.write());
         let mut slot = locked(&self.buffer);
-        let buffer = slot.clone().map_or_else(|| Buffer::zeros(value.elem_count(), self.dtype, &Device::Cpu), Ok)?;
-        slot.insert(buffer).write(0, value)?;
+        let buffer = slot.clone().map_or_else(|| Buffer::zeros(count, self.dtype, &Device::Cpu), Ok)?;
+        parts(count).try_for_each(|part| buffer.write(part.start, &read(part)?))?;
+        *slot = Some(buffer);
         self.record_update();
         Ok(())
     }

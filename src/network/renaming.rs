@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use candle_core::safetensors::Load;
 use candle_core::{D, Device, Tensor};
 use safetensors::SafeTensors;
+use safetensors::tensor::TensorView;
 
 use super::file::{Loaded, damaged};
 use super::{Network, Variable};
@@ -64,11 +65,19 @@ impl Renaming {
     }
 
     fn load(&self, file: &SafeTensors, sources: &[String], variable: &Variable) -> Result<()> {
-        let read = |source: &String| {
-            let tensor = file.tensor(source).map_err(damaged)?.load(&Device::Cpu);
-            let tensor = tensor.and_then(|tensor| tensor.to_dtype(variable.dtype().storage()));
+        let convert = |source: &String, view: TensorView| {
+            let tensor = view.load(&Device::Cpu).and_then(|tensor| tensor.to_dtype(variable.dtype().storage()));
             tensor.map_err(|error| Error::input(format!("`{source}` cannot be read: {error}")))
         };
+        let first = file.tensor(&sources[0]).map_err(damaged)?;
+        if (sources.len(), &self.axes, &self.parts) == (1, &None, &None) && first.shape() == variable.shape() {
+            let bits = first.dtype().bitsize();
+            return variable.storage()?.set_parts(|part| {
+                let bytes = &first.data()[part.start * bits / 8..part.end * bits / 8];
+                convert(&sources[0], TensorView::new(first.dtype(), vec![part.len()], bytes).map_err(damaged)?)
+            });
+        }
+        let read = |source: &String| convert(source, file.tensor(source).map_err(damaged)?);
         let mut sum = read(&sources[0])?;
         for source in &sources[1..] {
             let other_shape = |_| Error::input(format!("`{source}` has another shape than `{}`", sources[0]));

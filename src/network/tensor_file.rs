@@ -11,10 +11,8 @@ use safetensors::View;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use crate::diag::{Error, Result};
-use crate::graph::Stored;
+use crate::graph::{Stored, parts};
 
-/// Few enough to stay in the processor's cache.
-const PIECE_ELEMENTS: usize = 1 << 16;
 const HEADER_ALIGNMENT: usize = 8;
 
 /// Where a tensor of the file comes from.
@@ -33,13 +31,9 @@ impl Content {
     }
 
     fn pieces(&self) -> impl Iterator<Item = Result<Tensor>> {
-        let count: usize = self.layout().1.iter().product();
-        (0..count).step_by(PIECE_ELEMENTS).map(move |start| {
-            let length = PIECE_ELEMENTS.min(count - start);
-            match self {
-                Self::Stored(stored) => stored.part(start, length),
-                Self::Fixed(tensor) => Ok(tensor.flatten_all()?.narrow(0, start, length)?),
-            }
+        parts(self.layout().1.iter().product()).map(move |part| match self {
+            Self::Stored(stored) => stored.part(part.start, part.len()),
+            Self::Fixed(tensor) => Ok(tensor.flatten_all()?.narrow(0, part.start, part.len())?),
         })
     }
 }
@@ -121,9 +115,10 @@ mod tests {
 
     #[test]
     fn the_bytes_are_those_that_the_safetensors_library_writes() {
-        let mut values: Vec<f32> = (0..2 * PIECE_ELEMENTS + 6).map(|index| index as f32).collect();
-        values[PIECE_ELEMENTS + 1] = f32::INFINITY;
-        let large = Tensor::from_vec(values, (2, PIECE_ELEMENTS + 3), &Device::Cpu).unwrap();
+        let piece = parts(1 << 30).next().unwrap().len();
+        let mut values: Vec<f32> = (0..2 * piece + 6).map(|index| index as f32).collect();
+        values[piece + 1] = f32::INFINITY;
+        let large = Tensor::from_vec(values, (2, piece + 3), &Device::Cpu).unwrap();
         let zero = Initializer::Constant(0.0);
         let stored = Store::default().declare("b", Role::Parameter, large.dims(), DType::F32, zero, Seed(1)).unwrap();
         stored.set_value(&large).unwrap();

@@ -174,7 +174,7 @@ impl Variable {
         self.0.stored.as_ref().map_or(0, |stored| stored.timestamp())
     }
 
-    fn storage(&self) -> Result<&Stored> {
+    pub(super) fn storage(&self) -> Result<&Stored> {
         self.0
             .stored
             .as_deref()
