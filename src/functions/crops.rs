@@ -7,7 +7,7 @@ use super::{Call, Function, function};
 use crate::diag::{Error, Result};
 use crate::graph::{Node, Var};
 use crate::kernels::{Slide, Window};
-use crate::ops::{Concat, Convolution, Map, Narrow, Pool, Pooling, Transpose, Unknown};
+use crate::ops::{Concat, Map, Narrow, Pool, Pooling, Slid, Transpose};
 
 pub const FUNCTIONS: &[Function] = &[
     function(
@@ -106,9 +106,12 @@ fn ancestry(image: Var) -> BTreeMap<Node, Trace> {
             let is_spread = entry.op_as::<Map>().is_some() && input.shape() != var.shape();
             input.rows() == var.rows() && !is_spread
         };
-        open.extend(
-            entry.inputs.iter().map(|&input| var.graph.var(input)).filter(is_image).map(|input| (input, trace)),
-        );
+        match var.noted::<Slid>() {
+            Some(slid) => open.push((var.graph.var(slid.source), trace)),
+            None => open.extend(
+                entry.inputs.iter().map(|&input| var.graph.var(input)).filter(is_image).map(|input| (input, trace)),
+            ),
+        }
     }
     found
 }
@@ -116,14 +119,14 @@ fn ancestry(image: Var) -> BTreeMap<Node, Trace> {
 /// Where `axis` of `var` lies in its operands, if its op keeps images in one piece.
 fn step_back(var: Var, axis: usize) -> Option<(usize, Affine)> {
     let entry = var.entry();
-    let slid = |window: &Window, enlarges: bool| {
+    let slid = |window: &Window, axis: usize, enlarges: bool| {
         let affine = Affine::of(*window.0.get(axis)?);
         Some((axis, if enlarges { affine.inverse() } else { affine }))
     };
-    if let Some(Convolution { filters, unknown }) = entry.op_as() {
-        slid(&filters.window, *unknown == Unknown::Image)
+    if let Some(Slid { window, enlarges, first_axis, .. }) = var.noted().as_deref() {
+        slid(window, axis.checked_sub(*first_axis)?, *enlarges)
     } else if let Some(Pool { window, pooling }) = entry.op_as() {
-        slid(window, *pooling == Pooling::ToWinners)
+        slid(window, axis, *pooling == Pooling::ToWinners)
     } else if let Some(Transpose(order)) = entry.op_as() {
         Some((order[axis], Affine::SAME))
     } else if let Some(Narrow { axis: cut, range }) = entry.op_as() {

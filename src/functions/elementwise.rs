@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use super::{Call, Function, function};
 use crate::diag::{Result, bail};
-use crate::graph::{Type, Var};
+use crate::graph::Var;
 use crate::kernels::{Func, Half, Library};
 use crate::ops::in_any_layout;
 
@@ -155,7 +155,8 @@ pub(super) fn combined<'g>(call: &Call<'_, 'g>, function: Binary) -> Result<Var<
 
 fn clip<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (x, low, high) = (call.node("x")?, call.node("min_value")?, call.node("max_value")?);
-    if let Some((low, high)) = literal(low).zip(literal(high)).filter(|(low, high)| low <= high) {
+    // Between plain numbers, the gradient needs no masks.
+    if let Some((low, high)) = low.literal().zip(high.literal()).filter(|(low, high)| low <= high) {
         return in_any_layout(&[x.dense()], |x| {
             let y = x[0].max(low).min(high);
             Ok(y.with_gradient(x, &[x[0], y], |up, saved| Ok(vec![up.only_where(saved[0].equal(saved[1]))])))
@@ -163,11 +164,6 @@ fn clip<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     }
     let (low, high) = (low.stop_gradient(), high.stop_gradient());
     Ok(x.less(low).select(low, x.greater(high).select(high, x)))
-}
-
-/// With a plain number as its argument, an activation needs to keep no masks for its gradient.
-fn literal(x: Var) -> Option<f64> {
-    x.as_number().filter(|_| x.ty() == Type::scalar())
 }
 
 fn cast<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
@@ -178,7 +174,7 @@ fn cast<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
 
 fn leaky<'g>(call: &Call<'_, 'g>) -> Result<Var<'g>> {
     let (x, alpha) = (call.node("x")?, call.node("alpha")?);
-    let Some(alpha) = literal(alpha).filter(|&alpha| 0.0 < alpha && alpha <= 1.0) else {
+    let Some(alpha) = alpha.literal().filter(|&alpha| 0.0 < alpha && alpha <= 1.0) else {
         return Ok(x.less(0.0).select(x * alpha, x));
     };
     in_any_layout(&[x.dense()], |x| {

@@ -136,12 +136,13 @@ pub fn find(name: &str) -> Option<&'static (&'static Function, Vec<Parameter>)> 
 }
 
 /// Those whose spelling does not lead to ours.
-const PYTORCH_NAMES: [(&str, &[&str]); 7] = [
+const PYTORCH_NAMES: [(&str, &[&str]); 8] = [
     ("dense", &["linear"]),
     ("splice", &["cat", "concat"]),
     ("conv", &["conv1d", "conv2d", "conv3d"]),
     ("batch_norm", &["batchnorm1d", "batchnorm2d"]),
     ("attention", &["multiheadattention"]),
+    ("silu", &["swish"]),
     ("mse", &["mse_loss", "mseloss"]),
     ("mae", &["l1_loss", "l1loss"]),
 ];

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use candle_core::Tensor;
 
 use crate::diag::Result;
-use crate::graph::{Call, Gradients, Graph, Op, Rows, Site, Type, Value, Var};
+use crate::graph::{Call, Gradients, Graph, Node, Op, Rows, Site, Type, Value, Var};
 use crate::kernels::{Filters, Slide, Window};
 
 /// The lanes of the widest vector. Groups with fewer channels and filters leave most of a tile idle.
@@ -107,6 +107,15 @@ impl Convolution {
     }
 }
 
+/// A note on the result of a convolution: how it lies over its source, whatever ops compute it.
+pub struct Slid {
+    pub source: Node,
+    pub window: Window,
+    pub enlarges: bool,
+    /// The result's axis that goes with the first of the window.
+    pub first_axis: usize,
+}
+
 impl Graph {
     /// Whether filters may take the form that suits the CPU's kernels. Workers would send their gradients in that form.
     fn may_reshape_filters(&self) -> bool {
@@ -124,18 +133,23 @@ fn has_one_window(filters: &Filters) -> bool {
 impl<'g> Var<'g> {
     /// The response of `weights`, which have no dynamic axes, to this image. The caller has checked the shapes.
     pub fn convolve(self, weights: Self, filters: Filters) -> Self {
+        let slid = Slid { source: self.node, window: filters.window.clone(), enlarges: false, first_axis: 0 };
+        self.response(weights, filters).note(slid)
+    }
+
+    fn response(self, weights: Self, filters: Filters) -> Self {
         let is_plain = |slide: &Slide| (slide.size, slide.stride, slide.before, slide.output) == (1, 1, 0, slide.input);
         if self.graph.may_rearrange && filters.groups == 1 && filters.window.0.iter().all(is_plain) {
             let matrix = weights.with_shape(&[filters.count, filters.channels]);
             return self.graph.defer(self.dense().times(matrix, true), self);
         }
         if self.graph.may_reshape_filters() && has_one_window(&filters) {
-            let matrix = weights.move_axis(1, weights.rank() - 1).with_shape(&[filters.count, self.width()]);
-            let response = self.graph.defer(self.dense().flat().times(matrix, true), self);
+            let matrix = weights.with_shape(&[filters.count, self.width()]);
+            let response = self.graph.defer(self.dense().channels_first().flat().times(matrix, true), self);
             return response.with_shape(&[filters.window.output(), vec![filters.count]].concat());
         }
         if let Some((weights, filters)) = weights.as_transposed_filters(&filters) {
-            return self.deconvolve(weights, filters);
+            return self.image(weights, filters);
         }
         let (weights, filters) = weights.with_wider_groups(filters);
         Convolution { filters: Arc::new(filters), unknown: Unknown::Response }
@@ -145,11 +159,16 @@ impl<'g> Var<'g> {
 
     /// The transpose of [`Var::convolve`]: from this response to an image.
     pub fn deconvolve(self, weights: Self, filters: Filters) -> Self {
+        let slid = Slid { source: self.node, window: filters.window.clone(), enlarges: true, first_axis: 0 };
         if self.graph.may_reshape_filters() && has_one_window(&filters) {
             let matrix = weights.with_shape(&[filters.count, weights.width() / filters.count]);
             let image = self.graph.defer(self.dense().flat().times(matrix, false), self);
-            return image.with_shape(&weights.shape()[1..]).channels_last();
+            return image.with_shape(&weights.shape()[1..]).note(Slid { first_axis: 1, ..slid }).channels_last();
         }
+        self.image(weights, filters).note(slid)
+    }
+
+    fn image(self, weights: Self, filters: Filters) -> Self {
         Convolution { filters: Arc::new(filters), unknown: Unknown::Image }
             .add(weights.rounded(), self.dense().rounded())
             .rounded()
@@ -161,7 +180,9 @@ impl<'g> Var<'g> {
         let Filters { ref window, channels, count, groups } = *filters;
         let is_plain = groups == 1 && window.0.iter().all(|slide| (slide.stride, slide.dilation) == (1, 1));
         let pays = count <= FEW_FILTERS && channels >= 2 * FEW_FILTERS && window.0.last()?.size >= 3;
-        if !(self.graph.may_reshape_filters() && is_plain && pays) {
+        // Its work grows with the image, not with the response.
+        let is_as_large = window.input_cells() <= 2 * window.output_cells();
+        if !(self.graph.may_reshape_filters() && is_plain && pays && is_as_large) {
             return None;
         }
         let turned = |slide: &Slide| Slide {

@@ -121,8 +121,7 @@ pub fn in_any_layout<'g>(
 fn map<'g>(func: Func, operands: &[Var<'g>]) -> Result<Var<'g>> {
     let graph = operands[0].graph;
     let (a, b) = (operands[0], operands[operands.len() - 1]);
-    let literal = |operand: Var| operand.as_number().filter(|_| operand.ty() == Type::scalar());
-    match (func, literal(a), literal(b)) {
+    match (func, a.literal(), b.literal()) {
         (_, Some(a), Some(b)) => return Ok(graph.number(func.apply(a, b))),
         (Func::Mul | Func::Div, _, Some(1.0)) | (Func::Add | Func::Sub, _, Some(0.0)) => return Ok(a),
         (Func::Mul, Some(1.0), _) | (Func::Add, Some(0.0), _) => return Ok(b),
@@ -169,6 +168,11 @@ impl<'g> Var<'g> {
     /// A value of this type with `number` in every element.
     pub fn filled(self, number: f64) -> Self {
         self.graph.apply(Map(Func::Copy), &[self.graph.number(number)], Type::dense(self.rows(), self.shape()))
+    }
+
+    /// The number that this is, if it has no axes.
+    pub fn literal(self) -> Option<f64> {
+        self.as_number().filter(|_| self.ty() == Type::scalar())
     }
 
     /// The number in every element, if that is how this was made.

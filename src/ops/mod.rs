@@ -25,7 +25,7 @@ mod squashing;
 
 pub use attention::{Attention, AttentionGradient};
 pub use cached::{Cache, Keep, Recall};
-pub use conv::{Convolution, Unknown};
+pub use conv::{Convolution, Slid, Unknown};
 pub use exchange::{Cargo, Exchange, Leg};
 pub use fold::Reduce;
 pub use gather::Gather;

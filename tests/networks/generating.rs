@@ -27,6 +27,7 @@ const CAUSAL: &[&str] = &[
     "q = sequence.past_value(h, sequence.first(m)); h = tanh(dense(splice(e, attention(q, 2, memory=m)), 8))",
     "h = sequence.past_value(e, m, time_step=2) + sequence.first(e) + sequence.is_first(e)",
     "h = splice(sequence.last(lstm(e, 4)), sequence.reduce_sum(e) / 9, sequence.slice(e, -2, -1))",
+    "h = splice(sequence.reduce_max(e - 3), sequence.reduce_max(gru(e, 3)))",
     "h = lstm(positions(embedding(sequence.slice(x, 0, -1), 8), 64), 5)",
     "w = input([3], sequence=true); h = splice(lstm(w, 4, backward=true), gru(sequence.past_value(e), 4))",
     "c = input([3]); h = gru(e + random.normal_like(e) + dense(c, 8), 4)",
@@ -143,7 +144,11 @@ fn a_network_that_cannot_generate_is_refused_by_its_node() {
         ("bad = sequence.last(e); h = e + tanh(bad)", "`bad` looks ahead"),
         ("bad = sequence.is_last(e); h = e * bad", "`bad` looks ahead"),
         ("bad = reduce_mean(e, axis='all'); h = e - bad", "`bad` looks ahead"),
-        ("bad = sequence.reduce_max(e); h = tanh(bad)", "`bad` works on whole sequences"),
+        ("bad = sequence.reduce_max(e); h = e + bad", "`bad` looks ahead"),
+        (
+            "bad = sequence.gather(e, greater(reduce_sum(e), 0)); h = sequence.last(bad)",
+            "`bad` works on whole sequences",
+        ),
         ("h = m", "nothing can be fed back"),
         ("z = input([7], sequence=true); h = e + dense(z, 8)", "any of `x`"),
     ];
@@ -154,7 +159,7 @@ fn a_network_that_cannot_generate_is_refused_by_its_node() {
     });
     let uncached = Settings { cache: Some(false), length: Some(3), ..Settings::default() };
     let generates = |at: usize| generate(&planned(1), &with_scores(cases[at].0, DType::F32), &uncached, &[2]).is_ok();
-    assert!(generates(6) && !generates(0));
+    assert!(generates(7) && !generates(0));
 }
 
 pub const DECODED: [&str; 3] = [

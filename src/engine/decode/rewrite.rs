@@ -14,7 +14,7 @@ use super::survey::{Survey, log_probabilities};
 use crate::diag::{Error, Result};
 use crate::functions::{Mode, Shortened};
 use crate::graph::{Entry, Graph, Initializer, Node, Role, Rows, Source, Store, Stored, Type, Var};
-use crate::ops::{Attention, Cache, Dial, Link, Meaning, Random, Reshape, Route};
+use crate::ops::{Attention, Cache, Dial, Link, Meaning, Peak, Random, Reshape, Route};
 use crate::seed::Seed;
 
 /// The graph that gives the scores, and the one that follows a choice.
@@ -205,6 +205,10 @@ impl<'a, 'g> Rewriter<'a, 'g> {
             Ok(self.operand(inputs[0])?)
         } else if let Some(route) = entry.op_as::<Route>() {
             self.route(var, route, &inputs)
+        } else if entry.op_as::<Peak>().is_some() {
+            self.check_sees_all_steps(var, inputs[0])?;
+            let (x, [_, step]) = (self.operand(inputs[0])?, self.place());
+            Ok(step.equal(0.0).select(x, x.max(self.earlier(var, 1))))
         } else if let Some(attention) = entry.op_as::<Attention>() {
             self.attention(var, attention, &inputs)
         } else if let Some(&random) = entry.op_as::<Random>() {
@@ -232,13 +236,13 @@ impl<'a, 'g> Rewriter<'a, 'g> {
     /// A value without steps that moves is that of the sequence so far.
     fn route(&mut self, var: Var<'g>, route: &Route, inputs: &[Var<'g>]) -> Result<Var<'a>, Obstacle> {
         let (x, [_, step]) = (inputs[0], self.place());
+        if let (Link::Owner, true) | (Link::Step(..0), false) = (route.link, route.spills) {
+            self.check_sees_all_steps(var, x)?;
+        }
         let is_known = !self.survey.moves(x.node);
         Ok(match (route.link, route.spills) {
             (Link::Shift(steps @ 1..), _) => self.earlier(x, steps as usize),
             (Link::Shift(_), _) => return Err(looks_ahead(var, "it reads later steps")),
-            (Link::Owner, true) | (Link::Step(..0), false) if self.survey.has_predicted_steps(x.rows()) => {
-                return Err(looks_ahead(var, "it reads the last steps, which the rest of the network goes without"));
-            }
             (Link::Owner, true) => self.operand(x)? + self.earlier(var, 1),
             (Link::Owner, false) => match self.summary_behind(x) {
                 Some(summary) => return Err(looks_ahead(summary, "earlier steps get what it takes from later ones")),
@@ -261,6 +265,13 @@ impl<'a, 'g> Rewriter<'a, 'g> {
         })
     }
 
+    fn check_sees_all_steps(&self, summary: Var, of: Var) -> Result<(), Obstacle> {
+        match self.survey.has_predicted_steps(of.rows()) {
+            true => Err(looks_ahead(summary, "it reads the last steps, which the rest of the network goes without")),
+            false => Ok(()),
+        }
+    }
+
     /// The node by which a value for each sequence depends on more than its first step.
     fn summary_behind(&self, var: Var<'g>) -> Option<Var<'g>> {
         let (mut open, mut seen) = (vec![var], IndexSet::new());
@@ -270,6 +281,7 @@ impl<'a, 'g> Rewriter<'a, 'g> {
                 _ if !self.survey.moves(var.node) || !seen.insert(var.node) => {}
                 Some(Route { link: Link::Step(0), .. }) => {}
                 Some(_) => return Some(var),
+                None if entry.op_as::<Peak>().is_some() => return Some(var),
                 None => open.extend(entry.inputs.iter().map(|&input| var.graph.var(input))),
             }
         }
