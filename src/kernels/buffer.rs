@@ -17,6 +17,7 @@ const ALIGNMENT: usize = 64;
 pub struct Buffer {
     tensor: Tensor,
     address: usize,
+    length: usize,
 }
 
 impl Buffer {
@@ -52,7 +53,7 @@ impl Buffer {
     fn of(tensor: Tensor) -> Result<Self> {
         let probe = Address::default();
         tensor.inplace_op1(&probe)?;
-        Ok(Self { tensor, address: probe.0.get() })
+        Ok(Self { length: tensor.elem_count(), tensor, address: probe.0.get() })
     }
 
     /// This buffer if it is on `device`, else a copy there.
@@ -70,7 +71,7 @@ impl Buffer {
     }
 
     pub fn len(&self) -> usize {
-        self.tensor.elem_count()
+        self.length
     }
 
     /// Of the first element, in the memory of the buffer's device.

@@ -107,7 +107,7 @@ pub const LARGEST_ANGLE: f32 = 4096.0;
 pub fn sine(x: f32, quarters: u32) -> f32 {
     use std::f64::consts::FRAC_PI_2;
     const SHIFTER: f32 = 12_582_912.0;
-    // In f64, the rest keeps its digits even beside a zero of the function.
+    // In f64, the rest keeps most of its digits beside a zero of the function.
     let shifted = x * std::f32::consts::FRAC_2_PI + SHIFTER;
     let r = (f64::from(x) - f64::from(shifted - SHIFTER) * FRAC_PI_2) as f32;
     let (square, quarter) = (r * r, shifted.to_bits().wrapping_add(quarters));

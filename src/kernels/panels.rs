@@ -21,6 +21,11 @@ impl Panels {
         Self { width, lanes: isa.lanes(), count: vectors.div_ceil(TILE_VECTORS).next_multiple_of(groups).min(vectors) }
     }
 
+    /// An even count, so that two threads can halve them, if there are enough to keep most of them wide.
+    pub fn for_filters(isa: Isa, width: usize) -> Self {
+        Self::new(isa, width, if Self::new(isa, width, 1).count >= 7 { 2 } else { 1 })
+    }
+
     #[inline]
     pub fn columns(self, panel: usize) -> Range<usize> {
         if self.count == 1 { 0..self.width } else { share(self.width, self.lanes, self.count, panel) }

@@ -1,5 +1,7 @@
 //! Pooling, channels last: a vector of channels at a time.
 
+use std::ops::Range;
+
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
@@ -13,11 +15,14 @@ pub struct Pooler {
     image_length: usize,
     /// For each output cell, its real taps: the tap's number, and the offset of its input cell.
     windows: Vec<Vec<(f32, usize)>>,
+    /// Whether no input cell lies in two windows, and whether each then lies in one.
+    is_disjoint: bool,
+    is_partition: bool,
 }
 
-/// The memory of one sample.
-#[derive(Clone, Copy)]
+/// The memory of one sample, and the output cells to work on.
 struct Sample {
+    cells: Range<usize>,
     image: *mut f32,
     pooled: *mut f32,
     winners: Option<*mut f32>,
@@ -33,23 +38,39 @@ impl Pooler {
                 .map(|(tap, &cell)| (tap as f32, cell as usize * channels))
                 .collect()
         };
+        let mut uses = vec![0u8; window.input_cells()];
+        for &cell in cells.iter().filter(|&&cell| cell != u32::MAX) {
+            uses[cell as usize] = uses[cell as usize].saturating_add(1);
+        }
         Self {
             isa,
+            is_disjoint: uses.iter().all(|&uses| uses <= 1),
+            is_partition: uses.iter().all(|&uses| uses == 1),
             channels,
             image_length: window.input_cells() * channels,
             windows: cells.chunks(window.taps()).map(real).collect(),
         }
     }
 
-    fn each_sample(&self, images: Region, pooled: Region, winners: Option<Region>, work: impl Fn(Sample) + Sync) {
-        let pooled_length = self.windows.len() * self.channels;
+    /// If the cells of `work` write to places of their own, it `splits` a lone image between the threads.
+    fn each_sample(
+        &self,
+        [images, pooled]: [Region; 2],
+        winners: Option<Region>,
+        splits: bool,
+        work: impl Fn(Sample) + Sync,
+    ) {
+        let (cells, pooled_length) = (self.windows.len(), self.windows.len() * self.channels);
         each_range(images.len() / self.image_length, self.image_length, |samples| {
             for sample in samples {
                 let start = |region: Region| region.row(sample, pooled_length).start();
-                work(Sample {
-                    image: images.row(sample, self.image_length).start(),
-                    pooled: start(pooled),
-                    winners: winners.map(start),
+                each_range(if splits { cells } else { 1 }, self.image_length / cells, |own| {
+                    work(Sample {
+                        cells: if splits { own } else { 0..cells },
+                        image: images.row(sample, self.image_length).start(),
+                        pooled: start(pooled),
+                        winners: winners.map(start),
+                    });
                 });
             }
         });
@@ -58,9 +79,9 @@ impl Pooler {
     /// Each window's largest value, and if wanted the number of the first tap that has it.
     pub fn largest(&self, images: Region, pooled: Region, winners: Option<Region>) {
         self.each_sample(
-            images,
-            pooled,
+            [images, pooled],
             winners,
+            true,
             // SAFETY: `each_sample` checked the sample's bounds, and the offsets lie within an image.
             |sample| dispatch!(self.isa.0, simd => unsafe { self.find_largest(simd, sample) }),
         );
@@ -69,9 +90,9 @@ impl Pooler {
     /// Sums each window: all its cells, or only its winner.
     pub fn collect(&self, images: Region, winners: Option<Region>, pooled: Region) {
         self.each_sample(
-            images,
-            pooled,
+            [images, pooled],
             winners,
+            true,
             // SAFETY: as in `largest`.
             |sample| dispatch!(self.isa.0, simd => unsafe { self.transfer::<_, false>(simd, sample) }),
         );
@@ -80,15 +101,17 @@ impl Pooler {
     /// The adjoint of `collect`.
     pub fn distribute(&self, pooled: Region, winners: Option<Region>, images: Region) {
         // SAFETY: as in `largest`.
-        self.each_sample(images, pooled, winners, |sample| unsafe {
-            sample.image.write_bytes(0, self.image_length);
+        self.each_sample([images, pooled], winners, self.is_partition, |sample| unsafe {
+            if !self.is_partition {
+                sample.image.write_bytes(0, self.image_length);
+            }
             dispatch!(self.isa.0, simd => self.transfer::<_, true>(simd, sample));
         });
     }
 
     #[inline(always)]
     unsafe fn find_largest<S: Simd>(&self, simd: S, sample: Sample) {
-        for (cell, taps) in self.windows.iter().enumerate() {
+        for (cell, taps) in sample.cells.clone().zip(&self.windows[sample.cells.clone()]) {
             // SAFETY: as in `largest`.
             each_vector!(simd, self.channels, |channel, lanes| unsafe {
                 let (mut best, mut winner) = (S::f32s::splat(simd, f32::NEG_INFINITY), S::f32s::splat(simd, 0.0));
@@ -109,7 +132,7 @@ impl Pooler {
     #[inline(always)]
     unsafe fn transfer<S: Simd, const TO_IMAGE: bool>(&self, simd: S, sample: Sample) {
         let zero = S::f32s::splat(simd, 0.0);
-        for (cell, taps) in self.windows.iter().enumerate() {
+        for (cell, taps) in sample.cells.clone().zip(&self.windows[sample.cells.clone()]) {
             // SAFETY: as in `largest`.
             each_vector!(simd, self.channels, |channel, lanes| unsafe {
                 let place = cell * self.channels + channel;
@@ -123,7 +146,7 @@ impl Pooler {
                         sample.image.add(offset + channel),
                         winner.simd_eq(if sample.winners.is_some() { tap } else { 0.0 }),
                     );
-                    let value = load_part(simd, address, lanes);
+                    let value = if TO_IMAGE && self.is_disjoint { zero } else { load_part(simd, address, lanes) };
                     if TO_IMAGE {
                         store_part(simd, value + counts.select(pooled, zero), address, lanes);
                     } else {

@@ -22,7 +22,7 @@ const LARGE_MATRIX: usize = 1 << 15;
 /// Every kernel splits a large matrix at multiples of this many rows or columns, and so at the same places.
 pub(super) const ROW_UNIT: usize = 16;
 /// Fewer multiplications than this do not pay for waking a thread.
-const WORK_PER_THREAD: usize = 1 << 17;
+pub(super) const WORK_PER_THREAD: usize = 1 << 17;
 
 #[derive(Clone, Copy)]
 struct Job<'a> {

@@ -44,16 +44,28 @@ struct Split {
 type Ports = SmallVec<[Port; 32]>;
 type Regions<'a> = SmallVec<[Option<Region<'a>>; 32]>;
 
+/// A tile goes across the last axis, and down the one before. Where that would leave most of it empty, this axis and
+/// the next change places.
+fn axis_to_swap(sweep: &Sweep) -> Option<usize> {
+    match sweep.extents[..] {
+        // A colour image that gets its channels last goes an element at a time either way.
+        [ref before @ .., _, (LONG_ROW..), 0..TILE_ROWS]
+            if sweep.scattered_along(before.len() + 1) <= sweep.scattered_along(before.len() + 2)
+                && sweep.scattered_along(before.len() + 2) > 0 =>
+        {
+            Some(before.len() + 1)
+        }
+        [ref before @ .., (TILE_ROWS..), 0..TILE_ROWS, 0..LONG_ROW] => Some(before.len()),
+        _ => None,
+    }
+}
+
 impl Program {
     /// `shared` lists the (result, input) pairs that are the same memory, with the same accesses.
     pub fn new(isa: Isa, sweep: &Sweep, shared: &[(usize, usize)]) -> Self {
-        // A tile goes down the last axis but one. Where that would leave most of it empty, the one before takes its place.
-        let (sweep, first_axis) = match sweep.extents[..] {
-            [ref before @ .., (TILE_ROWS..), 0..TILE_ROWS, 0..LONG_ROW] => {
-                (&sweep.clone().swapped(before.len()), usize::from(before.is_empty()))
-            }
-            _ => (sweep, 0),
-        };
+        let swapped = axis_to_swap(sweep);
+        let sweep = &swapped.map_or_else(|| sweep.clone(), |outer| sweep.clone().swapped(outer));
+        let first_axis = usize::from(swapped == Some(0));
         let (sockets, code) = compile(sweep, shared);
         let decode = |reach: &dyn Fn(&[usize]) -> Reach| {
             let reach = |socket: usize| match &sockets[socket] {
@@ -190,6 +202,10 @@ impl Program {
                 (1, 16, (work / WORK_PER_TASK).max(2.min(work >> 14)))
             }
             [_, 0..LONG_ROW] => (0, TILE_ROWS, work / WORK_PER_TASK),
+            [_, _, _, ..] if extents[self.first_axis] < threads() && folds().next().is_none() => {
+                let longest = (0..extents.len()).max_by_key(|&axis| extents[axis]).unwrap_or(0);
+                (longest, if longest + 1 < extents.len() { TILE_ROWS } else { LINE }, work / WORK_PER_TASK)
+            }
             _ => (self.first_axis, 1, work / WORK_PER_TASK),
         };
         Split { axis, unit, tasks: 1 << wanted.min(extents[axis].div_ceil(unit)).clamp(1, MOST_TASKS).ilog2() }

@@ -61,6 +61,11 @@ impl Sweep {
         reads.chain(self.writes.iter_mut().map(|write| &mut write.to)).collect()
     }
 
+    /// How many accesses find their elements apart from each other along `axis`.
+    pub(super) fn scattered_along(&self, axis: usize) -> usize {
+        self.clone().accesses().iter().filter(|access| access.strides[axis] > 1).count()
+    }
+
     /// The same with the axis `outer` and the next in each other's place. `per_row` moves with its axis.
     pub(super) fn swapped(mut self, outer: usize) -> Self {
         self.extents.swap(outer, outer + 1);

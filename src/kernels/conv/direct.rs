@@ -8,8 +8,9 @@ use std::ops::Range;
 use super::depthwise::{Depthwise, Target};
 use super::weights::Taps;
 use crate::kernels::panels::{Packed, Panels, as_panel};
+use crate::kernels::product::WORK_PER_THREAD;
 use crate::kernels::team::{each, threads};
-use crate::kernels::threads::{Aligned, share, with_scratch};
+use crate::kernels::threads::{Aligned, share, with_scratch, worth};
 use crate::kernels::tile::{Offsets, Strip, TILE_ROWS};
 use crate::kernels::{Filters, Isa, Matrix, Region};
 
@@ -19,6 +20,8 @@ const BLOCK_CELLS: usize = 256;
 const PARTIAL_ELEMENTS: usize = 1 << 20;
 const MOST_PARTIALS: usize = 16;
 const MOST_BANDS: usize = 16;
+
+type PanelWork<'a> = dyn Fn(&[usize], *mut f32, usize, &Packed, usize) + Sync + 'a;
 
 pub struct Direct {
     isa: Isa,
@@ -131,9 +134,13 @@ impl Direct {
         });
     }
 
+    /// A lone batch stays whole, for `work` to split. A few are evened out, by shape alone, since sums follow their bounds.
     fn spread(&self, count: usize, work: impl Fn(Range<usize>, Region) + Sync) {
-        let parts = count.div_ceil(self.batch).min(if threads() > 1 { 4 * threads() } else { 1 });
-        each(parts, |part| self.each_batch(share(count, self.batch, parts, part), &work));
+        let (parts, unit) = match count.div_ceil(self.batch) {
+            batches @ ..8 => (batches.next_power_of_two().min(count), 1),
+            batches => (batches.min(if threads() > 1 { 4 * threads() } else { 1 }), self.batch),
+        };
+        each(parts, |part| self.each_batch(share(count, unit, parts, part), &work));
     }
 
     /// Calls `copy` with each line of the images `batch`, and its place in `frames`.
@@ -172,7 +179,7 @@ impl Direct {
                 packed.pack(isa, taps.all.block(first..first + each, run..run + run_length), 1);
                 continue;
             }
-            packed.fill(length, Panels::new(isa, each, 1), |columns, into, step| {
+            packed.fill(length, Panels::for_filters(isa, each), |columns, into, step| {
                 for (tap, into) in into.chunks_mut(depth * step).enumerate() {
                     taps.of(tap).block(0..depth, first + columns.start..first + columns.end).pack(isa, into, step);
                 }
@@ -197,24 +204,39 @@ impl Direct {
         responses.part(batch.start * self.response_length()..batch.end * self.response_length())
     }
 
-    /// Calls `work` for each block of a batch's cells and each panel of each packed matrix, with the block's windows and
-    /// first response, and the matrix's number.
-    ///
-    /// A large image is cut into bands by its shape, so that it can keep several threads busy by itself. The windows of
-    /// neighbours overlap, so every other band waits its turn.
-    fn each_panel(&self, responses: Region, work: impl Fn(&[usize], *mut f32, usize, &Packed, usize) + Sync) {
+    /// Calls `work` for each block of these `cells` of a batch, and each panel of each packed matrix, with the block's
+    /// windows and first response, and the matrix's number. It takes only one of several parts of the panels.
+    fn each_panel(&self, responses: Region, cells: Range<usize>, (part, parts): (usize, usize), work: &PanelWork) {
+        for (start, windows) in cells.clone().step_by(BLOCK_CELLS).zip(self.windows[cells].chunks(BLOCK_CELLS)) {
+            let first = responses.start().wrapping_add(start * self.filters.count);
+            for (matrix, packed) in self.packed.iter().enumerate() {
+                share(packed.panels.count, 1, parts, part)
+                    .for_each(|panel| work(windows, first, matrix, packed, panel));
+            }
+        }
+    }
+
+    /// Splits a lone batch between the threads: by its filters if they outweigh its cells, and else by those.
+    fn in_parts(&self, responses: Region, work: &PanelWork) {
+        let cells = responses.len() / self.filters.count;
+        let parts = worth(responses.len() * self.in_window.len(), WORK_PER_THREAD);
+        let by_filters = cells < self.filters.count && self.packed[0].panels.count >= 2 * parts;
+        each(parts, |part| match by_filters {
+            true => self.each_panel(responses, 0..cells, (part, parts), work),
+            false => self.each_panel(responses, share(cells, TILE_ROWS, parts, part), (0, 1), work),
+        });
+    }
+
+    /// The same for work that adds to the windows. A large image is cut into bands by its shape. The windows of neighbours
+    /// overlap, so every other band waits its turn.
+    fn in_bands(&self, responses: Region, work: &PanelWork) {
         let (slide, cells) = (self.filters.window.0[0], responses.len() / self.filters.count);
         let most_bands = (self.filters.window.output_cells() / (2 * BLOCK_CELLS)).min(MOST_BANDS);
         let bands = (slide.output / slide.span().div_ceil(slide.stride)).min(most_bands).max(1);
         for parity in 0..2 {
             each((bands + 1 - parity) / 2, |task| {
                 let band = share(cells, (cells / slide.output).max(1), bands, 2 * task + parity);
-                for (start, windows) in band.clone().step_by(BLOCK_CELLS).zip(self.windows[band].chunks(BLOCK_CELLS)) {
-                    let first = responses.start().wrapping_add(start * self.filters.count);
-                    for (matrix, packed) in self.packed.iter().enumerate() {
-                        (0..packed.panels.count).for_each(|panel| work(windows, first, matrix, packed, panel));
-                    }
-                }
+                self.each_panel(responses, band, (0, 1), work);
             });
         }
     }
@@ -227,7 +249,7 @@ impl Direct {
                 let responses = self.responses_of(&batch, responses);
                 return self.depthwise(Target::Responses, frames, self.depthwise_weights(), responses);
             }
-            self.each_panel(self.responses_of(&batch, responses), |windows, first, group, packed, panel| {
+            self.in_parts(self.responses_of(&batch, responses), &|windows, first, group, packed, panel| {
                 let columns = packed.panels.columns(panel);
                 let (left, right) = ((frames.start().wrapping_add(group * depth), 0, 1), packed.panel(panel));
                 let out = (first.wrapping_add(group * each + columns.start), self.filters.count);
@@ -245,7 +267,7 @@ impl Direct {
             if self.is_depthwise() {
                 return self.depthwise(Target::Frames, frames, self.depthwise_weights(), responses);
             }
-            self.each_panel(responses, |windows, first, matrix, packed, panel| {
+            self.in_bands(responses, &|windows, first, matrix, packed, panel| {
                 let (group, columns) = (matrix / runs, packed.panels.columns(panel));
                 let (left, right) = ((first.wrapping_add(group * each), self.filters.count, 1), packed.panel(panel));
                 let out = (frames.start().wrapping_add(group * depth + self.runs[matrix % runs] + columns.start), 0);

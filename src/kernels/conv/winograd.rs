@@ -79,8 +79,13 @@ impl Winograd {
         let (packed, channels) = (&self.packed, [from.channels, to.channels]);
         assert_eq!([packed.depth, packed.panels.width], [POINTS * from.channels, to.channels]);
         let tiles = count * to.tiles()[0] * to.tiles()[1];
-        let parts =
-            if threads() > 1 { tiles.div_ceil(64).next_power_of_two().clamp(threads(), 4 * threads()) } else { 1 };
+        // With few tiles and many filters, it is those that threads split, so that each reads only its own.
+        let by_filters = 4 * tiles <= to.channels && packed.panels.count >= 2 * threads();
+        let parts = if threads() > 1 && !by_filters {
+            tiles.div_ceil(64).next_power_of_two().clamp(threads(), 4 * threads())
+        } else {
+            1
+        };
         each(parts, |part| {
             Self::each_block(share(tiles, TILE_ROWS, parts, part), channels, |block, taken, given| {
                 if ahead::is_idle() {
@@ -91,7 +96,7 @@ impl Winograd {
                     ]);
                 }
                 dispatch!(self.isa.0, simd => from.spread(simd, OF_IMAGE, (source, to.tiles()), block.clone(), taken));
-                for panel in 0..packed.panels.count {
+                each(packed.panels.count, |panel| {
                     let (columns, (filters, step)) = (packed.panels.columns(panel), packed.panel(panel));
                     for point in 0..POINTS {
                         let left = (taken.at(point, 0, 0), taken.pitch, 1);
@@ -101,7 +106,7 @@ impl Winograd {
                         // SAFETY: the points have room for the block, and the panel was packed for these channels.
                         unsafe { strip.run(self.isa) };
                     }
-                }
+                });
                 dispatch!(self.isa.0, simd => to.gather(simd, given, block, target));
             });
         });
@@ -124,7 +129,7 @@ impl Winograd {
             }
         }
         let (isa, inputs, outputs) = (self.isa, taps.of(0).rows, taps.of(0).columns);
-        self.packed.fill(POINTS * inputs, Panels::new(isa, outputs, 1), |columns, into, step| {
+        self.packed.fill(POINTS * inputs, Panels::for_filters(isa, outputs), |columns, into, step| {
             let tap = |tap: usize| taps.of(if is_transpose { 8 - tap } else { tap }).block(0..inputs, columns.clone());
             dispatch!(isa.0, simd => to_points(simd, std::array::from_fn(tap), into, step));
         });
