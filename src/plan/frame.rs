@@ -28,6 +28,8 @@ pub struct Operand {
     pub width: usize,
     /// Whether it is needed only within one window. Each window then reuses its thread's same, warm, rows.
     pub is_transient: bool,
+    /// Whether it outlasts a run, and has an edition.
+    pub is_steady: bool,
 }
 
 /// The memory of a run. Plans that take turns may share one, and each overwrites what the last left.
@@ -35,7 +37,8 @@ pub struct Operand {
 pub struct Workspace {
     pub context: Context,
     pub(super) slots: Vec<Option<Buffer>>,
-    pub(super) held: Vec<Buffer>,
+    /// Each with its edition.
+    pub(super) held: Vec<(Buffer, u64)>,
     pub(super) sparse: Vec<Arc<Stream>>,
     /// While a stage runs in windows: how many at once, and the most rows of one.
     pub(super) seating: Option<(usize, usize)>,
@@ -97,9 +100,28 @@ impl Workspace {
     pub(super) fn buffer(&self, operand: &Operand) -> &Buffer {
         match operand.place {
             Place::Slot(slot) => self.slots[slot].as_ref().expect("a slot gets memory before its first step"),
-            Place::Held(index) => &self.held[index],
+            Place::Held(index) => &self.held[index].0,
             Place::Sparse(_) => unreachable!("sparse values have no buffer"),
         }
+    }
+
+    pub fn edition(&self, operand: &Operand) -> Option<u64> {
+        match operand.place {
+            Place::Held(index) if operand.is_steady => Some(self.held[index].1),
+            _ => None,
+        }
+    }
+
+    /// Gives the results of a steady step the edition that follows from its inputs, and returns that.
+    pub(super) fn pass_on_edition(&mut self, step: &Step) -> Option<u64> {
+        let inputs = step.results.first()?.is_steady.then_some(&step.inputs)?;
+        let edition = inputs.iter().filter_map(|input| self.edition(input)).fold(0, u64::wrapping_add);
+        for result in &step.results {
+            if let Place::Held(index) = result.place {
+                self.held[index].1 = edition;
+            }
+        }
+        Some(edition)
     }
 
     pub(super) fn stream(&self, operand: &Operand) -> &Arc<Stream> {

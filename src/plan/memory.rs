@@ -10,7 +10,7 @@ use candle_core::{Device, Tensor};
 
 use super::frame::{Operand, Place};
 use super::outline::Outline;
-use super::{Backend, Repeat, Stage, Task, Work, sweeps};
+use super::{Backend, Repeat, Stage, Task, Work, steady, sweeps};
 use crate::diag::Result;
 use crate::graph::{Assignment, Node, Rows, Source, Stored, Type};
 use crate::kernels::{Buffer, Func, Term};
@@ -21,8 +21,12 @@ const MOST_DONORS: usize = 16;
 
 /// Memory that is not a slot.
 pub enum Held {
-    Constant(Buffer),
-    Stored { stored: Arc<Stored>, is_assigned: bool },
+    /// A constant, or the result of a steady step.
+    Own(Buffer),
+    Stored {
+        stored: Arc<Stored>,
+        is_assigned: bool,
+    },
 }
 
 #[derive(Default)]
@@ -34,6 +38,7 @@ pub struct Memory {
     free: Vec<usize>,
     sparse_count: usize,
     transient: HashSet<Node>,
+    steady: HashSet<Node>,
 }
 
 impl Memory {
@@ -54,7 +59,16 @@ impl Memory {
                 Source::Input(_) => memory.allot(node, &outline.entry(node).ty),
                 Source::Op(_) | Source::Extra(_) | Source::Placeholder => {}
                 _ if !last_reads.contains_key(&node) => {}
-                _ => memory.hold(node, Held::Constant(constant(outline, node, backend)?)),
+                _ => memory.hold(node, Held::Own(constant(outline, node, backend)?)),
+            }
+        }
+        if backend.has_caches() {
+            memory.steady = steady::values(outline, stages);
+        }
+        for node in stages.iter().flat_map(Stage::results) {
+            if memory.steady.contains(&node) {
+                let buffer = Buffer::zeros(outline.entry(node).ty.width(), outline.dtype, backend.device())?;
+                memory.hold(node, Held::Own(buffer));
             }
         }
         let copies = memory.place_assignments(outline, stages, &last_reads);
@@ -71,7 +85,8 @@ impl Memory {
     pub fn operand(&self, outline: &Outline, node: Node) -> Operand {
         let ty = outline.entry(node).ty.clone();
         let root = outline.root(node);
-        Operand { place: self.places[&root], width: ty.width(), ty, is_transient: self.transient.contains(&root) }
+        let (is_transient, is_steady) = (self.transient.contains(&root), self.steady.contains(&root));
+        Operand { place: self.places[&root], width: ty.width(), ty, is_transient, is_steady }
     }
 
     pub fn slot_count(&self) -> usize {

@@ -2,7 +2,7 @@
 //!
 //! A plan is compiled once for a set of wanted values. Row counts are run-time numbers, so a shorter minibatch needs no
 //! new plan. The passes, in order: `outline` (what is live, and in what order), `fuse`, `updates`, `bands`,
-//! `memory`; `run` executes.
+//! `steady`, `memory`; `run` executes.
 
 mod backend;
 mod bands;
@@ -18,13 +18,14 @@ mod outline;
 mod pieces;
 mod recurrence;
 mod run;
+mod steady;
 mod sweeps;
 mod updates;
 
 use std::sync::Arc;
 
 pub use backend::{Backend, Portable};
-pub use cpu::{Steady, Tuned};
+pub use cpu::Tuned;
 #[cfg(feature = "cuda")]
 pub use cuda::Cuda;
 pub use frame::Workspace;
@@ -36,6 +37,7 @@ use self::frame::{Operand, Window};
 use self::memory::{Held, Memory};
 use self::outline::Outline;
 use self::recurrence::Recurrence;
+use self::steady::Seen;
 use crate::diag::Result;
 use crate::graph::{Axis, Graph, Node, Op, Origin, Rows};
 use crate::kernels::Sweep;
@@ -99,6 +101,7 @@ struct Runnable {
     kernel: Option<Box<dyn Kernel>>,
     /// The sequence axes whose lengths are known after this step, with where they are.
     defines: Vec<(Axis, Operand)>,
+    seen: Seen,
     timing: Timing,
 }
 
@@ -150,7 +153,13 @@ impl Plan {
                 let defines = defines.map(|(axis, lengths)| (axis, operand(lengths))).collect();
                 let is_for_later = task.results.iter().all(|result| for_later.contains(result));
                 let step = Step { task, inputs, results, shared, needed_next: Vec::new(), is_for_later };
-                Ok(Runnable { kernel: backend.kernel(&step)?, step, defines, timing: Timing::default() })
+                Ok(Runnable {
+                    kernel: backend.kernel(&step)?,
+                    step,
+                    defines,
+                    seen: Seen::default(),
+                    timing: Timing::default(),
+                })
             };
             let mut steps: Vec<Runnable> = steps.into_iter().map(prepare).collect::<Result<_>>()?;
             if let Some(rows) = repeat.rows() {
@@ -169,7 +178,7 @@ impl Plan {
             feeds: outline.inputs().map(|(name, node)| (name.to_owned(), operand(node))).collect(),
             wanted: outline.wanted.iter().copied().map(operand).collect(),
             defined_at_start: undefined.into_iter().map(|(axis, lengths)| (axis, operand(lengths))).collect(),
-            assumptions: outline.live().filter_map(|node| outline.entry(node).op()?.assumes()).collect(),
+            assumptions: outline.assumptions().collect(),
             axis_count: graph.axes().len(),
             slot_count: memory.slot_count(),
             dtype: graph.dtype.storage(),

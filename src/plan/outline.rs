@@ -116,6 +116,11 @@ impl Outline {
         })
     }
 
+    /// The extents that the graph was made for.
+    pub fn assumptions(&self) -> impl Iterator<Item = (Rows, usize)> {
+        self.live().filter_map(|node| self.entry(node).op()?.assumes())
+    }
+
     /// The values that must exist whether or not a step reads them.
     pub fn kept(&self) -> impl Iterator<Item = Node> {
         let lengths = self.computed_axes.iter().map(|&(_, lengths)| lengths);

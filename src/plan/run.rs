@@ -6,6 +6,7 @@ use candle_core::DType;
 
 use super::frame::{Frame, Operand, Place, Window, Workspace};
 use super::memory::Held;
+use super::steady::Seen;
 use super::{Backend, Plan, Repeat, Runnable, Stage, Work, pieces, recurrence};
 use crate::diag::{Result, bail};
 use crate::graph::{Axis, Rows};
@@ -78,8 +79,8 @@ impl Plan {
         workspace.held.clear();
         for held in &self.held {
             workspace.held.push(match held {
-                Held::Constant(buffer) => buffer.clone(),
-                Held::Stored { stored, .. } => stored.buffer(backend.device())?,
+                Held::Own(buffer) => (buffer.clone(), 0),
+                Held::Stored { stored, .. } => (stored.buffer(backend.device())?, stored.timestamp()),
             });
         }
         self.feed(minibatch, workspace, backend)?;
@@ -197,8 +198,10 @@ impl Runner<'_> {
     }
 
     fn run(&mut self, runnable: &mut Runnable, window: Option<Window>) -> Result<()> {
-        let Runnable { step, kernel, timing, .. } = runnable;
-        if self.team.is_some_and(|team| self.workspace.leaves_out(step, team)) {
+        let Runnable { step, kernel, timing, seen, .. } = runnable;
+        if self.team.is_some_and(|team| self.workspace.leaves_out(step, team))
+            || !seen.is_due(self.workspace.pass_on_edition(step))
+        {
             return Ok(());
         }
         let started = self.profiles.then(Instant::now);
@@ -217,7 +220,7 @@ impl Runner<'_> {
             }
             (None, _) => unreachable!("a back end that fuses has a kernel for every sweep"),
         };
-        let sparse = sparse.map_err(|error| step.task.origin.blame(error))?;
+        let sparse = sparse.inspect_err(|_| *seen = Seen::default()).map_err(|error| step.task.origin.blame(error))?;
         if let Some(started) = started {
             self.backend.flush()?;
             self.backend.device().synchronize()?;

@@ -4,7 +4,7 @@
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use tallow::dtype::DType;
-use tallow::engine::{Engine, Options};
+use tallow::engine::{Engine, Evaluator, Options};
 use tallow::learn::Rule;
 use tallow::network::Network;
 use tallow::seed::Seed;
@@ -126,6 +126,11 @@ const LARGE: &[(&str, &str)] = &[
     ("[4]", "times(one_hot(abs(x) * 400 - 9, 300), parameter([300, 5], init=uniform(1)))"),
     ("[9, 12, 11]", "conv(conv(x, 17, 1), 3, [2, 5], pad=true) * conv(tanh(x), 1, 3, pad=1)"),
     ("[8, 6, 9]", "conv(conv(x, 10, 1), 2, 3, pad=[0, 4])"),
+    (
+        "[8, 12, 12]",
+        "dense(crop_automatic(x * x, conv(conv(x, 8, 1), 2, 4)), 3) + dense(crop_automatic(x, conv(x, 2, 12)), 3)",
+    ),
+    ("[8, 6, 6]", "crop_automatic(conv_transpose(max_pool(x, 6), 8, 12, strides=6), x)"),
     ("[7, 3, 4]", "conv_transpose(tanh(conv(conv(x, 5, 1), 19, [3, 4])), 6, [2, 3])"),
     ("[40], sequence=true", "sequence.reduce_max(convolution(parameter([21, 40, 3]), x, sequential=true))"),
     ("[5, 400]", "conv(conv(x, 33, 5, strides=3, pad=true), 7, 2)"),
@@ -152,6 +157,8 @@ fn one_large_image() {
         ("[2, 61, 47]", "conv(conv(conv(x, 5, 1), 9, 5, pad=true), 6, [7, 2], dilation=[2, 1])"),
         ("[3, 130, 90]", "conv_transpose(conv(conv(x, 5, 1), 6, 4, strides=2), 3, 5, strides=2)"),
         ("[3, 5000]", "conv(conv(x, 5, 1), 6, 9, dilation=30)"),
+        ("[3, 150, 101]", "avg_pool(max_pool(conv(x * parameter([3, 1, 1], init=2), 19, 5), 3, 2), 2)"),
+        ("[9, 7, 7]", "conv(tanh(conv(x, 330, 3, pad=true)), 340, 2)"),
     ];
     check_planning(cases.iter().map(text_of), &[4]);
 }
@@ -243,6 +250,28 @@ fn a_layer_behind_an_embedding_multiplies_each_repeated_word_once() {
         stepper.profile().iter().map(|timing| timing.flops).sum::<f64>()
     };
     assert!(operations(10) < 2.0 * operations(1));
+}
+
+#[test]
+fn an_evaluator_that_keeps_its_weights_packed_notices_each_change() {
+    let engine = planned(2);
+    check_all(cases::all().map(cases::text_of).chain(LARGE.iter().map(text_of)), |text| {
+        let network = try_network(text, DType::F32)?;
+        let mut evaluator = Evaluator::new(&engine, &network, &[], &names(&["y"]))?;
+        let mut check = |ids: &[u64]| -> Result<(), Box<dyn std::error::Error>> {
+            evaluator.start_pass()?;
+            let evaluation = evaluator.evaluate(&minibatch(evaluator.inputs(), ids))?.ok_or("it has no result")?;
+            Ok(close(&evaluation.outputs[0].stream.values.to_f64(), &predict(&engine, &network, ids)?, 0.0)?)
+        };
+        check(&[3])?;
+        check(IDS)?;
+        step(&mut stepper(&engine, &network, Rule::Sgd, false)?, IDS, 0.01)?;
+        check(IDS)?;
+        if let Some(last) = network.parameters().last() {
+            set_values(last, &Vec::from_iter(values(last).iter().map(|value| value * 0.5)));
+        }
+        check(IDS)
+    });
 }
 
 #[test]

@@ -7,12 +7,12 @@ use super::supply::{Known, Lane, Ring, Row, Stock};
 use super::survey::Survey;
 use super::{Decoder, Stepping, branch};
 use crate::diag::Result;
-use crate::engine::{Device, Fetched};
+use crate::engine::Fetched;
 use crate::functions::Mode;
 use crate::graph::{Graph, Node, Store};
 use crate::minibatch::{Minibatch, Stream, Values};
 use crate::network::Network;
-use crate::plan::{Backend, Outcome, Plan, Steady, Tuned, Workspace};
+use crate::plan::{Backend, Outcome, Plan, Workspace};
 
 /// A prompt is taken in by runs of at most this many rows.
 const MOST_ROWS: usize = 256;
@@ -49,9 +49,6 @@ impl Cached {
                 break (graphs, stepwise, scores, known);
             }
         };
-        if engine.options.device == Device::Cpu && backend.fuses() {
-            backend = Box::new(Steady(Tuned(engine.isa)));
-        }
         let stage = |graph: usize, scores: Option<Node>| {
             let kept: Vec<usize> = (0..stepwise.kept.len()).filter(|&at| stepwise.kept[at].graph == graph).collect();
             let wanted: Vec<Node> = kept.iter().map(|&at| stepwise.kept[at].node).chain(scores).collect();

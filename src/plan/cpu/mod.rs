@@ -9,7 +9,6 @@ use std::cell::RefCell;
 
 use candle_core::Device;
 
-pub use self::decoding::Steady;
 use super::backend::{Backend, Kernel, Piecewise};
 use super::frame::Frame;
 use super::{Step, Work};

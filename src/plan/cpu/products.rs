@@ -1,4 +1,5 @@
 //! Products and convolutions. Over many windows they pack their weights once, or keep partial sums of a gradient.
+//! Steady weights stay packed from one run to the next.
 
 use super::partials::Partials;
 use super::{Choice, piecewise};
@@ -8,17 +9,22 @@ use crate::ops::{Convolution, Product, Unknown};
 use crate::plan::Step;
 use crate::plan::backend::Piecewise;
 use crate::plan::frame::{Frame, Operand};
+use crate::plan::steady::Seen;
+
+/// A network with weights of this size hardly fits in a core's cache.
+const FAR_ELEMENTS: usize = 1 << 17;
 
 struct Multiplier {
     isa: Isa,
     product: Product,
     packed: Packed,
+    seen: Seen,
     partials: Partials,
 }
 
 pub fn product(isa: Isa, step: &Step) -> Choice {
     let (product, partials) = (*step.op_as()?, Partials::new(Fold::Sum, step.results[0].width));
-    piecewise(Multiplier { isa, product, packed: Packed::default(), partials })
+    piecewise(Multiplier { isa, product, packed: Packed::default(), seen: Seen::default(), partials })
 }
 
 fn columns(operand: &Operand) -> usize {
@@ -31,9 +37,13 @@ pub(super) fn matrix<'a>(frame: &Frame<'a>, operand: &Operand) -> Matrix<'a> {
 
 impl Piecewise for Multiplier {
     fn begin(&mut self, frame: &Frame, shares: usize) -> Result<()> {
-        if let Product::Shared { transposed } = self.product {
+        let weights = &frame.step.inputs[1];
+        if let Product::Shared { transposed } = self.product
+            && self.seen.is_due(frame.workspace.edition(weights))
+        {
             let threads = if shares > 1 { 1 } else { kernels::threads() };
-            self.packed.pack(self.isa, matrix(frame, &frame.step.inputs[1]).transposed_if(transposed), threads);
+            self.packed.pack(self.isa, matrix(frame, weights).transposed_if(transposed), threads);
+            self.packed.is_far = weights.is_steady && weights.width >= FAR_ELEMENTS;
         }
         if matches!(self.product, Product::Outer) { self.partials.make_room(shares) } else { Ok(()) }
     }
@@ -42,17 +52,12 @@ impl Piecewise for Multiplier {
         let (isa, operands) = (self.isa, [&frame.step.inputs[0], &frame.step.inputs[1], &frame.step.results[0]]);
         let [left, right, out] = operands.map(|operand| matrix(frame, operand));
         match (self.product, &frame.window) {
-            (Product::Shared { transposed }, Some(window)) => {
-                kernels::multiply_packed(
-                    isa,
-                    left,
-                    (right.transposed_if(transposed), &self.packed),
-                    out,
-                    window.turn % 2 == 1,
-                );
-            }
-            (Product::Shared { transposed }, None) => {
+            (Product::Shared { transposed }, None) if !operands[1].is_steady => {
                 kernels::multiply(isa, left, right.transposed_if(transposed), out)
+            }
+            (Product::Shared { transposed }, window) => {
+                let backward = window.as_ref().is_some_and(|window| window.turn % 2 == 1);
+                kernels::multiply_packed(isa, left, (right.transposed_if(transposed), &self.packed), out, backward);
             }
             (Product::Outer, Some(window)) => {
                 let sum = Matrix::new(self.partials.of(window), columns(operands[2]));
@@ -79,26 +84,38 @@ impl Piecewise for Multiplier {
             frame.result(0).copy_from(self.partials.total(self.isa));
         }
     }
+
+    fn whole(&mut self, frame: &Frame) -> Result<()> {
+        if matches!(self.product, Product::Shared { .. }) && frame.step.inputs[1].is_steady {
+            self.begin(frame, 1)?;
+        }
+        self.piece(frame)
+    }
 }
 
 struct Filterer {
     isa: Isa,
     convolver: Convolver,
     unknown: Unknown,
+    seen: Seen,
     partials: Partials,
 }
 
 pub fn convolution(isa: Isa, step: &Step) -> Choice {
     let (op, partials) = (step.op_as::<Convolution>()?, Partials::new(Fold::Sum, step.results[0].width));
-    piecewise(Filterer { isa, convolver: Convolver::new(isa, &op.filters)?, unknown: op.unknown, partials })
+    let convolver = Convolver::new(isa, &op.filters)?;
+    piecewise(Filterer { isa, convolver, unknown: op.unknown, seen: Seen::default(), partials })
 }
 
 impl Filterer {
     fn prepare(&mut self, frame: &Frame) {
-        match self.unknown {
-            Unknown::Response => self.convolver.prepare(frame.input(1), false),
-            Unknown::Image => self.convolver.prepare(frame.input(0), true),
-            Unknown::Filters => {}
+        let (weights, is_transpose) = match self.unknown {
+            Unknown::Response => (&frame.step.inputs[1], false),
+            Unknown::Image => (&frame.step.inputs[0], true),
+            Unknown::Filters => return,
+        };
+        if self.seen.is_due(frame.workspace.edition(weights)) {
+            self.convolver.prepare(frame.region(weights), is_transpose);
         }
     }
 }

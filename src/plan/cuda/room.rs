@@ -35,11 +35,11 @@ impl Plan {
         let memory = if is_lack_of_memory(&error) { Gpu::free_and_total_bytes(device) } else { None };
         let Some((free, total)) = memory else { return error };
         let stored = self.held.iter().map(|held| match held {
-            Held::Constant(buffer) => buffer.len(),
+            Held::Own(buffer) => buffer.len(),
             Held::Stored { stored, .. } => elements(stored.shape()),
         });
         let ([for_one, for_rows], size) = (self.slot_numbers(workspace), self.dtype.size_in_bytes());
-        let taken = workspace.numbers() + workspace.held.iter().map(|buffer| buffer.len()).sum::<usize>();
+        let taken = workspace.numbers() + workspace.held.iter().map(|(buffer, _)| buffer.len()).sum::<usize>();
         let budget = Budget {
             fixed: size * (stored.sum::<usize>() + for_one),
             for_rows: size.saturating_mul(for_rows),
