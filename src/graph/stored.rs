@@ -116,9 +116,11 @@ impl Stored {
         let (count, _writing) = (elements(&self.shape), self.access.write());
         let mut slot = locked(&self.buffer);
         let buffer = slot.clone().map_or_else(|| Buffer::zeros(count, self.dtype, &Device::Cpu), Ok)?;
-        parts(count).try_for_each(|part| buffer.write(part.start, &read(part)?))?;
-        *slot = Some(buffer);
+        let written = parts(count).try_for_each(|part| buffer.write(part.start, &read(part)?));
+        // Packed copies must notice a change that broke off, too.
         self.record_update();
+        written?;
+        *slot = Some(buffer);
         Ok(())
     }
 

@@ -52,7 +52,7 @@ pub trait Backend: Send {
     /// Whether elementwise nodes are to be fused. The back end must then have a kernel for every sweep.
     fn fuses(&self) -> bool;
 
-    /// Whether steps are to be grouped so that their values stay in a core's cache.
+    /// Whether steps are to be grouped so that their values stay in a core's cache, and steady values kept for it.
     fn has_caches(&self) -> bool {
         false
     }

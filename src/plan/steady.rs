@@ -3,12 +3,15 @@
 //! Each steady value has an *edition*, which rises when it changes. Steps skip, and kernels keep their packed weights,
 //! while the editions of their operands are those that they last saw.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::outline::Outline;
 use super::{Repeat, Stage, Task, Work};
 use crate::graph::{Node, Rows, Source};
 use crate::ops::{Gather, Product};
+
+/// Each product keeps a packed copy of its steady weights, so weights that more of them share do not count as steady.
+const MOST_COPIES: usize = 2;
 
 /// The stored values and constants, and the results of steps that read nothing else.
 pub fn values(outline: &Outline, stages: &[Stage<Task>]) -> HashSet<Node> {
@@ -22,14 +25,20 @@ pub fn values(outline: &Outline, stages: &[Stage<Task>]) -> HashSet<Node> {
             Source::Stored(_) | Source::Number(_) | Source::Table(_) | Source::Counting
         )
     };
-    let mut steady: HashSet<Node> = outline.live().filter(is_held).collect();
+    let mut copies: HashMap<Node, usize> = HashMap::new();
+    for product in stages.iter().flat_map(|stage| &stage.steps).filter(|task| task.op_as::<Product>().is_some()) {
+        *copies.entry(outline.root(product.inputs[1])).or_default() += 1;
+    }
+    let has_few_copies = |node: &Node| copies.get(node).is_none_or(|&count| count <= MOST_COPIES);
+    let mut steady: HashSet<Node> = outline.live().filter(is_held).filter(has_few_copies).collect();
     for task in stages.iter().filter(|stage| matches!(stage.repeat, Repeat::Once)).flat_map(|stage| &stage.steps) {
         let is_pure = matches!(task.work, Work::Sweeps(_))
             || task.op_as::<Gather>().is_some()
             || task.op_as::<Product>().is_some();
         let has_no_rows =
             task.rows == Rows::One && task.results.iter().all(|&it| outline.entry(it).ty.rows == Rows::One);
-        if is_pure && has_no_rows && task.inputs.iter().all(|&input| steady.contains(&outline.root(input))) {
+        let reads_steady = task.inputs.iter().all(|&input| steady.contains(&outline.root(input)));
+        if is_pure && has_no_rows && reads_steady && task.results.iter().all(has_few_copies) {
             steady.extend(&task.results);
         }
     }
