@@ -149,6 +149,7 @@ fn a_network_that_cannot_generate_is_refused_by_its_node() {
             "bad = sequence.gather(e, greater(reduce_sum(e), 0)); h = sequence.last(bad)",
             "`bad` works on whole sequences",
         ),
+        ("bad = sequence.softmax(dense(e, 1)); h = sequence.reduce_sum(e * bad)", "`bad` works on whole sequences"),
         ("h = m", "nothing can be fed back"),
         ("z = input([7], sequence=true); h = e + dense(z, 8)", "any of `x`"),
     ];
@@ -159,7 +160,7 @@ fn a_network_that_cannot_generate_is_refused_by_its_node() {
     });
     let uncached = Settings { cache: Some(false), length: Some(3), ..Settings::default() };
     let generates = |at: usize| generate(&planned(1), &with_scores(cases[at].0, DType::F32), &uncached, &[2]).is_ok();
-    assert!(generates(7) && !generates(0));
+    assert!(generates(7) && generates(8) && !generates(0) && !generates(6));
 }
 
 pub const DECODED: [&str; 3] = [

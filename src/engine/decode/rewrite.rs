@@ -245,6 +245,8 @@ impl<'a, 'g> Rewriter<'a, 'g> {
             (Link::Shift(_), _) => return Err(looks_ahead(var, "it reads later steps")),
             (Link::Owner, true) => self.operand(x)? + self.earlier(var, 1),
             (Link::Owner, false) => match self.summary_behind(x) {
+                // Scores for the sequence as a whole may take it anew for each token, as attention pooling does.
+                Some(summary) if self.survey.output.rows() == Rows::Batch => return Err(opaque(summary)),
                 Some(summary) => return Err(looks_ahead(summary, "earlier steps get what it takes from later ones")),
                 None => self.operand(x)?,
             },
