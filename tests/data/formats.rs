@@ -19,6 +19,7 @@ fn ctf_is_read() {
         Ok(&["0 | 0.5 0.5 | 2:1", "1 | -1 2 | "]),
     );
     ctf("7 |x 1 |y 9\n|x 2\n7 |x 3\n3 |y 8 |x 4\n", "x 1 steps, y ?", Ok(&["7 | 1; 2; 3 | 9", "3 | 4 | 8"]));
+    ctf("|x 3.4028235e38", "x 1", Ok(&[&format!("0 | {}", f32::MAX)]));
     let frames = "test = { path = 'a.ctf', frame_mode = true, streams.x.context = [1, 0] }";
     check(&[("a.ctf", "4 |x 1 |y 9\n|x 2\n")], frames, "x 2, y 1", Ok(&["4 | 1 1 | 9", "4 | 1 2 | 9"]));
 }

@@ -52,7 +52,7 @@ impl Request {
     /// Whether `value` is finite in the experiment's precision.
     #[inline]
     fn holds(&self, value: f64) -> bool {
-        value.abs() <= if self.precise { f64::MAX } else { f32::MAX.into() }
+        if self.precise { value.is_finite() } else { (value as f32).is_finite() }
     }
 }
 

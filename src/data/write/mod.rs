@@ -67,7 +67,7 @@ impl Field {
 struct Layout {
     fields: Vec<Field>,
     precise: bool,
-    /// Predictions have a column of ids, even without sequences.
+    /// Predictions have a column of ids, even without sequences, and their numbers are not compressed.
     is_predicted: bool,
     /// The image of each id, to stand beside it.
     image_paths: HashMap<u64, String>,
