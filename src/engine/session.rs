@@ -128,7 +128,7 @@ impl Session {
         let first_gradient = Node(graph.entries().len());
         if let Some(learner) = &self.job.learner {
             let (Some(&loss), Some(&rows)) = (sums.first(), counted.first()) else { bail!("training needs a loss") };
-            network.variable(&self.job.criteria[0])?.check_minimizable()?;
+            network.computed(&self.job.criteria[0])?.check_minimizable()?;
             Training { learner, loss, rows, model: network.store(), state: &self.state, seed: network.seed() }
                 .add(phase)?;
         }

@@ -14,7 +14,7 @@ const TINY_SHARE: u64 = 8;
 impl Experiment {
     /// A metric over a whole pass has no other use than to be reported.
     pub(super) fn unreported_metrics(&self, network: &Network) -> Vec<Diagnostic> {
-        let is_metric = |name: &str| network.variable(name).is_ok_and(|node| node.pass_metric().is_some());
+        let is_metric = |name: &str| network.computed(name).is_ok_and(|node| node.pass_metric().is_some());
         let idle = self
             .definition
             .entries

@@ -204,7 +204,7 @@ impl Experiment {
         let loss =
             self.criteria.first().filter(|_| self.learning.is_some()).map_or(Ok(()), |Located { value, span }| {
                 network
-                    .variable(value)
+                    .computed(value)
                     .map_or(Ok(()), |loss| loss.check_minimizable().map_err(|error| error.at(span.clone())))
             });
         let generation = self

@@ -73,7 +73,7 @@ impl Experiment {
         let Training { keep_best, early_stopping, .. } = &self.training;
         let deciding = keep_best.iter().chain(early_stopping.iter().map(|patience| &patience.score));
         let mut scores = deciding.chain(self.expectations.iter().map(|expectation| &expectation.score));
-        let decodes = |name: &str| network.variable(name).is_ok_and(|metric| metric.decoded().is_some());
+        let decodes = |name: &str| network.computed(name).is_ok_and(|metric| metric.decoded().is_some());
         scores.find(|score| score.phase == Phase::Train && decodes(&score.criterion)).map_or(Ok(()), |score| {
             let error = Error::input(format!("the run has no value `{score}`, since training decodes no sequences"));
             Err(error.hint(format!("use `validation.{}`", score.criterion)))

@@ -102,7 +102,7 @@ impl Target {
     /// A node is taken to score the classes of a label or mask of its own shape, unless it is computed from that label.
     pub fn field(&self, node: &str, needed: &[Variable]) -> Result<Field> {
         let (network, preprocessing) = (&self.network, self.loader.preprocessing());
-        let variable = network.variable(node)?;
+        let variable = network.computed(node)?;
         if *variable.axes() == Axes::None {
             bail!("`{node}` has one value for a whole minibatch, so it has no rows to write");
         }

@@ -67,7 +67,7 @@ impl Drawing {
             }
         };
         let (count, seed) = (settings.count.unwrap_or(DEFAULT_COUNT), Seed(settings.seed.unwrap_or(0)));
-        Ok(Some(Self { sampler, output: network.variable(output)?, count, seed, classes }))
+        Ok(Some(Self { sampler, output: network.computed(output)?, count, seed, classes }))
     }
 
     /// Such as ``64 samples of `decoded`, with noise in place of `code` ``.

@@ -25,7 +25,7 @@ struct Group {
 pub struct Scoring(Vec<Group>);
 
 fn decoded<'a>(network: &Network, criteria: &'a [String]) -> impl Iterator<Item = (usize, &'a String, Arc<Decoded>)> {
-    criteria.iter().enumerate().filter_map(|(at, name)| Some((at, name, network.variable(name).ok()?.decoded()?)))
+    criteria.iter().enumerate().filter_map(|(at, name)| Some((at, name, network.computed(name).ok()?.decoded()?)))
 }
 
 fn blamed(network: &Network, metric: &str) -> impl FnOnce(Error) -> Error {

@@ -72,7 +72,7 @@ impl Pairing {
     }
 
     fn new(task: Task, network: &Network, output: &str, target: &str) -> Option<Self> {
-        let (output, target) = (network.variable(output).ok()?, network.variable(target).ok()?);
+        let (output, target) = (network.computed(output).ok()?, network.computed(target).ok()?);
         let has_one_axis = output.shape().contains(&width(&output));
         let task = match task {
             Task::Classes if has_one_axis => Task::Classes,

@@ -64,7 +64,7 @@ impl Tradeoff {
             return Ok(None);
         };
         let (network, area, target) = with_area(network, &comparison, CLASSIFYING[rank].1)?;
-        let Some(Evidence::Ranking(empty)) = network.variable(&area)?.pass_metric().cloned() else { return Ok(None) };
+        let Some(Evidence::Ranking(empty)) = network.computed(&area)?.pass_metric().cloned() else { return Ok(None) };
         let classes = empty.classes();
         if classes > MOST_CLASSES {
             return Err(Error::input(format!("curves are drawn for up to {MOST_CLASSES} classes, not for {classes}")));

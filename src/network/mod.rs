@@ -46,6 +46,8 @@ struct Parts {
     frozen: bool,
     model: Store,
     variables: IndexMap<String, Variable>,
+    /// The keys whose names a parameter in their expression has taken.
+    shadowed: IndexMap<String, Variable>,
     /// The stored variables that a pass over the data fills.
     statistics: Vec<String>,
     summaries: Vec<Summary>,
@@ -112,6 +114,7 @@ impl Network {
             frozen,
             model: Store::default(),
             variables: IndexMap::new(),
+            shadowed: IndexMap::new(),
             statistics: Vec::new(),
             summaries: Vec::new(),
         };
@@ -131,7 +134,10 @@ impl Network {
         parts.statistics = lowered.statistics.iter().map(|statistic| statistic.stored.name.clone()).collect();
         let keys = lowered.named.iter().filter_map(|(name, value)| Some((name.clone(), value.node(&graph).ok()?)));
         let stored = parts.model.all().into_iter().map(|stored| (stored.name.clone(), graph.stored(&stored)));
-        parts.variables = keys.chain(stored).map(|(name, var)| (name.clone(), Variable::new(&name, var))).collect();
+        for (name, var) in keys.chain(stored) {
+            let key = parts.variables.insert(name.clone(), Variable::new(&name, var));
+            parts.shadowed.extend(key.map(|key| (name, key)));
+        }
         Ok(Self(Arc::new(parts)))
     }
 
@@ -174,6 +180,11 @@ impl Network {
                 }
             }
         })
+    }
+
+    /// The same, but a key with a parameter in its expression gives what it computes, and not that parameter.
+    pub fn computed(&self, name: &str) -> Result<Variable> {
+        self.0.shadowed.get(name).cloned().map_or_else(|| self.variable(name), Ok)
     }
 
     /// The inputs that the named nodes depend on, in the order in which minibatches must have them.
@@ -244,10 +255,7 @@ impl Network {
             used.extend(needs.into_iter().filter(|_| !names().any(|name| judged.contains(&name))));
         }
         let is_output = |name: &&String| {
-            self.0
-                .variables
-                .get(*name)
-                .is_some_and(|variable| variable.kind() == Kind::Output && *variable.axes() != Axes::None)
+            self.computed(name).is_ok_and(|variable| variable.kind() == Kind::Output && *variable.axes() != Axes::None)
         };
         let last: Vec<String> = body
             .keys

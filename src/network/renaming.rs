@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use candle_core::safetensors::Load;
-use candle_core::{D, Device, Tensor};
+use candle_core::{D, DType, Device, Tensor};
 use safetensors::SafeTensors;
 use safetensors::tensor::TensorView;
 
@@ -66,7 +66,9 @@ impl Renaming {
 
     fn load(&self, file: &SafeTensors, sources: &[String], variable: &Variable) -> Result<()> {
         let convert = |source: &String, view: TensorView| {
-            let tensor = view.load(&Device::Cpu).and_then(|tensor| tensor.to_dtype(variable.dtype().storage()));
+            // candle never returns from turning eight-bit floats into f64.
+            let widen = |it: Tensor| if it.dtype() == DType::F8E4M3 { it.to_dtype(DType::F32) } else { Ok(it) };
+            let tensor = view.load(&Device::Cpu).and_then(|it| widen(it)?.to_dtype(variable.dtype().storage()));
             tensor.map_err(|error| Error::input(format!("`{source}` cannot be read: {error}")))
         };
         let first = file.tensor(&sources[0]).map_err(damaged)?;

@@ -53,7 +53,7 @@ impl Training {
     /// Those of `maximize`, and the metrics over a whole pass that are better when higher.
     pub fn maximized(&self, network: &Network) -> Vec<String> {
         let rises = |name: &str| {
-            network.variable(name).is_ok_and(|node| node.pass_metric().is_some_and(Evidence::higher_is_better))
+            network.computed(name).is_ok_and(|node| node.pass_metric().is_some_and(Evidence::higher_is_better))
         };
         self.criteria.iter().filter(|name| self.maximize.contains(name) || rises(name)).cloned().collect()
     }

@@ -36,6 +36,25 @@ fn there_are_five_kinds() {
     }
 }
 
+#[test]
+fn a_key_and_the_parameter_in_its_expression_share_a_name() {
+    let network = network("x = input([3]); y = x * parameter([1], init=2)", DType::F32);
+    let (parameter, key) = (network.variable("y").unwrap(), network.computed("y").unwrap());
+    assert_eq!((parameter.kind(), parameter.shape()), (Kind::Parameter, &[1][..]));
+    assert_eq!((key.kind(), key.shape(), key.axes()), (Kind::Output, &[3][..], &Axes::Batch));
+}
+
+#[test]
+fn eight_bit_floats_load_in_any_precision() {
+    let header = br#"{"W":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}}"#;
+    let bytes = [&(header.len() as u64).to_le_bytes(), &header[..], &[0x38, 0xc4]].concat();
+    for dtype in [DType::F32, DType::F64] {
+        let network = network("x = input([2]); W = parameter([2]); y = x * W", dtype);
+        network.load_values(&bytes).unwrap();
+        assert_eq!(values(&network.variable("W").unwrap()), [1.0, -3.0]);
+    }
+}
+
 /// A second initialization, by a thread that came late, would undo the value that is set meanwhile.
 #[test]
 fn threads_see_one_initialization() {

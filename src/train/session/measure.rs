@@ -39,7 +39,7 @@ impl Session<'_> {
         self.state.due.summary = false;
         let Some(mut evaluated) = self.state.tally.epoch.take(&self.trainer.training.criteria) else { return Ok(()) };
         // Training decodes nothing.
-        let is_measured = |name: &str| self.model().variable(name).is_ok_and(|node| node.decoded().is_none());
+        let is_measured = |name: &str| self.model().computed(name).is_ok_and(|node| node.decoded().is_none());
         evaluated.metrics.0.retain(|(name, _)| is_measured(name));
         evaluated.undefined.retain(|(name, _)| is_measured(name));
         self.publish(Phase::Train, evaluated)

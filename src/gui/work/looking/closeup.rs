@@ -53,7 +53,7 @@ fn name_roles(study: &Study, sample: &mut Sample) {
 
 /// The computed keys that have several values for a sample, and that the reader can feed.
 fn shown_nodes(Study { network, usage, dataset, .. }: &Study) -> Vec<String> {
-    let variables = network.summaries().iter().filter_map(|summary| network.variable(&summary.name).ok());
+    let variables = network.summaries().iter().filter_map(|summary| network.computed(&summary.name).ok());
     let is_shown = |variable: &Variable| {
         let is_plural = variable.shape().iter().product::<usize>() > 1 || matches!(variable.axes(), Axes::Sequence(_));
         variable.kind() == Kind::Output && *variable.axes() != Axes::None && is_plural && !variable.is_sparse()
