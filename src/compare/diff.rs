@@ -7,7 +7,8 @@ use similar::{ChangeTag, TextDiff};
 use super::Entry;
 use crate::diag::{Diagnostic, Error};
 use crate::experiment::read_source;
-use crate::run::EXPERIMENT_FILE;
+use crate::format;
+use crate::run::{EXPERIMENT_FILE, Mark, Run};
 
 const CONTEXT_LINES: usize = 2;
 
@@ -22,9 +23,8 @@ pub enum Line {
 
 /// The lines that differ, with a few around them. `None` if a run has no experiment.
 pub fn experiments(old: &Path, new: &Path) -> Option<Vec<Line>> {
-    let [old, new] = [old, new].map(|run| read_source(&run.join(EXPERIMENT_FILE), &[]).ok());
-    let (old, new) = (old?, new?);
-    let (old, new) = (Vec::from_iter(old.text.lines()), Vec::from_iter(new.text.lines()));
+    let (old, new) = (story(old)?, story(new)?);
+    let [old, new] = [&old, &new].map(|lines| Vec::from_iter(lines.iter().map(String::as_str)));
     let diff = TextDiff::from_slices(&old, &new);
     let hunks = diff.grouped_ops(CONTEXT_LINES).into_iter().map(|hunk| {
         let changes = hunk.iter().flat_map(|step| diff.iter_changes(step));
@@ -35,6 +35,21 @@ pub fn experiments(old: &Path, new: &Path) -> Option<Vec<Line>> {
         }))
     });
     Some(Vec::from_iter(hunks).join(&Line::Gap))
+}
+
+/// The lines of a run's experiment, and a comment for each change that was made as it ran.
+fn story(run: &Path) -> Option<Vec<String>> {
+    let source = read_source(&run.join(EXPERIMENT_FILE), &[]).ok()?;
+    let change = |mark: Mark| match mark {
+        Mark::RateSet { step, rate } => {
+            Some(format!("# After step {step}: the rate was set to {}", format::round(rate)))
+        }
+        Mark::Resumed { step, overrides, earlier_experiment, .. } => {
+            earlier_experiment.map(|_| format!("# After step {step}: {}", overrides.join(", ")))
+        }
+    };
+    let changes = Run::open(run).into_iter().flat_map(|run| run.record.marks).filter_map(change);
+    Some(source.text.lines().map(String::from).chain(changes).collect())
 }
 
 impl std::fmt::Display for Line {

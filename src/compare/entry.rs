@@ -266,6 +266,18 @@ impl Entry {
         curves.curve(criterion, *phase, axis).or_else(|| curves.curve(&self.own_name(criterion), *phase, axis))
     }
 
+    /// The last change of the rate that still holds after `step`: its step, and the rate.
+    pub fn rate_change(&self, step: u64) -> Option<(u64, f64)> {
+        let marks = self.record.iter().flat_map(|record| &record.marks).filter(|mark| mark.step() <= step);
+        marks.fold(None, |change, mark| match mark {
+            Mark::RateSet { step, rate } => Some((*step, *rate)),
+            Mark::Resumed { overrides, forked_from: Some(_), .. } => {
+                change.filter(|_| !overrides.iter().any(|one| one.starts_with("learner.learning_rate=")))
+            }
+            Mark::Resumed { .. } => change,
+        })
+    }
+
     /// Whether its experiment alone would make it again: it is no fork, and nothing was changed as it ran.
     pub fn is_unsteered(&self) -> bool {
         let is_plain = |mark: &Mark| matches!(mark, Mark::Resumed { earlier_experiment: None, forked_from: None, .. });

@@ -50,7 +50,13 @@ pub fn groups<'a>(runs: &[&'a Entry], titles: &[String]) -> Vec<Group<'a>> {
             group.label = crate::format::name(parent.unwrap_or(&first.folder));
         }
     }
-    for index in labels::repeated(&Vec::from_iter(groups.iter().map(|group| group.label.clone()))) {
+    let ambiguous = |groups: &[Group]| labels::repeated(&Vec::from_iter(groups.iter().map(|it| it.label.clone())));
+    for index in ambiguous(&groups) {
+        if let Some((step, rate)) = groups[index].runs[0].rate_change(u64::MAX) {
+            groups[index].label += &format!(", rate {} after step {step}", crate::format::brief(rate));
+        }
+    }
+    for index in ambiguous(&groups) {
         groups[index].label += &format!(" · {}", index + 1);
     }
     groups

@@ -213,6 +213,8 @@ fn runs_with_another_past_or_other_data_are_neither_grouped_nor_quietly_compared
     fixture.train("steered", &["seed=3", "training.epochs=2", "learner.learning_rate=1"]);
     fixture.expect(0, "resume steered", &["training.epochs=4", "learner.learning_rate=0.05"]);
     assert_eq!(column(&compared(&fixture, "a extended steered --group"), "n"), json!([2, 1]));
+    let difference = fixture.expect(0, "compare a steered --diff", &[]).stdout;
+    assert!(difference.contains("+ # After step") && difference.contains("learner.learning_rate=0.05"), "{difference}");
     fixture.train("other", &["readers.validation.path=test.ctf"]);
     fixture.expect(2, "compare a other --samples", &[]).says(&["different validation data"]);
     fixture.write("validation.ctf", fixture.read("test.ctf"));

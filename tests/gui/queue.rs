@@ -84,6 +84,9 @@ fn a_change_of_rate_is_recorded_and_the_run_resumes_exactly() {
     user.waits("more steps", |user| user.last_run().record.progress.unwrap().step > step);
     user.clicks("Stop");
     user.sees("run 1, stopped");
+    user.clicks("Curves");
+    user.clicks("Fork…");
+    user.sees("The rate was changed to 0.05 after step");
 
     let (epochs, resumed) = finish(&user.last_run().folder);
     assert_eq!(weights(&resumed), weights(&unbroken(&user, epochs, Some((step, 0.05)))));

@@ -4,6 +4,7 @@ use eframe::egui::{DragValue, Grid, Key, Label, RichText, TextEdit, Ui, vec2};
 
 use super::Scene;
 use super::dialogs::{answers, modal};
+use super::run_dialogs::rate_text;
 use crate::experiment::Override;
 use crate::gui::action::{InspectAction, ViewAction};
 use crate::gui::look::format;
@@ -51,6 +52,13 @@ pub fn show(ui: &Ui, scene: &mut Scene, step: u64, draft: &mut Option<Draft>) {
             draft.settings = run.settings_after(draft.step);
         }
         ui.add_space(space::NORMAL);
+        if let Some((step, rate)) = run.rate_change(draft.step) {
+            let (step, rate) = (format::exact(step), rate_text(rate));
+            let remark =
+                format!("The rate was changed to {rate} after step {step}. That holds unless you type a new one.");
+            ui.label(RichText::new(remark).color(colours(ui).warning));
+            ui.add_space(space::NORMAL);
+        }
         let overrides = draft.overrides().and_then(|overrides| {
             let is_at_end = draft.step == last_step
                 && run.record.as_ref().is_ok_and(|record| record.ending == Some(Ending::Epochs));
