@@ -153,9 +153,14 @@ fn a_result_is_published_and_guarded() {
         assert_eq!(user.read(file), written);
     }
     user.clicks("Guard in CI…");
+    user.sees("meets this limit");
+    assert!(!user.shows("now differs"));
     user.clicks("Add to the experiment");
     user.waits("the limit", |user| user.read("experiment.toml").contains("[expect]\n\"test.error\" = { max = "));
     user.runs_command(&["train", "."]);
+    user.changes_file(("learning_rate = 0.1", "learning_rate = 0.2"));
+    user.clicks("Guard in CI…");
+    user.sees("learner.learning_rate, and may miss the limit");
 }
 
 #[test]

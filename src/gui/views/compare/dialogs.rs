@@ -10,8 +10,10 @@ use super::Scene;
 use crate::compare::curves::Axis;
 use crate::compare::export::TableFormat;
 use crate::compare::figure::FigureFormat;
+use crate::compare::labels::{self, Settings};
 use crate::compare::{gate, table};
 use crate::diag::Source;
+use crate::experiment::sweep::is_repeat;
 use crate::experiment::trials::{self, Repeats};
 use crate::format;
 use crate::format::counted;
@@ -156,6 +158,12 @@ impl CompareDialogs {
             );
             code(ui, scene, gate::expect_table(&limit).trim_end().into());
             ui.add_space(space::NORMAL);
+            let keys = state.edited().map(|(_, document)| unlike(&group.runs[0].settings, document.text()));
+            if let Some(keys) = keys.ok().filter(|keys| !keys.is_empty()) {
+                let warning = format!("The experiment now differs in `{}`, and may miss the limit.", keys.join("`, `"));
+                form::note(ui, &warning, colours(ui).warning);
+                ui.add_space(space::NORMAL);
+            }
             form::note(
                 ui,
                 "With it in the experiment, this command in the experiment's folder fails if a change breaks the limit:",
@@ -170,6 +178,15 @@ impl CompareDialogs {
             });
         });
     }
+}
+
+/// The keys in which an experiment's `text` would learn otherwise than a run with these `settings`.
+fn unlike(settings: &Settings, text: &str) -> Vec<String> {
+    let [run, file] = [settings, &labels::of_run(text)].map(|all| {
+        let telling = labels::decisive(all).filter(|(key, _)| !is_repeat(key));
+        Settings::from_iter(telling.map(|(key, value)| (key.clone(), value.clone())))
+    });
+    labels::differing_keys(&[&run, &file]).into_iter().map(String::from).collect()
 }
 
 fn extensions(export: Export) -> Vec<&'static str> {
