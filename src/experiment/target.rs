@@ -44,7 +44,7 @@ impl Target {
             Self::of_run(&Run::open(path)?, audience)
         } else if path.is_dir() || super::is_toml(path) {
             let checked = Checked::load(path, &[])?;
-            if let Some(run) = run::newest(&checked.experiment.folder) {
+            if let Some(run) = run::newest(&checked.experiment.folder, |run| run.status == run::Status::Finished) {
                 let note = "Using the network as initialized. For a trained one, name a run, such as";
                 audience.tell(Event::Note(format!("{note} `{}`.", run.display())));
             }

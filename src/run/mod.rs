@@ -56,7 +56,8 @@ impl Run {
         if !is_run(folder) {
             let error = Error::input(format!("`{}` is not a run: it has no `{RECORD_FILE}`", folder.display()));
             let general = || format!("an experiment's runs are the folders in its `{RUNS_FOLDER}` folder");
-            let newest = newest(folder).map(|run| format!("this experiment's newest run is `{}`", run.display()));
+            let newest =
+                newest(folder, |_| true).map(|run| format!("this experiment's newest run is `{}`", run.display()));
             return Err(error.hint(newest.unwrap_or_else(general)));
         }
         let mut record = Record::read(folder)?;
@@ -93,7 +94,8 @@ pub fn list(experiment_folder: &Path) -> Vec<PathBuf> {
     runs
 }
 
-/// The run of an experiment that started last.
-pub fn newest(experiment_folder: &Path) -> Option<PathBuf> {
-    list(experiment_folder).into_iter().max_by_key(|run| Record::read(run).ok().map(|record| record.started))
+/// The run of an experiment that started last, among those that are fit if any is.
+pub fn newest(experiment_folder: &Path, is_fit: fn(&Record) -> bool) -> Option<PathBuf> {
+    let rank = |run: &PathBuf| Record::read(run).ok().map(|record| (is_fit(&record), record.started));
+    list(experiment_folder).into_iter().max_by_key(rank)
 }

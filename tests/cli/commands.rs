@@ -168,6 +168,8 @@ fn naming_an_experiment_for_its_run_points_to_the_newest() {
     }
     fixture.expect(0, "eval .", &[]).says(&["as initialized", "newer"]);
     fixture.expect(2, "resume .", &[]).says(&["newer"]);
+    fixture.expect(1, "train . --out runs/diverged", &["learner.learning_rate=1e38"]);
+    fixture.expect(0, "eval .", &[]).says(&["newer"]);
 }
 
 #[test]
