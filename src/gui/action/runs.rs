@@ -175,7 +175,7 @@ impl Window {
             }
             return;
         };
-        self.state.queue.is_handing_over = false;
+        (self.state.queue.is_handing_over, self.state.note) = (false, None);
         // A checkpoint may be missing, which the user must see before the window goes.
         let was_closing = std::mem::take(&mut self.state.is_closing);
         match job.stage {

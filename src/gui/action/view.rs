@@ -36,6 +36,9 @@ impl Window {
         let state = &mut self.state;
         match action {
             ViewAction::Select { experiment, run } => {
+                if state.selected.as_ref() != Some(&experiment) {
+                    state.notices.retain(|notice| notice.severity != Some(Severity::Warning));
+                }
                 (state.selected, state.selected_run, state.note) = (Some(experiment), run, None);
             }
             ViewAction::SelectNode(node) => self.pick(None, node),

@@ -183,7 +183,10 @@ impl Run {
                 loss.worst.unwrap_or(loss.values).values()[*row] - loss.values.values()[row.saturating_sub(1)]
             };
             let rows = (0..loss.len()).filter(|row| !rise(row).is_nan());
-            rows.max_by(|a, b| rise(a).total_cmp(&rise(b))).map(|row| loss.worst_step(row))
+            // The first step has the highest loss of a healthy run, without having risen to it.
+            let has_risen = |row: &usize| loss.worst_step(*row) > 1;
+            rows.max_by(|a, b| has_risen(a).cmp(&has_risen(b)).then(rise(a).total_cmp(&rise(b))))
+                .map(|row| loss.worst_step(row))
         })
     }
 

@@ -148,7 +148,8 @@ fn notices(ctx: &Context, scene: &mut Scene) {
     if scene.state.notices.is_empty() {
         return;
     }
-    let offset = -vec2(space::WIDE, size::STATUS_BAR + space::WIDE);
+    // They leave room for a pane's last row of controls.
+    let offset = -vec2(space::WIDE, size::STATUS_BAR + size::CONTROL + 2.0 * space::NORMAL + space::WIDE);
     Area::new(Id::unique("notices")).order(Order::Foreground).anchor(Align2::RIGHT_BOTTOM, offset).show(ctx, |ui| {
         scene.state.notices.iter().for_each(|one| notice(ui, scene, one));
     });

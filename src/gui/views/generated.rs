@@ -26,16 +26,12 @@ const WIDTH: f32 = 380.0;
 const MOST_CHARACTERS: usize = 5000;
 const MOST_PASSAGES: usize = 100;
 
+#[derive(Default)]
 pub struct GeneratedView {
     /// The prompt or source to try.
     text: String,
-    temperature: f64,
-}
-
-impl Default for GeneratedView {
-    fn default() -> Self {
-        Self { text: String::new(), temperature: LIVELY_TEMPERATURE }
-    }
+    /// Until the user sets one, it is the run's.
+    temperature: Option<f64>,
 }
 
 impl GeneratedView {
@@ -50,7 +46,7 @@ impl GeneratedView {
             ui.take_available_space();
             widgets::header(ui, |ui| heading(ui, scene, run, generated));
             let footer = Frame::new().fill(colours(ui).chrome).inner_margin(space::NORMAL);
-            Panel::bottom("try").resizable(false).frame(footer).show(ui, |ui| self.request(ui, scene, generated));
+            Panel::bottom("try").resizable(false).frame(footer).show(ui, |ui| self.request(ui, scene, run, generated));
             let samples = match &generated.fresh {
                 Asked::Not => parts::awaited(ui, &generated.shown, "", run).map(|(_, samples)| samples),
                 fresh => parts::awaited(ui, fresh, "Generating", run),
@@ -62,17 +58,20 @@ impl GeneratedView {
         });
     }
 
-    fn request(&mut self, ui: &mut Ui, scene: &mut Scene, generated: &Generated) {
+    fn request(&mut self, ui: &mut Ui, scene: &mut Scene, run: &Run, generated: &Generated) {
+        let of_run = || run.settings.get("generate.temperature")?.parse().ok();
+        let mut temperature = self.temperature.or_else(of_run).unwrap_or(LIVELY_TEMPERATURE);
         ui.horizontal(|ui| {
             ui.with_layout(parts::from_right(), |ui| {
                 let (takes_source, help) =
                     (generated.takes_source(), "From the run's saved model, with a new seed each time");
                 let mut is_sent = widgets::button(ui, Weight::Normal, None, "Generate").on_hover_text(help).clicked();
                 if takes_source == Some(false) {
-                    let temperature =
-                        DragValue::new(&mut self.temperature).range(0.0..=3.0).speed(0.01).fixed_decimals(2);
+                    let dial = DragValue::new(&mut temperature).range(0.0..=3.0).speed(0.01).fixed_decimals(2);
                     let help = "Temperature: 0 always takes the likeliest token, and above 1 the text gets wild";
-                    ui.add(temperature.prefix("T ")).accessible_name("Temperature").on_hover_text(help);
+                    if ui.add(dial.prefix("T ")).accessible_name("Temperature").on_hover_text(help).changed() {
+                        self.temperature = Some(temperature);
+                    }
                 }
                 match takes_source.map(|takes_source| if takes_source { "Source" } else { "Prompt" }) {
                     Some(name) => {
@@ -89,7 +88,7 @@ impl GeneratedView {
                     }
                 }
                 if is_sent {
-                    scene.queue(GenerateAction::Try(self.text.clone(), self.temperature));
+                    scene.queue(GenerateAction::Try(self.text.clone(), temperature));
                 }
             });
         });

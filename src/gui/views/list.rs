@@ -65,9 +65,7 @@ impl List {
             }
             if experiment.is_unsaved() {
                 ui.label(widgets::weak(ui, "edited").font(font::SMALL));
-            } else if let Some((score, _)) =
-                experiment.runs.iter().rev().find_map(|run| run.headline()).filter(|_| !is_folded)
-            {
+            } else if let Some(score) = listed_score(experiment).filter(|_| !is_folded) {
                 heading(ui, &name, score);
             }
             widgets::from_left(ui, |ui| {
@@ -101,8 +99,11 @@ impl List {
         let row = widgets::row(ui, &format!("{title}, {status}"), is_selected, |ui| {
             ui.add_space(6.0);
             widgets::symbol(ui, picture, tint);
-            if let Some((_, value)) = run.headline() {
+            if let Some((value, unlike)) = listed_score(experiment).and_then(|score| listed_value(run, score)) {
                 ui.label(widgets::figures(Number(value).to_string(), colours.text_weak));
+                if let Some(word) = unlike {
+                    ui.label(RichText::new(word).font(font::SMALL).color(colours.text_faint));
+                }
             }
             widgets::from_left(ui, |ui| {
                 ui.spacing_mut().item_spacing.x = 0.0;
@@ -126,6 +127,20 @@ impl List {
             scene.queue(ViewAction::Select { experiment: experiment.folder.clone(), run: Some(run.folder.clone()) });
         }
     }
+}
+
+/// That of the newest run which has one.
+fn listed_score(experiment: &Experiment) -> Option<&str> {
+    experiment.runs.iter().rev().find_map(|run| Some(run.headline()?.0))
+}
+
+/// The run's value of `score`. Without one, its own headline, with the word in which that differs.
+fn listed_value<'a>(run: &'a Run, score: &str) -> Option<(f64, Option<&'a str>)> {
+    run.final_value(score).map(|value| (value, None)).or_else(|| {
+        let (name, value) = run.headline()?;
+        let unlike = name.splitn(2, '.').zip(score.splitn(2, '.')).find(|(own, listed)| own != listed);
+        Some((value, unlike.map(|(own, _)| own)))
+    })
 }
 
 /// Names the `score` in the rows below, if the experiment's `name` leaves room.

@@ -53,20 +53,26 @@ pub fn heading(ui: &mut Ui, scene: &mut Scene, run: &Run) {
         widgets::line(ui, widgets::strong(ui, &run.title)).on_hover_text(format::path(&run.folder));
         widgets::line(ui, RichText::new(status).color(tint));
         if let Ok(record) = &run.record {
-            widgets::line(ui, widgets::weak(ui, facts(record))).on_hover_text(&record.device);
+            widgets::line(ui, widgets::weak(ui, facts(run, record))).on_hover_text(&record.device);
         }
     });
 }
 
-fn facts(record: &Record) -> String {
+fn facts(run: &Run, record: &Record) -> String {
     let ending = match record.ending {
         Some(Ending::TimeLimit) => Some("at the time limit".into()),
         Some(Ending::NoImprovement) => Some("for lack of improvement".into()),
         _ => None,
     };
-    let progress = record.progress.iter().filter(|_| record.status != Status::Running);
-    let work =
-        progress.flat_map(|done| [format!("{} steps", format::exact(done.step)), format::duration(done.seconds)]);
+    let steps = |step: u64| format!("{} steps", format::exact(step));
+    let work = match (record.status, record.progress) {
+        (Status::Running, _) | (_, None) => Vec::new(),
+        // Its record may be some seconds behind its curves.
+        (Status::Interrupted, Some(done)) if run.last_step() > Some(done.step) => {
+            Vec::from_iter(run.last_step().map(steps))
+        }
+        (_, Some(done)) => vec![steps(done.step), format::duration(done.seconds)],
+    };
     let started = record.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%-d %b %H:%M").to_string();
     ending.into_iter().chain(work).chain([started]).collect::<Vec<_>>().join(" · ")
 }

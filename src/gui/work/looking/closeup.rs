@@ -128,18 +128,20 @@ fn activations(name: &str, node: &Fetched) -> Option<Mosaic> {
     Some(mosaic(name, &shape, &values, tiles))
 }
 
-/// Of each key's first convolution, and of a dense layer that reads the sample's picture.
+/// Of each key's first convolution, and of a first dense layer that reads the sample's picture.
 fn filters(Study { network, .. }: &Study, sample: &Sample) -> Result<Vec<Mosaic>> {
     let pictures = sample.parts.iter().filter_map(|part| match &part.content {
         Content::Picture(picture) => Some((picture.height, picture.width)),
         _ => None,
     });
     let (picture, parameters, mut mosaics) = (pictures.take(1).next(), network.parameters(), Vec::new());
+    let first_layer = parameters.iter().find(|weights| weights.shape().len() > 1).map(Variable::name);
+    let picture_for = |weights: &Variable| picture.filter(|_| first_layer == Some(weights.name()));
     for key in network.summaries().iter().take(MOST_NODES) {
         let is_small = |weights: &&Variable| weights.shape().iter().product::<usize>() <= MOST_WEIGHTS;
         let mut own = parameters.iter().filter(|weights| is_under(weights.name(), &key.name)).filter(is_small);
         let Some((weights, (tiles, is_dense))) =
-            own.find_map(|weights| Some((weights, tiling(weights.shape(), picture)?)))
+            own.find_map(|weights| Some((weights, tiling(weights.shape(), picture_for(weights))?)))
         else {
             continue;
         };
