@@ -301,7 +301,7 @@ impl Entry {
 
 fn kin(folder: &Path, settings: &Settings, record: Option<&Record>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    labels::decisive(settings).filter(|(key, _)| !is_repeat(key)).for_each(|setting| setting.hash(&mut hasher));
+    settings.iter().filter(|(key, _)| labels::sets_apart(key)).for_each(|setting| setting.hash(&mut hasher));
     if settings.is_empty() {
         SEED_IN_NAME.replace_all(&folder.to_string_lossy(), "").hash(&mut hasher);
     }

@@ -8,6 +8,7 @@ use toml_edit::{DocumentMut, Item};
 
 use super::Entry;
 use crate::diag::Source;
+use crate::experiment::sweep::is_repeat;
 use crate::experiment::trials::{self, BASE_VARIANT};
 use crate::experiment::{DEFAULT_SEED, Override};
 use crate::format;
@@ -63,6 +64,11 @@ pub fn of_run(text: &str) -> Settings {
 /// Those that decide what a run learns.
 pub fn decisive(settings: &Settings) -> impl Iterator<Item = (&String, &String)> {
     settings.iter().filter(|(key, _)| !BOOKKEEPING.contains(&key.as_str()))
+}
+
+/// Whether runs that differ in `key` are more than repeats of each other.
+pub fn sets_apart(key: &str) -> bool {
+    !BOOKKEEPING.contains(&key) && !is_repeat(key)
 }
 
 fn flatten(key: String, item: &Item, settings: &mut Settings) {

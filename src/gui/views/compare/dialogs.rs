@@ -13,7 +13,6 @@ use crate::compare::figure::FigureFormat;
 use crate::compare::labels::{self, Settings};
 use crate::compare::{gate, table};
 use crate::diag::Source;
-use crate::experiment::sweep::is_repeat;
 use crate::experiment::trials::{self, Repeats};
 use crate::format;
 use crate::format::counted;
@@ -182,11 +181,9 @@ impl CompareDialogs {
 
 /// The keys in which an experiment's `text` would learn otherwise than a run with these `settings`.
 fn unlike(settings: &Settings, text: &str) -> Vec<String> {
-    let [run, file] = [settings, &labels::of_run(text)].map(|all| {
-        let telling = labels::decisive(all).filter(|(key, _)| !is_repeat(key));
-        Settings::from_iter(telling.map(|(key, value)| (key.clone(), value.clone())))
-    });
-    labels::differing_keys(&[&run, &file]).into_iter().map(String::from).collect()
+    let file = labels::of_run(text);
+    let differing = labels::differing_keys(&[settings, &file]);
+    differing.into_iter().filter(|key| labels::sets_apart(key)).map(String::from).collect()
 }
 
 fn extensions(export: Export) -> Vec<&'static str> {
